@@ -1,0 +1,75 @@
+//! What the server says about itself.
+
+use serde::{Deserialize, Serialize};
+
+/// Whether the server can store writes.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "server", derive(schemars::JsonSchema))]
+#[non_exhaustive]
+pub struct Health {
+    /// `ok`, `disk-full`, `memory-full`, `failed` or `stopping`.
+    pub status: String,
+    /// How many keys it holds.
+    pub keys: u64,
+    /// The newest version.
+    pub last_sequence: u64,
+}
+
+/// The store's size, activity and limits.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "server", derive(schemars::JsonSchema))]
+#[non_exhaustive]
+pub struct Status {
+    /// The newest version.
+    pub version: u64,
+    /// The lowest valid `at` or `after`.
+    pub oldest_version: u64,
+    /// How many keys it holds.
+    pub keys: u64,
+    /// How many logs it holds.
+    pub logs: u64,
+    /// Writes stored since the start.
+    pub writes: u64,
+    /// Syncs that stored them.
+    pub syncs: u64,
+    /// Memory that keys and logs take, overhead included.
+    pub memory_bytes: u64,
+    /// The size of the store's files.
+    pub disk_bytes: u64,
+    /// The limits in force.
+    pub limits: Limits,
+}
+
+/// The limits in force, each named after its flag.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "server", derive(schemars::JsonSchema))]
+#[non_exhaustive]
+pub struct Limits {
+    /// The largest value or log entry.
+    pub max_value_bytes: u64,
+    /// The most writes in one sync.
+    pub batch: u64,
+    /// The most writes that may wait.
+    pub queue: u64,
+    /// The budget for bodies and answers in flight.
+    pub queue_memory_bytes: u64,
+    /// The budget for keys and logs.
+    pub max_memory_bytes: u64,
+    /// The budget for recent changes.
+    pub history_memory_bytes: u64,
+    /// The budget for remembered answers.
+    pub idempotency_memory_bytes: u64,
+    /// The most open connections.
+    pub max_connections: u64,
+}
+
+/// The answer to a compaction.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "server", derive(schemars::JsonSchema))]
+#[non_exhaustive]
+pub struct Compacted {
+    /// The snapshot covers the log up to this version.
+    pub version: u64,
+    /// The size of the store's files afterwards.
+    pub disk_bytes: u64,
+}

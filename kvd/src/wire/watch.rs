@@ -1,0 +1,57 @@
+//! The data of a watch's events.
+
+use serde::{Deserialize, Serialize};
+
+use super::Payload;
+
+/// A `change` event: what one version did to the watched keys.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "server", derive(schemars::JsonSchema))]
+#[non_exhaustive]
+pub struct ChangeEvent {
+    /// The version.
+    pub version: u64,
+    /// Each key once, in its final state.
+    pub changes: Vec<Change>,
+}
+
+/// What happened to one key.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "server", derive(schemars::JsonSchema))]
+#[non_exhaustive]
+pub struct Change {
+    /// The kind of change.
+    #[serde(rename = "type")]
+    pub kind: ChangeKind,
+    /// The key.
+    pub key: String,
+    /// For a put, the new value.
+    #[serde(flatten)]
+    pub value: Option<Payload>,
+    /// For a put, when the key expires, in RFC 3339.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub expires_at: Option<String>,
+}
+
+/// The kind of a change.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "server", derive(schemars::JsonSchema))]
+#[non_exhaustive]
+#[serde(rename_all = "lowercase")]
+pub enum ChangeKind {
+    /// The key was written.
+    Put,
+    /// A request deleted the key.
+    Delete,
+    /// The key was swept after its deadline.
+    Expire,
+}
+
+/// A `progress` event.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "server", derive(schemars::JsonSchema))]
+#[non_exhaustive]
+pub struct Progress {
+    /// Nothing that matches is outstanding up to this version.
+    pub version: u64,
+}
