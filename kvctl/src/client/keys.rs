@@ -1,0 +1,157 @@
+//! Requests on keys, alone and in transactions.
+
+use kvd::wire::{KeyPage, OpKind, ProblemKind, Ttl, Txn, TxnAnswer};
+use ureq::http::{Method, header};
+
+use super::attempt::{bytes, header_text, json, version};
+use super::error::none_if;
+use super::request::{Request, encoded};
+use super::{Client, Error};
+
+/// What a key holds.
+#[derive(Debug, Clone, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Entry {
+    /// The value.
+    pub value: Vec<u8>,
+    /// The version of its last write.
+    pub version: u64,
+    /// When it expires, in RFC 3339.
+    pub expires_at: Option<String>,
+}
+
+/// What must hold for a put to happen. If it does not, the refusal is `ConditionFailed`.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Condition {
+    /// The key has this version.
+    Version(u64),
+    /// The key does not exist.
+    Absent,
+}
+
+/// The options of [`Client::put_with`].
+#[derive(Debug, Clone, Copy, Default)]
+#[must_use]
+pub struct PutOptions {
+    condition: Option<Condition>,
+    ttl: Option<Ttl>,
+}
+
+impl PutOptions {
+    /// Stores the value only if `condition` holds.
+    pub fn condition(self, condition: impl Into<Option<Condition>>) -> Self {
+        Self { condition: condition.into(), ..self }
+    }
+
+    /// Lets the key expire after `ttl`.
+    pub fn ttl(self, ttl: impl Into<Option<Ttl>>) -> Self {
+        Self { ttl: ttl.into(), ..self }
+    }
+}
+
+/// Which page of keys [`Client::list`] reads. The default is the first page of all keys.
+#[derive(Debug, Clone, Default)]
+#[non_exhaustive]
+pub struct ListQuery {
+    /// Only keys that start with this.
+    pub prefix: String,
+    /// Only keys after this one.
+    pub after: Option<String>,
+    /// At most this many; the server allows 1,000.
+    pub limit: Option<u64>,
+    /// Whether to send the values too.
+    pub values: bool,
+    /// Folds keys that hold this after the prefix.
+    pub delimiter: Option<String>,
+    /// Reads the store as it was at this version.
+    pub at: Option<u64>,
+}
+
+impl ListQuery {
+    /// Moves on to the page after `page`, in the same picture of the store. False after the last.
+    pub fn advance(&mut self, page: &KeyPage) -> bool {
+        self.at = Some(page.version);
+        self.after.clone_from(&page.next_after);
+        self.after.is_some()
+    }
+}
+
+fn on_key<'a>(method: Method, key: &str, condition: Option<Condition>) -> Request<'a> {
+    let mut request = Request::new(method, format!("/v1/keys/{}", encoded(key)));
+    request.headers.extend(condition.map(|condition| match condition {
+        Condition::Version(version) => (header::IF_MATCH, format!("\"{version}\"")),
+        Condition::Absent => (header::IF_NONE_MATCH, "*".to_owned()),
+    }));
+    request
+}
+
+impl Client {
+    /// Reads a key; `None` if it is absent.
+    pub fn get(&self, key: &str) -> Result<Option<Entry>, Error> {
+        self.entry(on_key(Method::GET, key, None))
+    }
+
+    /// Reads a key as it was at `version`.
+    pub fn get_at(&self, key: &str, version: u64) -> Result<Option<Entry>, Error> {
+        self.entry(on_key(Method::GET, key, None).param("at", Some(version)))
+    }
+
+    fn entry(&self, request: Request) -> Result<Option<Entry>, Error> {
+        let entry = self.call(request, |response| {
+            let version = version(&response)?;
+            let expires_at = header_text(&response, "expires-at").map(str::to_owned);
+            Ok(Entry { value: bytes(response)?, version, expires_at })
+        });
+        none_if(ProblemKind::KeyNotFound, entry)
+    }
+
+    /// Stores a value, and gives its version.
+    pub fn put(&self, key: &str, value: impl AsRef<[u8]>) -> Result<u64, Error> {
+        self.put_with(key, value, PutOptions::default())
+    }
+
+    /// Stores a value under a condition or with a time to live, and gives its version.
+    pub fn put_with(
+        &self,
+        key: &str,
+        value: impl AsRef<[u8]>,
+        options: PutOptions,
+    ) -> Result<u64, Error> {
+        let request = on_key(Method::PUT, key, options.condition).param("ttl", options.ttl);
+        self.call(request.body(value.as_ref()), |response| version(&response))
+    }
+
+    /// Removes a key; false if it was absent.
+    pub fn delete(&self, key: &str) -> Result<bool, Error> {
+        self.remove(on_key(Method::DELETE, key, None))
+    }
+
+    /// Removes a key that has this version; false if it was absent.
+    pub fn delete_if(&self, key: &str, version: u64) -> Result<bool, Error> {
+        self.remove(on_key(Method::DELETE, key, Some(Condition::Version(version))))
+    }
+
+    fn remove(&self, request: Request) -> Result<bool, Error> {
+        Ok(none_if(ProblemKind::KeyNotFound, self.call(request, bytes))?.is_some())
+    }
+
+    /// Reads one page of keys. [`ListQuery::advance`] leads to the next.
+    pub fn list(&self, query: &ListQuery) -> Result<KeyPage, Error> {
+        let request = Request::new(Method::GET, "/v1/keys")
+            .param("prefix", Some(&query.prefix).filter(|prefix| !prefix.is_empty()))
+            .param("after", query.after.as_ref())
+            .param("limit", query.limit)
+            .param("values", query.values.then_some(true))
+            .param("delimiter", query.delimiter.as_ref())
+            .param("at", query.at);
+        self.call(request, json)
+    }
+
+    /// Runs a transaction: all of it, or nothing.
+    pub fn txn(&self, txn: &Txn) -> Result<TxnAnswer, Error> {
+        let body = serde_json::to_vec(txn).map_err(|error| Error::NotSent(error.into()))?;
+        let writes = txn.ops.iter().any(|op| op.op != OpKind::Get);
+        self.call(Request { writes, ..Request::new(Method::POST, "/v1/txn").body(&body) }, json)
+    }
+}

@@ -1,0 +1,65 @@
+//! The client. A method builds a `Request`, `retry` repeats it, and `attempt` sends it once.
+
+mod attempt;
+mod builder;
+mod connection;
+mod error;
+mod keys;
+mod logs;
+mod operating;
+mod request;
+mod retry;
+mod watch;
+
+use std::fmt;
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+use std::time::Duration;
+
+use ureq::http::HeaderValue;
+
+pub use builder::{ClientBuilder, ConfigError};
+pub use error::Error;
+pub use keys::{Condition, Entry, ListQuery, PutOptions};
+pub use logs::ScanQuery;
+pub use watch::{Watch, WatchEvent, Watched};
+
+/// A connection to one server, opened on first use and kept alive.
+///
+/// Threads may share a client, and its clones share its connections. One request uses one
+/// connection at a time.
+#[derive(Clone)]
+pub struct Client {
+    agent: ureq::Agent,
+    server: Arc<str>,
+    authorization: Option<HeaderValue>,
+    timeout: Duration,
+    retries: bool,
+    /// Whether a connection has ever been made. Until then, failing to make one more likely means
+    /// a wrong address than a restart, and is not retried.
+    reached: Arc<AtomicBool>,
+}
+
+impl Client {
+    /// Starts on a client of `server`: a URL such as `http://127.0.0.1:7001`, or `HOST:PORT`.
+    pub fn builder(server: impl Into<String>) -> ClientBuilder {
+        ClientBuilder::new(server.into())
+    }
+
+    /// The server's URL.
+    pub fn server(&self) -> &str {
+        &self.server
+    }
+
+    /// A clone whose calls have another [`timeout`](ClientBuilder::timeout).
+    #[must_use]
+    pub fn with_timeout(&self, timeout: Duration) -> Self {
+        Self { timeout: builder::usable(timeout), ..self.clone() }
+    }
+}
+
+impl fmt::Debug for Client {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Client").field("server", &self.server).finish_non_exhaustive()
+    }
+}

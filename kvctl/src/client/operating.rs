@@ -1,0 +1,35 @@
+//! Requests on the server as a whole. With tokens on, they need an admin's.
+
+use std::io::Read;
+use std::time::Duration;
+
+use kvd::wire::{Compacted, Status};
+use ureq::http::Method;
+
+use super::attempt::json;
+use super::request::Request;
+use super::{Client, Error};
+
+/// How long the server may be busy writing a snapshot before it says anything.
+const SNAPSHOT_TIME: Duration = Duration::from_secs(10 * 60);
+
+impl Client {
+    /// Reads the store's size, activity and limits.
+    pub fn status(&self) -> Result<Status, Error> {
+        self.call(Request::new(Method::GET, "/v1/status"), json)
+    }
+
+    /// Has the server take a snapshot and drop the log before it.
+    pub fn compact(&self) -> Result<Compacted, Error> {
+        let request = Request::new(Method::POST, "/v1/compact").body(&[]);
+        self.call(Request { writes: false, wait: SNAPSHOT_TIME, ..request }, json)
+    }
+
+    /// Starts a backup, and gives its bytes and, if the server says, how many there will be.
+    pub fn backup(&self) -> Result<(impl Read + use<>, Option<u64>), Error> {
+        let request = Request { wait: SNAPSHOT_TIME, ..Request::new(Method::GET, "/v1/backup") };
+        let body = self.call(request, Ok)?.into_body();
+        let length = body.content_length();
+        Ok((body.into_reader(), length))
+    }
+}

@@ -1,0 +1,130 @@
+//! Following changes, across lost connections.
+
+use std::io::{BufRead, BufReader};
+use std::time::Duration;
+use std::{fmt, thread};
+
+use kvd::wire::{ChangeEvent, Progress};
+use ureq::BodyReader;
+use ureq::http::Method;
+
+use super::attempt::{Fault, header_text};
+use super::request::Request;
+use super::retry::Backoff;
+use super::{Client, Error};
+
+/// How often the server speaks on an idle stream.
+const HEARTBEAT: Duration = Duration::from_secs(15);
+
+/// Which keys to watch.
+#[derive(Debug, Clone, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Watched {
+    /// This one.
+    Key(String),
+    /// All that start with this, which may be empty.
+    Prefix(String),
+}
+
+/// What a watch reports.
+#[derive(Debug, Clone, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum WatchEvent {
+    /// One version's changes to the watched keys.
+    Change(ChangeEvent),
+    /// Every change up to this version has been reported.
+    Progress(u64),
+}
+
+/// Changes in order, none missing and none twice. It reconnects when the stream ends.
+pub struct Watch {
+    client: Client,
+    watched: Watched,
+    after: Option<u64>,
+    stream: Option<BufReader<BodyReader<'static>>>,
+    backoff: Backoff,
+}
+
+impl Client {
+    /// Watches for changes after version `after`, or from the moment that it first connects, which
+    /// is in [`Watch::next_event`].
+    pub fn watch(&self, watched: Watched, after: Option<u64>) -> Watch {
+        Watch { client: self.clone(), watched, after, stream: None, backoff: Backoff::new() }
+    }
+}
+
+impl Watch {
+    /// Waits for the next event.
+    ///
+    /// The refusal `HistoryGone` means that changes were missed: list the keys, and watch after the
+    /// list's version. After any other error, calling again goes on from the same place.
+    pub fn next_event(&mut self) -> Result<WatchEvent, Error> {
+        loop {
+            let mut stream = match self.stream.take() {
+                Some(stream) => stream,
+                None => self.connect()?,
+            };
+            let Some((name, data)) = read_event(&mut stream) else {
+                thread::sleep(self.backoff.next_pause());
+                continue;
+            };
+            let garbled = |error: serde_json::Error| Error::NoAnswer(error.into());
+            let event = match name.as_str() {
+                "change" => WatchEvent::Change(serde_json::from_str(&data).map_err(garbled)?),
+                "progress" => WatchEvent::Progress(
+                    serde_json::from_str::<Progress>(&data).map_err(garbled)?.version,
+                ),
+                "gone" => {
+                    return Err(Error::Refused(serde_json::from_str(&data).map_err(garbled)?));
+                }
+                _ => {
+                    self.stream = Some(stream);
+                    continue;
+                }
+            };
+            let (WatchEvent::Change(ChangeEvent { version, .. }) | WatchEvent::Progress(version)) =
+                event;
+            self.after = Some(version);
+            self.stream = Some(stream);
+            self.backoff = Backoff::new();
+            return Ok(event);
+        }
+    }
+
+    fn connect(&self) -> Result<BufReader<BodyReader<'static>>, Error> {
+        let request = Request::new(Method::GET, "/v1/watch");
+        let request = match &self.watched {
+            Watched::Key(key) => request.param("key", Some(key)),
+            Watched::Prefix(prefix) => request.param("prefix", Some(prefix)),
+        };
+        let request = Request { wait: HEARTBEAT, ..request.param("after", self.after) };
+        self.client.call(request, |response| match header_text(&response, "content-type") {
+            Some(kind) if kind.starts_with("text/event-stream") => {
+                Ok(BufReader::new(response.into_body().into_reader()))
+            }
+            _ => Err(Fault::Foreign("it is not an event stream".into())),
+        })
+    }
+}
+
+impl fmt::Debug for Watch {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Self { watched, after, .. } = self;
+        f.debug_struct("Watch").field("watched", watched).field("after", after).finish()
+    }
+}
+
+/// The name and data of the next server-sent event; `None` if the stream ends before it does.
+fn read_event(stream: &mut impl BufRead) -> Option<(String, String)> {
+    let (mut name, mut data) = (String::new(), String::new());
+    for line in stream.lines() {
+        let line = line.ok()?;
+        match line.split_once(':') {
+            Some(("event", value)) => value.trim().clone_into(&mut name),
+            Some(("data", value)) => data.extend([value, "\n"]),
+            None if line.is_empty() => return Some((name, data)),
+            _ => {}
+        }
+    }
+    None
+}
