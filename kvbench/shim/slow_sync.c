@@ -1,0 +1,47 @@
+/* Makes a fast disk look slow to a program started with this library in LD_PRELOAD.
+ *
+ *   SLOW_SYNC_MICROS   Every fsync and fdatasync takes at least this long in all.
+ *   SLOW_SYNC_STALL    A path. While a file is there, none of them returns.
+ *
+ * The real sync still happens, first. Build: cc -O2 -shared -fPIC -o slow_sync.so slow_sync.c
+ */
+#define _GNU_SOURCE
+#include <errno.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/syscall.h>
+#include <time.h>
+#include <unistd.h>
+
+static long long total_nanos;
+static const char *stall_path;
+
+__attribute__((constructor)) static void read_settings(void) {
+    const char *micros = getenv("SLOW_SYNC_MICROS");
+    total_nanos = micros ? atoll(micros) * 1000 : 0;
+    /* Some servers write their process title over the environment, so keep a copy. */
+    const char *path = getenv("SLOW_SYNC_STALL");
+    stall_path = path ? strdup(path) : NULL;
+}
+
+static int stretched(long call, int fd) {
+    struct timespec end;
+    clock_gettime(CLOCK_MONOTONIC, &end);
+    long long nanos = end.tv_nsec + total_nanos;
+    end.tv_sec += nanos / 1000000000;
+    end.tv_nsec = nanos % 1000000000;
+
+    int result = (int)syscall(call, fd);
+    int error = errno;
+    while (clock_nanosleep(CLOCK_MONOTONIC, TIMER_ABSTIME, &end, NULL) == EINTR) {
+    }
+    while (stall_path && access(stall_path, F_OK) == 0) {
+        usleep(1000);
+    }
+    errno = error;
+    return result;
+}
+
+int fsync(int fd) { return stretched(SYS_fsync, fd); }
+
+int fdatasync(int fd) { return stretched(SYS_fdatasync, fd); }

@@ -1,0 +1,113 @@
+//! What clients asked and what they were told.
+//!
+//! Every request stays inside one *group* of three keys and a log. Linearizability holds for the
+//! whole if it holds for each group, so the groups are checked one by one.
+
+use serde::Serialize;
+
+pub(super) const KEYS_PER_GROUP: usize = 3;
+
+/// Values are decimal numbers, so that `add` works on any of them.
+pub(super) type Value = i64;
+
+#[derive(Debug, Clone, Serialize)]
+pub(super) struct Event {
+    pub(super) client: u32,
+    pub(super) group: u64,
+    pub(super) call_ns: i64,
+    /// When the answer came; without one, when the server was known to be dead.
+    pub(super) return_ns: i64,
+    pub(super) request: Request,
+    pub(super) answer: Answer,
+}
+
+#[derive(Debug, Clone, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub(super) enum Request {
+    Get { key: usize },
+    Put { key: usize, value: Value, only_if: Option<Condition> },
+    Delete { key: usize, if_version: Option<u64> },
+    Txn { checks: Vec<(usize, Condition)>, steps: Vec<Step> },
+    Head,
+    Scan,
+    Append { seqno: u64, value: Value },
+    Truncate { below: u64 },
+}
+
+#[derive(Debug, Clone, Copy, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub(super) enum Condition {
+    Absent,
+    Version(u64),
+}
+
+/// An op of a transaction.
+#[derive(Debug, Clone, Copy, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub(super) enum Step {
+    Get { key: usize },
+    Put { key: usize, value: Value },
+    Delete { key: usize },
+    DeleteAll,
+    Increment { key: usize },
+    Append { seqno: u64, value: Value },
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub(super) enum Answer {
+    /// None came: the write may or may not have happened.
+    Unknown,
+    /// There is no such key or log.
+    Absent,
+    Found {
+        value: Value,
+        version: u64,
+    },
+    Stored {
+        version: u64,
+    },
+    Deleted(u64),
+    ConditionFailed {
+        version: Option<u64>,
+    },
+    Committed {
+        version: u64,
+        results: Vec<StepResult>,
+    },
+    CheckFailed {
+        check: usize,
+    },
+    Head {
+        seqno: u64,
+        value: Value,
+    },
+    Entries {
+        first: u64,
+        entries: Vec<(u64, Value)>,
+    },
+    Appended,
+    /// An append that is not next, or a truncation past the head.
+    Conflict {
+        head: Option<u64>,
+    },
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub(super) enum StepResult {
+    Value(Option<Value>),
+    Created(bool),
+    Deleted(u64),
+    Appended,
+}
+
+impl Request {
+    /// The key that a request on a single key names.
+    pub(super) fn key(&self) -> Option<usize> {
+        match *self {
+            Self::Get { key } | Self::Put { key, .. } | Self::Delete { key, .. } => Some(key),
+            _ => None,
+        }
+    }
+}

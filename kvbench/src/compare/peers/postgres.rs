@@ -1,0 +1,75 @@
+//! PostgreSQL with its default settings, which sync at every commit.
+
+use std::fs::{self, Permissions};
+use std::os::unix::fs::{PermissionsExt, chown};
+use std::os::unix::process::CommandExt;
+use std::path::PathBuf;
+use std::process::Command;
+
+use anyhow::{Context, Result};
+use rustix::process::{Signal, geteuid};
+
+use super::{Peer, Site, bare_command, free_ports};
+use crate::process::{Process, find_program, output_of};
+
+/// The user and group that the server runs as in place of root, which it refuses.
+const NOBODY: u32 = 65534;
+const USER: &str = "kvbench";
+
+/// Finds one of its programs, some of which Debian keeps off the `PATH`.
+pub(crate) fn find(program: &str) -> Result<PathBuf> {
+    let in_bindir = || {
+        let bindir = output_of(Command::new(find_program("pg_config")?).arg("--bindir")).ok()?;
+        find_program(&format!("{}/{program}", bindir.trim()))
+    };
+    find_program(program).or_else(in_bindir).with_context(|| {
+        format!("{program} is not on the PATH; get it by `apt install postgresql`")
+    })
+}
+
+/// Makes an empty cluster. It has a password, since its superuser can run commands.
+pub(super) fn create(site: &Site) -> Result<()> {
+    let mut random = fastrand::Rng::new();
+    let password: String = (0..24).map(|_| random.alphanumeric()).collect();
+    fs::write(password_file(site), password)?;
+    fs::set_permissions(&site.directory, Permissions::from_mode(0o700))?;
+    if geteuid().is_root() {
+        for path in [site.directory.path(), &password_file(site)] {
+            chown(path, Some(NOBODY), Some(NOBODY))?;
+        }
+    }
+    let mut initdb = bare_command(&find("initdb")?);
+    initdb.args(["--no-locale", "--auth=md5", "--username", USER, "--pwfile"]);
+    initdb.arg(password_file(site)).arg(site.data());
+    output_of(unprivileged(&mut initdb, site)).map(drop)
+}
+
+pub(super) fn launch(mut command: Command, site: &Site) -> Result<(Process, u16)> {
+    let [port] = free_ports()?;
+    command.arg("-D").arg(site.data());
+    command.args(["-h", "127.0.0.1", "-p", &port.to_string(), "-k", ""]);
+    command.args(["-N", &(site.max_clients + 16).to_string()]).args(&site.entrant.flags);
+    let mut process = Process::spawn(unprivileged(&mut command, site), &site.log(), Signal::INT)?;
+    process.wait_for(|process| process.output().find("ready to accept connections"))?;
+    Ok((process, port))
+}
+
+/// `psql` or `pgbench`, set to connect to `peer`.
+pub(in crate::compare) fn client(program: &str, peer: &Peer) -> Result<Command> {
+    let mut command = bare_command(&find(program)?);
+    command.envs([("PGHOST", "127.0.0.1"), ("PGUSER", USER), ("PGDATABASE", "postgres")]);
+    command.env("PGPORT", peer.port.to_string());
+    command.env("PGPASSWORD", fs::read_to_string(password_file(&peer.site))?);
+    Ok(command)
+}
+
+fn password_file(site: &Site) -> PathBuf {
+    site.directory.path().join("password")
+}
+
+fn unprivileged<'a>(command: &'a mut Command, site: &Site) -> &'a mut Command {
+    if geteuid().is_root() {
+        command.uid(NOBODY).gid(NOBODY);
+    }
+    command.current_dir(&site.directory)
+}

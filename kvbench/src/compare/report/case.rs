@@ -1,0 +1,111 @@
+//! The samples of one interleaved run, in the shape of the JSON files.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+
+use super::statistics::{Ratio, quantile};
+use super::{Figures, Metric};
+
+/// Rows that took turns, and so can be compared.
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Case {
+    pub(crate) name: String,
+    /// Its place on the axis of a plot against clients.
+    pub(crate) clients: Option<u32>,
+    pub(crate) machine: String,
+    pub(crate) rows: Vec<Row>,
+    pub(crate) comparisons: Vec<Comparison>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Row {
+    pub(crate) label: String,
+    pub(crate) role: Role,
+    /// What its server said to `--version`.
+    pub(crate) version: String,
+    /// A value from each round.
+    pub(crate) samples: BTreeMap<Metric, Vec<f64>>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub(crate) timeline: Vec<Moment>,
+}
+
+/// Which way round a row is compared with the first.
+#[derive(Clone, Copy, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub(crate) enum Role {
+    /// Something to beat: the first ÷ this.
+    Rival,
+    /// The first with something changed: this ÷ the first.
+    Variant,
+}
+
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Comparison {
+    pub(crate) of: String,
+    pub(crate) to: String,
+    pub(super) ratios: BTreeMap<Metric, Ratio>,
+}
+
+/// A short stretch of an open loop. Rates are per second.
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Moment {
+    /// When it begins.
+    pub(crate) seconds: f64,
+    pub(crate) offered: f64,
+    pub(crate) succeeded: f64,
+    pub(crate) refused: f64,
+    /// Of the successes that were due in it.
+    pub(crate) p99_ms: Option<f64>,
+    pub(crate) refusal_p99_ms: Option<f64>,
+    pub(crate) resident_mib: Option<f64>,
+}
+
+impl Case {
+    pub(crate) fn new(name: impl Into<String>, rows: Vec<Row>) -> Self {
+        let comparisons = rows.iter().skip(1).map(|row| match row.role {
+            Role::Rival => Comparison::new(&rows[0], row),
+            Role::Variant => Comparison::new(row, &rows[0]),
+        });
+        let comparisons = comparisons.collect();
+        Self { name: name.into(), clients: None, machine: machine(), rows, comparisons }
+    }
+}
+
+impl Row {
+    pub(crate) fn new(label: impl Into<String>, role: Role) -> Self {
+        let (label, version) = (label.into(), String::new());
+        Self { label, role, version, samples: BTreeMap::new(), timeline: Vec::new() }
+    }
+
+    pub(crate) fn add(&mut self, figures: Figures) {
+        for (metric, value) in figures {
+            self.samples.entry(metric).or_default().push(value);
+        }
+    }
+
+    pub(super) fn median(&self, metric: Metric) -> Option<f64> {
+        quantile(self.samples.get(&metric)?, 0.5)
+    }
+}
+
+impl Comparison {
+    fn new(of: &Row, to: &Row) -> Self {
+        let compared = of.samples.iter().filter(|(metric, _)| metric.is_compared());
+        let ratios = compared.filter_map(|(&metric, samples)| {
+            Some((metric, Ratio::of_medians(samples, to.samples.get(&metric)?)?))
+        });
+        Self { of: of.label.clone(), to: to.label.clone(), ratios: ratios.collect() }
+    }
+}
+
+fn machine() -> String {
+    let cores = std::thread::available_parallelism().map_or(1, usize::from);
+    let info = std::fs::read_to_string("/proc/cpuinfo").unwrap_or_default();
+    let model = info.lines().find_map(|line| line.strip_prefix("model name")?.split_once(": "));
+    let model = model.map_or("an unnamed processor", |(_, model)| model);
+    format!(
+        "{cores} cores of {model}, Linux {}",
+        rustix::system::uname().release().to_string_lossy()
+    )
+}
