@@ -60,7 +60,7 @@ impl Entrant {
         match self.kind {
             Kind::Kv => server::find(&self.program),
             Kind::Valkey => valkey::find("valkey-benchmark").and(valkey::find("valkey-server")),
-            Kind::Etcd => wrk::find().and(etcd::find()),
+            Kind::Etcd => etcd::find().and_then(|etcd| wrk::find().and(Ok(etcd))),
             Kind::Postgres => postgres::find("pgbench").and(postgres::find("postgres")),
         }
     }

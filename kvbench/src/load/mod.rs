@@ -24,7 +24,8 @@ const MAX_DURATION: Duration = Duration::from_secs(365 * 24 * 3600);
 #[derive(clap::Args)]
 pub(crate) struct Args {
     /// The server's URL
-    #[arg(long, env = "KV_SERVER", default_value = "http://127.0.0.1:7001", value_name = "URL")]
+    #[arg(long, env = "KV_SERVER", hide_env_values = true, value_name = "URL")]
+    #[arg(default_value = "http://127.0.0.1:7001")]
     server: String,
     /// An access token; writes per sync are shown only to an admin's
     #[arg(long, env = "KV_TOKEN", hide_env_values = true)]
