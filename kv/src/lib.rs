@@ -1,1 +1,70 @@
-//! The store.
+//! A durable key-value store: an append-only log on disk, and a sorted map in memory.
+//!
+//! [`Store::commit`] takes a batch of [`Write`]s, stores them all with one sync, and answers each
+//! as if they had run one after another. A [`Reader`] sees only what is durable, and never waits
+//! for the disk.
+//!
+//! ```
+//! use kv::{Condition, Key, Options, Store, Write, WriteError};
+//!
+//! # let directory = tempfile::tempdir()?;
+//! let mut store = Store::open(&directory, Options::default())?;
+//! let leader = Key::new("leader")?;
+//! let claim = |name| Write::put(leader.clone(), name).check(leader.clone(), Condition::Absent);
+//!
+//! let results = store.commit(&[claim("ada"), claim("bob")]);
+//! assert!(results[0].is_ok());
+//! assert!(matches!(results[1], Err(WriteError::ConditionFailed { .. })));
+//! assert_eq!(store.reader().get(&leader).unwrap().value(), b"ada");
+//! store.close()?;
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
+//!
+//! The store starts no thread. A program that runs for long gives one to [`Housekeeper::run`],
+//! which compacts the log, and commits [`Write::sweep`] when [`Reader::next_expiry`] says so.
+
+// What callers hand in and get back.
+mod clock;
+mod entry;
+mod error;
+mod key;
+mod options;
+mod outcome;
+mod version;
+mod write;
+
+// The way of a write: `store` runs `decide`, then `log`, then applies the result to `state`.
+mod decide;
+mod log;
+mod shared;
+mod state;
+mod store;
+
+// The way of a read.
+mod read;
+
+// Files: access, bytes, and the work on them that is not a commit.
+mod backup;
+mod disk;
+mod format;
+mod housekeeper;
+mod offline;
+mod recovery;
+mod snapshot;
+
+pub use backup::Backup;
+pub use entry::Entry;
+pub use error::{Damage, Error, Fault};
+pub use housekeeper::Housekeeper;
+pub use key::{InvalidKey, Key};
+pub use offline::{Repair, Repaired, check, restore, verify_backup};
+pub use options::Options;
+pub use outcome::{Committed, OpFailure, OpResult, WriteError};
+pub use read::{
+    Change, Event, Health, List, LogInfo, LogPage, Page, ReadError, Reader, Scan, Stats,
+    Subscription, Topic, Watcher,
+};
+pub use recovery::Summary;
+pub use store::Store;
+pub use version::Version;
+pub use write::{Condition, Op, Write};

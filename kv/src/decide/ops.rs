@@ -1,0 +1,160 @@
+//! What each op does.
+
+use std::collections::BTreeSet;
+use std::time::Duration;
+
+use super::Transaction;
+use crate::clock::Timestamp;
+use crate::format::Record;
+use crate::state::Logs;
+use crate::{Entry, Key, Op, OpFailure, OpResult};
+
+const MAX_PREFIX_KEYS: usize = 10_000;
+const MAX_GOT_BYTES: usize = 16 << 20;
+const MAX_TOUCHED_BYTES: usize = 64 << 20;
+const MAX_STORED_BYTES: usize = 1 << 30;
+
+/// How much of each limit a write has used. They bound what a small request can cost.
+#[derive(Default)]
+pub(super) struct Spent {
+    prefix_keys: usize,
+    got_bytes: usize,
+    touched_bytes: usize,
+    stored_bytes: usize,
+}
+
+fn spend(spent: &mut usize, more: usize, max: usize, over: OpFailure) -> Result<(), OpFailure> {
+    *spent += more;
+    if *spent > max { Err(over) } else { Ok(()) }
+}
+
+impl Transaction<'_> {
+    pub(super) fn run_op(&mut self, op: &Op) -> Result<OpResult, OpFailure> {
+        match op {
+            Op::Put { key, value, ttl } => {
+                let entry = self.new_entry(key, self.deadline(*ttl), value)?;
+                Ok(if self.set(key, entry) { OpResult::Replaced } else { OpResult::Created })
+            }
+            Op::Delete(key) => {
+                let existed =
+                    self.get(key).is_some() && self.set(key, Entry::deleted(self.version));
+                Ok(OpResult::Deleted(existed.into()))
+            }
+            Op::DeletePrefix(prefix) => self.delete_prefix(prefix),
+            Op::Get(key) => {
+                let Some(entry) = self.get(key).cloned() else { return Ok(OpResult::NotFound) };
+                let (spent, bytes) = (&mut self.spent.got_bytes, entry.value().len());
+                spend(spent, bytes, MAX_GOT_BYTES, OpFailure::AnswerTooLarge)?;
+                Ok(OpResult::Found(key.clone(), entry))
+            }
+            Op::Add { key, by, min, max, ttl } => self.add(key, *by, *min, *max, *ttl),
+            Op::Touch { key, ttl } => self.touch(key, *ttl),
+            Op::Append { log, seqno, value } => self.append(log, *seqno, value),
+            Op::Truncate { log, below } => self.truncate(log, *below),
+        }
+    }
+
+    fn delete_prefix(&mut self, prefix: &str) -> Result<OpResult, OpFailure> {
+        let mut keys = BTreeSet::new();
+        for key in self.keys_under(prefix.as_bytes()).filter(|key| self.get(key).is_some()) {
+            keys.insert(key.clone());
+            if self.spent.prefix_keys + keys.len() > MAX_PREFIX_KEYS {
+                return Err(OpFailure::TooManyKeys);
+            }
+        }
+        self.spent.prefix_keys += keys.len();
+        let marker = Entry::deleted(self.version);
+        for key in &keys {
+            self.set(key, marker.clone());
+        }
+        Ok(OpResult::Deleted(keys.len() as u64))
+    }
+
+    fn add(
+        &mut self,
+        key: &Key,
+        by: i64,
+        min: i64,
+        max: i64,
+        ttl: Option<Duration>,
+    ) -> Result<OpResult, OpFailure> {
+        let parse = |value: &[u8]| str::from_utf8(value).ok()?.trim().parse::<i64>().ok();
+        let (number, deadline) = match self.get(key) {
+            Some(entry) => (parse(entry.value()).ok_or(OpFailure::NotANumber)?, entry.deadline()),
+            None => (0, self.deadline(ttl)),
+        };
+        let sum = number.checked_add(by).ok_or(OpFailure::Overflow)?;
+        if !(min..=max).contains(&sum) {
+            return Err(OpFailure::OutOfBounds(sum));
+        }
+        let entry = self.new_entry(key, deadline, sum.to_string().as_bytes())?;
+        self.set(key, entry);
+        Ok(OpResult::Added(sum))
+    }
+
+    fn touch(&mut self, key: &Key, ttl: Option<Duration>) -> Result<OpResult, OpFailure> {
+        let old = self.get(key).cloned().ok_or(OpFailure::KeyNotFound)?;
+        // One value of any size may be touched.
+        let bytes = old.value().len().min(MAX_TOUCHED_BYTES);
+        spend(&mut self.spent.touched_bytes, bytes, MAX_TOUCHED_BYTES, OpFailure::WriteTooLarge)?;
+        let entry = self.new_entry(key, self.deadline(ttl), old.value())?;
+        let result = OpResult::Touched(entry.expires_at());
+        self.set(key, entry);
+        Ok(result)
+    }
+
+    fn append(&mut self, log: &Key, seqno: u64, value: &[u8]) -> Result<OpResult, OpFailure> {
+        let span = self.span(log);
+        if seqno != span.map_or(0, |span| span.head + 1) {
+            return Err(OpFailure::NotNext(span.map(|span| span.head)));
+        }
+        let entry = self.new_entry(log, None, value)?;
+        self.memory_bytes += Logs::entry_cost(&entry) + span.map_or(Logs::log_cost(log), |_| 0);
+        self.change_log(log, span, Record::Append { log: log.clone(), seqno, entry });
+        Ok(OpResult::Appended)
+    }
+
+    fn truncate(&mut self, log: &Key, below: u64) -> Result<OpResult, OpFailure> {
+        let span = self.span(log).ok_or(OpFailure::LogNotFound)?;
+        if below > span.head {
+            return Err(OpFailure::PastHead(span.head));
+        }
+        if below > span.first {
+            self.memory_bytes -= self.log_cost_between(log, span.first, below);
+            let record = Record::Truncate { log: log.clone(), below, version: self.version };
+            self.change_log(log, Some(span), record);
+        }
+        Ok(OpResult::Deleted(below.saturating_sub(span.first)))
+    }
+
+    /// Removes the keys that expired first, but for those that this batch has written since.
+    pub(super) fn sweep(&mut self) -> OpResult {
+        let context = self.context;
+        let deadlines = context.state.keys.deadlines();
+        let expired: Vec<&Key> = (deadlines.take_while(|(deadline, _)| *deadline <= context.now))
+            .filter(|(deadline, key)| self.entry(key).and_then(Entry::deadline) == Some(*deadline))
+            .map(|(_, key)| key)
+            .take(context.options.sizes.sweep_keys)
+            .collect();
+        let marker = Entry::swept(self.version);
+        for key in &expired {
+            self.set(key, marker.clone());
+        }
+        OpResult::Deleted(expired.len() as u64)
+    }
+
+    fn deadline(&self, ttl: Option<Duration>) -> Option<Timestamp> {
+        ttl.map(|ttl| self.context.now.plus(ttl))
+    }
+
+    fn new_entry(
+        &mut self,
+        key: &Key,
+        deadline: Option<Timestamp>,
+        value: &[u8],
+    ) -> Result<Entry, OpFailure> {
+        let bytes = key.as_bytes().len() + value.len();
+        spend(&mut self.spent.stored_bytes, bytes, MAX_STORED_BYTES, OpFailure::WriteTooLarge)?;
+        Ok(Entry::new(self.version, deadline, value))
+    }
+}

@@ -1,0 +1,107 @@
+//! The fields that headers and records are made of.
+
+use crate::clock::Timestamp;
+use crate::{Entry, Key, Version};
+
+/// Reads fields off the front of some bytes. Each gives `None` if it is cut short or invalid.
+pub(super) struct Fields<'a>(pub(super) &'a [u8]);
+
+impl<'a> Fields<'a> {
+    fn bytes(&mut self, length: usize) -> Option<&'a [u8]> {
+        self.0.split_off(..length)
+    }
+
+    pub(super) fn array<const N: usize>(&mut self) -> Option<[u8; N]> {
+        self.bytes(N)?.try_into().ok()
+    }
+
+    pub(super) fn u8(&mut self) -> Option<u8> {
+        self.array().map(u8::from_le_bytes)
+    }
+
+    pub(super) fn u16(&mut self) -> Option<u16> {
+        self.array().map(u16::from_le_bytes)
+    }
+
+    pub(super) fn u32(&mut self) -> Option<u32> {
+        self.array().map(u32::from_le_bytes)
+    }
+
+    pub(super) fn u64(&mut self) -> Option<u64> {
+        self.array().map(u64::from_le_bytes)
+    }
+
+    /// A seqno or a serial number, which like a version stays below 2^53.
+    pub(super) fn counter(&mut self) -> Option<u64> {
+        self.version().map(Version::get)
+    }
+
+    pub(super) fn version(&mut self) -> Option<Version> {
+        Version::new(self.u64()?)
+    }
+
+    pub(super) fn timestamp(&mut self) -> Option<Timestamp> {
+        Some(Timestamp(self.u64()?)).filter(|time| *time <= Timestamp::MAX)
+    }
+
+    pub(super) fn deadline(&mut self) -> Option<Option<Timestamp>> {
+        self.timestamp().map(|time| (time.0 != 0).then_some(time))
+    }
+
+    pub(super) fn key(&mut self) -> Option<Key> {
+        let length = self.u16()?;
+        Key::new(self.bytes(length.into())?).ok()
+    }
+
+    pub(super) fn value(&mut self) -> Option<&'a [u8]> {
+        let length = self.u32()?;
+        self.bytes(length as usize)
+    }
+
+    pub(super) fn entry(&mut self) -> Option<Entry> {
+        Some(Entry::new(self.version()?, self.deadline()?, self.value()?))
+    }
+}
+
+/// Appends fields to some bytes.
+pub(super) struct Out<'a>(pub(super) &'a mut Vec<u8>);
+
+impl Out<'_> {
+    pub(super) fn bytes(&mut self, bytes: &[u8]) -> &mut Self {
+        self.0.extend_from_slice(bytes);
+        self
+    }
+
+    pub(super) fn u8(&mut self, number: u8) -> &mut Self {
+        self.bytes(&[number])
+    }
+
+    pub(super) fn u32(&mut self, number: u32) -> &mut Self {
+        self.bytes(&number.to_le_bytes())
+    }
+
+    pub(super) fn u64(&mut self, number: u64) -> &mut Self {
+        self.bytes(&number.to_le_bytes())
+    }
+
+    pub(super) fn version(&mut self, version: Version) -> &mut Self {
+        self.u64(version.get())
+    }
+
+    pub(super) fn deadline(&mut self, deadline: Option<Timestamp>) -> &mut Self {
+        self.u64(deadline.map_or(0, |deadline| deadline.0))
+    }
+
+    pub(super) fn key(&mut self, key: &Key) -> &mut Self {
+        let bytes = key.as_bytes();
+        self.bytes(&(bytes.len() as u16).to_le_bytes()).bytes(bytes)
+    }
+
+    pub(super) fn value(&mut self, value: &[u8]) -> &mut Self {
+        self.u32(u32::try_from(value.len()).expect("a write stores at most 1 GiB")).bytes(value)
+    }
+
+    pub(super) fn entry(&mut self, entry: &Entry) -> &mut Self {
+        self.version(entry.version()).deadline(entry.deadline()).value(entry.value())
+    }
+}

@@ -1,0 +1,76 @@
+//! The first bytes of every file.
+
+use super::Salt;
+use super::fields::{Fields, Out};
+use crate::disk::File;
+use crate::{Error, Fault};
+
+/// The version of the format that this release writes.
+pub(crate) const FORMAT: u32 = 1;
+pub(crate) const HEADER_BYTES: u64 = 40;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum FileKind {
+    Segment,
+    Snapshot,
+    Backup,
+}
+
+impl FileKind {
+    fn magic_and_name(self) -> (&'static [u8; 8], &'static str) {
+        match self {
+            Self::Segment => (b"KVGRPLOG", "log segment"),
+            Self::Snapshot => (b"KVGRPSNP", "snapshot"),
+            Self::Backup => (b"KVGRPBAK", "backup"),
+        }
+    }
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) struct FileHeader {
+    pub(crate) kind: FileKind,
+    /// The number in the file's name; 0 for a backup.
+    pub(crate) id: u64,
+    pub(crate) salt: Salt,
+    /// The length that a segment was filled to; 0 for the files that a frame ends.
+    pub(crate) length: u64,
+}
+
+impl FileHeader {
+    pub(crate) fn encode(&self) -> Vec<u8> {
+        let mut bytes = Vec::new();
+        let magic = self.kind.magic_and_name().0;
+        Out(&mut bytes).bytes(magic).u32(FORMAT).u64(self.id).bytes(&self.salt.0).u64(self.length);
+        let checksum = crc32fast::hash(&bytes);
+        Out(&mut bytes).u32(checksum);
+        bytes
+    }
+
+    /// Reads the header of a file that must be of this `kind` and `id`.
+    pub(crate) fn read(file: &File, kind: FileKind, id: u64) -> Result<Self, Error> {
+        let length = file.length()?;
+        let mut bytes = vec![0; length.min(HEADER_BYTES) as usize];
+        file.read_at(&mut bytes, 0)?;
+        let (magic, name) = kind.magic_and_name();
+        if !bytes.starts_with(magic) {
+            return Err(file.damage(0, Fault::Header(name)));
+        }
+        let mut fields = Fields(&bytes[magic.len()..]);
+        let mut parse = || {
+            let (format, _id) = (fields.u32()?, fields.u64()?);
+            let header = Self { kind, id, salt: Salt(fields.array()?), length: fields.u64()? };
+            Some((format, header, fields.array::<4>()?))
+        };
+        let Some((format, header, checksum)) = parse() else {
+            return Err(file.damage(length, Fault::CutShort));
+        };
+        let expected = header.encode();
+        match format {
+            FORMAT if bytes != expected => Err(file.damage(0, Fault::Header(name))),
+            FORMAT if length < header.length => Err(file.damage(length, Fault::CutShort)),
+            FORMAT => Ok(header),
+            _ if expected.ends_with(&checksum) => Err(file.damage(8, Fault::Format(format))),
+            _ => Err(Error::UnknownFormat { path: file.path().to_owned(), format }),
+        }
+    }
+}

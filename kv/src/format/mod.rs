@@ -1,0 +1,13 @@
+//! The bytes on disk, as `docs/format.md` gives them. Every file is a header, then frames; a
+//! frame holds records. All integers are little-endian.
+
+mod fields;
+mod frame;
+mod header;
+mod reader;
+mod record;
+
+pub(crate) use frame::{FRAME_HEADER_BYTES, FrameBuilder, FrameKind, PAGE_BYTES, Salt};
+pub(crate) use header::{FORMAT, FileHeader, FileKind, HEADER_BYTES};
+pub(crate) use reader::{Frame, FrameReader};
+pub(crate) use record::{Record, decode_records, decode_versions};

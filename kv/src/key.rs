@@ -1,0 +1,194 @@
+//! Names of keys and of logs.
+
+use std::borrow::Borrow;
+use std::cmp::Ordering;
+use std::fmt;
+use std::hash::{Hash, Hasher};
+use std::str::FromStr;
+
+use triomphe::ThinArc;
+
+const MAX_BYTES: usize = 1024;
+const INLINE_BYTES: usize = 15;
+
+/// The name of a key or a log: 1 to 1,024 bytes of UTF-8, with no control character and no `.`
+/// or `..` between its slashes. Keys are ordered as bytes, and cheap to clone.
+#[derive(Clone)]
+pub struct Key(Repr);
+
+/// Sixteen bytes. A short key lies in the tree's node, so that a lookup chases no pointer.
+#[derive(Clone)]
+enum Repr {
+    /// Padded with zeros, which no key contains and which sort first.
+    Inline([u8; INLINE_BYTES]),
+    Shared(ThinArc<(), u8>),
+}
+
+/// Why some bytes cannot be a [`Key`].
+#[derive(Debug, Clone, Copy, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
+pub enum InvalidKey {
+    /// There are none.
+    #[error("it is empty")]
+    Empty,
+    /// There are too many.
+    #[error("it has {0} bytes, and the limit is {MAX_BYTES}")]
+    TooLong(usize),
+    /// They are not text.
+    #[error("it is not UTF-8")]
+    NotUtf8,
+    /// One is a control character.
+    #[error("it has the control character {0:?}")]
+    ControlCharacter(char),
+    /// URL libraries would rewrite it into another key.
+    #[error("it has a segment that is \".\" or \"..\"")]
+    DotSegment,
+}
+
+impl Key {
+    /// Checks the rules.
+    pub fn new(name: impl AsRef<[u8]>) -> Result<Self, InvalidKey> {
+        let bytes = name.as_ref();
+        check(bytes)?;
+        if bytes.len() > INLINE_BYTES {
+            return Ok(Self(Repr::Shared(ThinArc::from_header_and_slice((), bytes))));
+        }
+        let mut inline = [0; INLINE_BYTES];
+        inline[..bytes.len()].copy_from_slice(bytes);
+        Ok(Self(Repr::Inline(inline)))
+    }
+
+    /// The key as bytes.
+    pub fn as_bytes(&self) -> &[u8] {
+        match &self.0 {
+            Repr::Inline(bytes) => {
+                let padding = as_number(bytes).trailing_zeros() as usize / 8;
+                &bytes[..size_of::<u128>() - padding]
+            }
+            Repr::Shared(shared) => &shared.slice,
+        }
+    }
+
+    /// The key as text.
+    pub fn as_str(&self) -> &str {
+        str::from_utf8(self.as_bytes()).expect("a key is UTF-8")
+    }
+
+    /// What a copy of the key keeps alive besides its own sixteen bytes.
+    pub(crate) fn heap_bytes(&self) -> u64 {
+        match &self.0 {
+            Repr::Inline(_) => 0,
+            Repr::Shared(shared) => shared.slice.len() as u64 + 32,
+        }
+    }
+}
+
+fn check(bytes: &[u8]) -> Result<(), InvalidKey> {
+    match bytes.len() {
+        0 => return Err(InvalidKey::Empty),
+        1..=MAX_BYTES => {}
+        length => return Err(InvalidKey::TooLong(length)),
+    }
+    if bytes.iter().all(|&byte| matches!(byte, b' '..=b'~') && byte != b'.') {
+        return Ok(());
+    }
+    let text = str::from_utf8(bytes).map_err(|_| InvalidKey::NotUtf8)?;
+    if let Some(control) = text.chars().find(|c| c.is_control()) {
+        return Err(InvalidKey::ControlCharacter(control));
+    }
+    if text.split('/').any(|segment| matches!(segment, "." | "..")) {
+        return Err(InvalidKey::DotSegment);
+    }
+    Ok(())
+}
+
+/// A number that sorts as the bytes do.
+#[inline]
+fn as_number(bytes: &[u8; INLINE_BYTES]) -> u128 {
+    let word = |at: usize| u64::from_be_bytes(std::array::from_fn(|index| bytes[at + index]));
+    u128::from(word(0)) << 64 | u128::from(word(7) << 8)
+}
+
+impl Ord for Key {
+    #[inline]
+    fn cmp(&self, other: &Self) -> Ordering {
+        match (&self.0, &other.0) {
+            (Repr::Inline(left), Repr::Inline(right)) => as_number(left).cmp(&as_number(right)),
+            _ => self.as_bytes().cmp(other.as_bytes()),
+        }
+    }
+}
+
+impl PartialOrd for Key {
+    fn partial_cmp(&self, other: &Self) -> Option<Ordering> {
+        Some(self.cmp(other))
+    }
+}
+
+impl PartialEq for Key {
+    fn eq(&self, other: &Self) -> bool {
+        self.cmp(other).is_eq()
+    }
+}
+
+impl Eq for Key {}
+
+impl Hash for Key {
+    fn hash<H: Hasher>(&self, hasher: &mut H) {
+        self.as_bytes().hash(hasher);
+    }
+}
+
+impl Borrow<[u8]> for Key {
+    fn borrow(&self) -> &[u8] {
+        self.as_bytes()
+    }
+}
+
+impl FromStr for Key {
+    type Err = InvalidKey;
+
+    fn from_str(text: &str) -> Result<Self, InvalidKey> {
+        Self::new(text)
+    }
+}
+
+impl fmt::Display for Key {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.as_str().fmt(f)
+    }
+}
+
+impl fmt::Debug for Key {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Debug::fmt(self.as_str(), f)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+
+    #[test]
+    fn each_rule_is_named() {
+        assert_eq!(Key::new(""), Err(InvalidKey::Empty));
+        assert_eq!(Key::new([b'k'; 1025]), Err(InvalidKey::TooLong(1025)));
+        assert_eq!(Key::new(b"\xff"), Err(InvalidKey::NotUtf8));
+        assert_eq!(Key::new("a\0"), Err(InvalidKey::ControlCharacter('\0')));
+        assert_eq!(Key::new("a\u{85}"), Err(InvalidKey::ControlCharacter('\u{85}')));
+        assert_eq!(Key::new("a/../b"), Err(InvalidKey::DotSegment));
+        assert_eq!(Key::new("."), Err(InvalidKey::DotSegment));
+        assert!(Key::new("/a//.../.b/").is_ok());
+    }
+
+    proptest! {
+        #[test]
+        fn keys_sort_as_their_bytes_do(left in "[@aé]{1,20}", right in "[@aé]{1,20}") {
+            let keys = (Key::new(&left).unwrap(), Key::new(&right).unwrap());
+            prop_assert_eq!(keys.0.as_str(), &left);
+            prop_assert_eq!(keys.0.cmp(&keys.1), left.cmp(&right));
+        }
+    }
+}

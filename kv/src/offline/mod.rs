@@ -1,0 +1,56 @@
+//! Work on a store that no server has open.
+
+mod repair;
+mod restore;
+
+use std::path::Path;
+use std::time::{SystemTime, UNIX_EPOCH};
+
+use parking_lot::RwLock;
+
+pub use repair::{Repair, Repaired};
+pub use restore::{restore, verify_backup};
+
+use crate::disk::{Directory, Lock, RealDisk};
+use crate::log::Segment;
+use crate::recovery::Survey;
+use crate::snapshot::SnapshotWriter;
+use crate::state::State;
+use crate::{Error, Options, Summary, Version};
+
+/// Reads all of the stopped store in the directory `path`, as opening it would, and changes
+/// nothing. A torn tail is no error; damage is [`Error::Damaged`].
+pub fn check(path: impl AsRef<Path>) -> Result<Summary, Error> {
+    let path = path.as_ref();
+    let _lock = Lock::take_if_present(path)?;
+    let survey = Survey::of(&RealDisk::directory(path)?, &options())?;
+    if survey.is_new { Err(Error::NoStore(path.to_owned())) } else { Ok(survey.summary()) }
+}
+
+/// No history is needed, and every receipt is kept: the budget is the server's to apply.
+fn options() -> Options {
+    Options { history_bytes: 0, idempotency_bytes: u64::MAX, ..Options::default() }
+}
+
+/// The Unix time in microseconds, which is above any version that a lost future gave out.
+fn clock_version() -> Version {
+    let micros = SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default().as_micros();
+    u64::try_from(micros).ok().and_then(Version::new).unwrap_or_default()
+}
+
+/// Writes `state` as a store at `version`, with no history, that starts at segment `id`. It takes
+/// effect when its snapshot gets its name; until then the empty segment is only a spare.
+fn install(
+    directory: &Directory,
+    id: u64,
+    mut state: State,
+    version: Version,
+    options: &Options,
+) -> Result<(), Error> {
+    state.version = version;
+    let state = RwLock::new(state);
+    let mut snapshot = SnapshotWriter::new(directory, id, version, &state, options.sizes)?;
+    while snapshot.step(&state)? {}
+    Segment::fill(directory, id, options.sizes.min_segment_bytes)?.install()?;
+    snapshot.install(&state).map(drop)
+}

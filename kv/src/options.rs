@@ -1,0 +1,57 @@
+//! The store's budgets.
+
+const KIB: u64 = 1 << 10;
+const MIB: u64 = 1 << 20;
+
+/// How much memory the store may use. None of these keeps a store from opening.
+#[derive(Debug, Clone, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Options {
+    /// For keys and logs, overhead included. Past it, writes that grow them are refused. The
+    /// default is no limit.
+    pub max_memory_bytes: u64,
+    /// For the recent changes that serve watches and reads of the past. The default is 64 MiB.
+    pub history_bytes: u64,
+    /// For the answers of idempotent writes, oldest out first. The default is 128 MiB.
+    pub idempotency_bytes: u64,
+    pub(crate) sizes: Sizes,
+}
+
+/// The sizes of things that users need not tune. Tests shrink them to reach every path quickly.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) struct Sizes {
+    pub(crate) min_segment_bytes: u64,
+    /// Segments of a store whose files are over 32 times this are larger in proportion.
+    pub(crate) max_segment_bytes: u64,
+    /// A commit starts another frame once one holds this much.
+    pub(crate) frame_bytes: u64,
+    /// No snapshot is due while the log is smaller and the disk has room.
+    pub(crate) snapshot_log_bytes: u64,
+    pub(crate) snapshot_frame_bytes: u64,
+    /// A snapshot syncs this often, so that no log sync waits behind all of it.
+    pub(crate) snapshot_sync_bytes: u64,
+    /// The most items that a reader visits before it lets the committer in.
+    pub(crate) items_per_lock: usize,
+    /// The most keys that one sweep removes.
+    pub(crate) sweep_keys: usize,
+}
+
+impl Default for Options {
+    fn default() -> Self {
+        Self {
+            max_memory_bytes: u64::MAX,
+            history_bytes: 64 * MIB,
+            idempotency_bytes: 128 * MIB,
+            sizes: Sizes {
+                min_segment_bytes: 256 * KIB,
+                max_segment_bytes: 16 * MIB,
+                frame_bytes: 16 * MIB,
+                snapshot_log_bytes: 64 * MIB,
+                snapshot_frame_bytes: 128 * KIB,
+                snapshot_sync_bytes: MIB,
+                items_per_lock: 256,
+                sweep_keys: 1000,
+            },
+        }
+    }
+}

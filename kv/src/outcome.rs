@@ -1,0 +1,148 @@
+//! What a write is answered with.
+
+use std::io;
+use std::sync::Arc;
+use std::time::SystemTime;
+
+use crate::{Entry, Error, Key, Version};
+
+/// A write that succeeded, and is durable.
+#[derive(Debug, Clone, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Committed {
+    /// The version that it took, or the one that it read at if it changed nothing.
+    pub version: Version,
+    /// A result for each op.
+    pub results: Vec<OpResult>,
+    /// Whether this is the remembered answer of an earlier write with the same idempotency id.
+    pub replayed: bool,
+}
+
+impl Committed {
+    /// About what it takes to keep, in memory or as text.
+    pub(crate) fn size_bytes(&self) -> u64 {
+        let size = |result: &OpResult| match result {
+            OpResult::Found(key, entry) => key.as_bytes().len() as u64 + entry.heap_bytes(),
+            _ => 0,
+        };
+        self.results.iter().map(|result| size_of::<OpResult>() as u64 + size(result)).sum()
+    }
+}
+
+/// The result of one [`Op`](crate::Op).
+#[derive(Debug, Clone, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum OpResult {
+    /// A put of a key that was absent.
+    Created,
+    /// A put of a key that existed.
+    Replaced,
+    /// How many keys or log entries a delete, a sweep or a truncation removed.
+    Deleted(u64),
+    /// A get of a key that exists.
+    Found(Key, Entry),
+    /// A get of a key that is absent.
+    NotFound,
+    /// The counter after an add.
+    Added(i64),
+    /// The deadline after a touch.
+    Touched(Option<SystemTime>),
+    /// An append.
+    Appended,
+}
+
+/// Why a write did not succeed. Only after [`WriteError::OutcomeUnknown`] may it be stored.
+#[derive(Debug, Clone, thiserror::Error)]
+#[non_exhaustive]
+pub enum WriteError {
+    /// A check did not hold.
+    #[error("check {check} does not hold")]
+    #[non_exhaustive]
+    ConditionFailed {
+        /// Its index.
+        check: usize,
+        /// The version of its key, if that exists.
+        current: Option<Version>,
+    },
+    /// An op could not run.
+    #[error("op {op} failed: {failure}")]
+    #[non_exhaustive]
+    OpFailed {
+        /// Its index.
+        op: usize,
+        /// Why.
+        failure: OpFailure,
+    },
+    /// The idempotency id was used for another request.
+    #[error("the idempotency key was already used for a different request")]
+    IdempotencyMismatch,
+    /// The write would grow the store past its memory budget.
+    #[error("the store has reached its memory budget")]
+    MemoryFull,
+    /// The disk has no room for the write.
+    #[error("the disk is full")]
+    DiskFull,
+    /// The store could not try: it has no file to write to, or an earlier write failed.
+    #[error("the write was not stored: {0}")]
+    Unavailable(#[source] Arc<Error>),
+    /// Writing or syncing the log failed. The write may be there after the store is opened
+    /// again, and until then it takes no more.
+    #[error("the write may or may not be stored: {0}")]
+    OutcomeUnknown(#[source] Arc<Error>),
+}
+
+impl WriteError {
+    /// For a failure before anything of the write reached the log.
+    pub(crate) fn no_room(error: Error) -> Self {
+        match &error {
+            Error::Io { source, .. } if is_disk_full(source) => Self::DiskFull,
+            _ => Self::Unavailable(Arc::new(error)),
+        }
+    }
+}
+
+fn is_disk_full(error: &io::Error) -> bool {
+    matches!(error.kind(), io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded)
+}
+
+/// Why an [`Op`](crate::Op) could not run.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
+pub enum OpFailure {
+    /// An add found something else than a number.
+    #[error("the value is not a decimal 64-bit integer")]
+    NotANumber,
+    /// An add left the range of an `i64`.
+    #[error("the sum does not fit in a 64-bit integer")]
+    Overflow,
+    /// An add would give this sum, which is outside its bounds.
+    #[error("the sum would be {0}, which is outside min and max")]
+    OutOfBounds(i64),
+    /// A touch found no key.
+    #[error("the key does not exist")]
+    KeyNotFound,
+    /// A delete by prefix matches too much.
+    #[error("one transaction may delete at most 10,000 keys by prefix")]
+    TooManyKeys,
+    /// The gets read too much.
+    #[error("one transaction may get at most 16 MiB of values")]
+    AnswerTooLarge,
+    /// The answer of an idempotent write is too large to remember.
+    #[error("the answer of a write with an idempotency key may be at most 64 KiB")]
+    AnswerTooLargeToRemember,
+    /// The write stores too much.
+    #[error("one transaction may touch at most 64 MiB of values, and store at most 1 GiB")]
+    WriteTooLarge,
+    /// An append did not name the log's next number. This is its head, if it has one.
+    #[error("the log's next number is {}", .0.map_or(0, |head| head + 1))]
+    NotNext(Option<u64>),
+    /// A truncation would remove the log's head, which is this.
+    #[error("a truncation must keep the head, which is {0}")]
+    PastHead(u64),
+    /// A truncation found no log.
+    #[error("the log does not exist")]
+    LogNotFound,
+    /// A [`Reader`](crate::Reader) was asked to change something.
+    #[error("a reader can only check and get")]
+    ReadOnly,
+}

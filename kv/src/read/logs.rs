@@ -1,0 +1,105 @@
+//! Reading compare-and-set logs.
+
+use super::list::start;
+use super::past::require_in_history;
+use super::{ReadError, Reader};
+use crate::state::from_bound;
+use crate::{Entry, Key, Version};
+
+/// The most items in one page, which is read under one lock.
+const MAX_PAGE_ITEMS: usize = 1000;
+
+/// Which entries of a log to read. Start from [`Scan::new`].
+#[derive(Debug, Clone, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Scan {
+    /// The lowest number wanted.
+    pub from: u64,
+    /// The most entries in the page; from 1 to 1,000.
+    pub limit: usize,
+    /// The page also ends once its values add up to this.
+    pub max_value_bytes: usize,
+    /// The version to show in place of the present. It is gone if the log was truncated since.
+    pub at: Option<Version>,
+}
+
+impl Scan {
+    /// The first 100 entries from number `from` on.
+    pub fn new(from: u64) -> Self {
+        Self { from, limit: 100, max_value_bytes: usize::MAX, at: None }
+    }
+}
+
+/// Some entries of a log.
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct LogPage {
+    /// The entries with their numbers, in order.
+    pub entries: Vec<(u64, Entry)>,
+    /// Where the next page starts, unless this one reaches the head.
+    pub next_from: Option<u64>,
+    /// The lowest number that the log keeps; 0 if it has never had an entry.
+    pub first: u64,
+}
+
+/// A log's name and extent.
+#[derive(Debug, Clone, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct LogInfo {
+    /// Its name.
+    pub name: Key,
+    /// The lowest number that it keeps.
+    pub first: u64,
+    /// Its highest number.
+    pub head: u64,
+}
+
+impl Reader {
+    /// The log's newest entry and its number, if it has ever had one.
+    pub fn log_head(&self, log: &Key) -> Option<(u64, Entry)> {
+        let state = self.shared.state.read();
+        let log = state.logs.map().get(log)?;
+        log.entries(log.span.head).next().map(|(seqno, entry)| (seqno, entry.clone()))
+    }
+
+    /// One page of a log. An unknown log is empty. Only a scan with [`Scan::at`] can fail.
+    pub fn scan_log(&self, log: &Key, scan: &Scan) -> Result<LogPage, ReadError> {
+        let state = self.shared.state.read();
+        let version = scan.at.unwrap_or(state.version);
+        require_in_history(&state, version)?;
+        let Some(log) = state.logs.map().get(log) else { return Ok(LogPage::default()) };
+        if log.truncated_at > version {
+            return Err(ReadError::Gone(log.truncated_at));
+        }
+        let mut page = LogPage { first: log.span.first, ..LogPage::default() };
+        let mut value_bytes = 0;
+        for (seqno, entry) in log.entries(scan.from).take_while(|(_, it)| it.version() <= version) {
+            let count = page.entries.len();
+            let full =
+                count >= scan.limit.min(MAX_PAGE_ITEMS) || value_bytes >= scan.max_value_bytes;
+            if full && count > 0 {
+                page.next_from = Some(seqno);
+                break;
+            }
+            value_bytes += entry.value().len();
+            page.entries.push((seqno, entry.clone()));
+        }
+        Ok(page)
+    }
+
+    /// Up to `limit` logs, from 1 to 1,000, whose names start with `prefix` and sort after
+    /// `after`; and whether there are more.
+    pub fn list_logs(&self, prefix: &str, after: &str, limit: usize) -> (Vec<LogInfo>, bool) {
+        let state = self.shared.state.read();
+        let mut logs =
+            (state.logs.map().range::<[u8], _>(from_bound(start(prefix, after.as_bytes()))))
+                .take_while(|(name, _)| name.as_bytes().starts_with(prefix.as_bytes()))
+                .map(|(name, log)| LogInfo {
+                    name: name.clone(),
+                    first: log.span.first,
+                    head: log.span.head,
+                });
+        let page = logs.by_ref().take(limit.clamp(1, MAX_PAGE_ITEMS)).collect();
+        (page, logs.next().is_some())
+    }
+}

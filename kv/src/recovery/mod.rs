@@ -1,0 +1,83 @@
+//! Opening a directory: first a [`Survey`] that changes nothing, then the repairs that any crash
+//! may call for.
+
+mod replay;
+mod survey;
+
+use std::io;
+
+pub(crate) use replay::Replay;
+pub(crate) use survey::Survey;
+
+use crate::disk::{Directory, Name};
+use crate::format::{FRAME_HEADER_BYTES, FileKind, Frame, FrameReader, PAGE_BYTES};
+use crate::log::Segment;
+use crate::{Error, Options, Version};
+
+/// What a store or a backup was found to hold.
+#[derive(Debug, Clone, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Summary {
+    /// Its newest version.
+    pub version: Version,
+    /// How many keys it holds, with those that have expired but were not swept.
+    pub keys: u64,
+    /// How many logs it holds.
+    pub logs: u64,
+    /// How many records were read, from the snapshot and the log.
+    pub records: u64,
+    /// The length of the torn tail: a last batch that a crash cut short before it was answered.
+    pub torn_bytes: u64,
+}
+
+/// Returns what the directory holds, all of it durable, and the segment to append to.
+pub(crate) fn recover(
+    directory: &Directory,
+    options: &Options,
+) -> Result<(Survey, Segment), Error> {
+    let mut survey = Survey::of(directory, options)?;
+    if survey.is_new {
+        directory.remove_abandoned_drafts()?;
+        directory.sync_parents()?;
+        let segment = Segment::fill(directory, 1, options.sizes.min_segment_bytes)?.install()?;
+        return Ok((survey, segment));
+    }
+
+    if let Some((id, frame)) = survey.last_frame.take() {
+        rewrite(directory, id, frame)?;
+    }
+    let segment = erase_tail(directory, &survey)?;
+    // The newest snapshot's name may not be durable yet, and must be before older files go.
+    directory.sync()?;
+    directory.remove_abandoned_drafts()?;
+    directory.remove_below(survey.first_segment)?;
+    for spare in directory.segments_from(segment.id + 1) {
+        directory.remove(Name::Segment(spare))?;
+    }
+    Ok((survey, segment))
+}
+
+/// The last frame may exist only in the page cache: after a kill, and after a failed sync, when
+/// Linux marks the lost pages clean so that only writing them again gets them to the disk.
+fn rewrite(directory: &Directory, id: u64, frame: Frame) -> Result<(), Error> {
+    let mut reader = FrameReader::open(directory.edit(Name::Segment(id))?, FileKind::Segment, id)?;
+    if reader.frame_at(frame.start)? != Some(frame) {
+        let cause = io::Error::other("the kernel dropped its unsynced end just now; start again");
+        return Err(Error::io("recover", reader.file.path(), cause));
+    }
+    let bytes = reader.bytes(frame.start, frame.end)?.to_vec();
+    reader.file.write_at(&bytes, frame.start)?;
+    reader.file.sync()
+}
+
+/// Zeroes a torn tail, or a second crash could bring its sectors back to life. The places where a
+/// frame could start are zeroed even if they look it, since that too may be only the cache.
+fn erase_tail(directory: &Directory, survey: &Survey) -> Result<Segment, Error> {
+    let (id, end) = (survey.tail.segment, survey.tail.end);
+    let FrameReader { file, salt, length, .. } =
+        FrameReader::open(directory.edit(Name::Segment(id))?, FileKind::Segment, id)?;
+    let frame_starts_end = end.next_multiple_of(PAGE_BYTES) + FRAME_HEADER_BYTES;
+    file.write_zeros(end, frame_starts_end.max(end + survey.torn_bytes).min(length))?;
+    file.sync()?;
+    Ok(Segment { file, id, salt, length })
+}

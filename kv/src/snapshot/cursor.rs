@@ -1,0 +1,96 @@
+//! Walking over all of the state, a short range at a time.
+
+use std::collections::BTreeMap;
+use std::ops::Bound;
+
+use crate::Key;
+use crate::format::Record;
+use crate::options::Sizes;
+use crate::state::State;
+
+/// Goes through keys, logs and receipts, each only as far as they reached when it started: what
+/// lies beyond is in the log that gets replayed, and chasing it might never end.
+pub(super) struct Cursor {
+    keys: Names,
+    logs: Names,
+    /// The log that is being copied, its next number, and its head when that began.
+    log: Option<(Key, u64, u64)>,
+    serial: u64,
+    last_serial: u64,
+}
+
+/// What is left of a map's keys.
+struct Names {
+    after: Bound<Key>,
+    last: Option<Key>,
+}
+
+impl Names {
+    fn of<T>(map: &BTreeMap<Key, T>) -> Self {
+        Self { after: Bound::Unbounded, last: map.last_key_value().map(|(key, _)| key.clone()) }
+    }
+
+    fn rest<'a, T>(&self, map: &'a BTreeMap<Key, T>) -> impl Iterator<Item = (&'a Key, &'a T)> {
+        let range = map.range::<Key, _>((self.after.as_ref(), Bound::Unbounded));
+        range.take_while(|(key, _)| Some(*key) <= self.last.as_ref())
+    }
+}
+
+impl Cursor {
+    pub(super) fn new(state: &State) -> Self {
+        let (keys, logs) = (Names::of(state.keys.map()), Names::of(state.logs.map()));
+        Self { keys, logs, log: None, serial: 0, last_serial: state.receipts.last_serial() }
+    }
+
+    /// Copies the next range into `records`, which is empty, and says whether there was one.
+    pub(super) fn copy(&mut self, state: &State, sizes: Sizes, records: &mut Vec<Record>) -> bool {
+        let keys = self.keys.rest(state.keys.map());
+        take(keys.map(|(key, entry)| Record::Key(key.clone(), entry.clone())), sizes, records);
+        if let Some(Record::Key(key, _)) = records.last() {
+            self.keys.after = Bound::Excluded(key.clone());
+            return true;
+        }
+        self.keys.last = None;
+
+        if self.log.is_none() {
+            let next = self.logs.rest(state.logs.map()).next();
+            self.log = next.map(|(name, log)| (name.clone(), 0, log.span.head));
+        }
+        if let Some((name, from, head)) = self.log.take() {
+            // If a truncation has overtaken the copy, this goes on at the first entry kept.
+            let entries = state.logs.map()[&name].entries(from).map(|(seqno, entry)| {
+                Record::Append { log: name.clone(), seqno, entry: entry.clone() }
+            });
+            take(entries, sizes, records);
+            match records.last() {
+                Some(&Record::Append { seqno, .. }) if seqno < head => {
+                    self.log = Some((name, seqno + 1, head));
+                }
+                _ => self.logs.after = Bound::Excluded(name),
+            }
+            return true;
+        }
+
+        let receipts = state.receipts.after(self.serial);
+        let receipts = receipts.take_while(|receipt| receipt.serial <= self.last_serial);
+        take(receipts.cloned().map(Record::Receipt), sizes, records);
+        if let Some(Record::Receipt(receipt)) = records.last() {
+            self.serial = receipt.serial;
+        }
+        !records.is_empty()
+    }
+}
+
+/// Takes at least one record, and stops at the limit for one lock or one frame.
+fn take(source: impl Iterator<Item = Record>, sizes: Sizes, records: &mut Vec<Record>) {
+    let mut bytes = 0;
+    for record in source.take(sizes.items_per_lock) {
+        if let Record::Key(_, entry) | Record::Append { entry, .. } = &record {
+            bytes += entry.value().len() as u64;
+        }
+        records.push(record);
+        if bytes >= sizes.snapshot_frame_bytes {
+            break;
+        }
+    }
+}

@@ -1,0 +1,38 @@
+//! The store's one counter.
+
+use std::fmt;
+
+/// The number of a write. Every write that changes something takes the next one, starting at 1;
+/// an empty store is at 0. Versions stay below 2^53, so that JSON readers keep them exact.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Version(u64);
+
+impl Version {
+    /// The highest version there can be.
+    pub const MAX: Self = Self((1 << 53) - 1);
+
+    /// The version with this number, unless it is past [`Version::MAX`].
+    pub fn new(number: u64) -> Option<Self> {
+        (number <= Self::MAX.0).then_some(Self(number))
+    }
+
+    /// Its number.
+    pub fn get(self) -> u64 {
+        self.0
+    }
+
+    /// Unchecked: at a million writes a second, the numbers last for two centuries.
+    pub(crate) fn next(self) -> Self {
+        Self(self.0 + 1)
+    }
+
+    pub(crate) fn previous(self) -> Self {
+        Self(self.0.saturating_sub(1))
+    }
+}
+
+impl fmt::Display for Version {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.fmt(f)
+    }
+}

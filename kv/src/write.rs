@@ -1,0 +1,157 @@
+//! The one kind of request that changes the store.
+
+use std::time::Duration;
+
+use bytes::Bytes;
+
+use crate::{Entry, Key, Version};
+
+/// Checks, then ops: all or nothing, under one version. A plain put is the one-op case.
+#[derive(Debug, Clone, Default)]
+pub struct Write {
+    pub(crate) checks: Vec<(Key, Condition)>,
+    pub(crate) ops: Vec<Op>,
+    pub(crate) idempotency: Option<Idempotency>,
+    pub(crate) sweeps: bool,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) struct Idempotency {
+    pub(crate) id: [u8; 16],
+    pub(crate) request: [u8; 16],
+}
+
+/// What must be true of a key. An expired key is absent.
+#[derive(Debug, Clone, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Condition {
+    /// It exists.
+    Exists,
+    /// It does not exist.
+    Absent,
+    /// It has this version.
+    Version(Version),
+    /// It has one of these versions.
+    VersionIn(Vec<Version>),
+    /// It is absent, or has none of these versions.
+    VersionNotIn(Vec<Version>),
+    /// It holds these bytes.
+    Value(Bytes),
+}
+
+impl Condition {
+    /// Whether it is true of a key with this entry, or with none.
+    pub fn holds(&self, entry: Option<&Entry>) -> bool {
+        let version_in = |list: &[Version]| entry.is_some_and(|it| list.contains(&it.version()));
+        match self {
+            Self::Exists => entry.is_some(),
+            Self::Absent => entry.is_none(),
+            Self::Version(version) => version_in(&[*version]),
+            Self::VersionIn(versions) => version_in(versions),
+            Self::VersionNotIn(versions) => !version_in(versions),
+            Self::Value(value) => entry.is_some_and(|entry| entry.value() == value),
+        }
+    }
+}
+
+/// One step of a [`Write`]. It sees the steps before it.
+#[derive(Debug, Clone, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Op {
+    /// Stores a value.
+    Put {
+        /// Where.
+        key: Key,
+        /// What.
+        value: Bytes,
+        /// For how long; `None` clears any expiry.
+        ttl: Option<Duration>,
+    },
+    /// Removes a key, if it exists.
+    Delete(Key),
+    /// Removes every key that starts with this text, up to 10,000 in one write.
+    DeletePrefix(String),
+    /// Reads a key, up to 16 MiB of values in one write.
+    Get(Key),
+    /// Adds to a value that is a decimal `i64`. An absent key is 0.
+    Add {
+        /// The counter.
+        key: Key,
+        /// What to add.
+        by: i64,
+        /// The lowest result to accept.
+        min: i64,
+        /// The highest result to accept.
+        max: i64,
+        /// The time to live, if this creates the key.
+        ttl: Option<Duration>,
+    },
+    /// Gives an existing key a new version and deadline, and keeps its value.
+    Touch {
+        /// The key.
+        key: Key,
+        /// For how long; `None` clears any expiry.
+        ttl: Option<Duration>,
+    },
+    /// Extends a log, if `seqno` is its head plus one, or 0 and the log has never had an entry.
+    Append {
+        /// The log.
+        log: Key,
+        /// The number to win.
+        seqno: u64,
+        /// The entry.
+        value: Bytes,
+    },
+    /// Removes a log's oldest entries, but never its head.
+    Truncate {
+        /// The log.
+        log: Key,
+        /// The lowest number to keep.
+        below: u64,
+    },
+}
+
+impl Write {
+    /// A write of these ops.
+    pub fn new(ops: impl Into<Vec<Op>>) -> Self {
+        Self { ops: ops.into(), ..Self::default() }
+    }
+
+    /// Stores `value` under `key`, with no expiry.
+    pub fn put(key: Key, value: impl Into<Bytes>) -> Self {
+        Self::new([Op::Put { key, value: value.into(), ttl: None }])
+    }
+
+    /// Removes `key`, if it exists.
+    pub fn delete(key: Key) -> Self {
+        Self::new([Op::Delete(key)])
+    }
+
+    /// Removes up to 1,000 expired keys, which frees their memory and tells their watchers.
+    /// Its one result says how many.
+    pub fn sweep() -> Self {
+        Self { sweeps: true, ..Self::default() }
+    }
+
+    /// Adds a check. All checks are judged before the first op runs.
+    #[must_use]
+    pub fn check(mut self, key: Key, condition: Condition) -> Self {
+        self.checks.push((key, condition));
+        self
+    }
+
+    /// Makes the write safe to repeat. If it succeeds, its answer is stored with it, and for 24
+    /// hours a write with the same `id` gets that answer and changes nothing. `request` is a hash
+    /// of what was asked: the same `id` with another `request` is refused.
+    #[must_use]
+    pub fn idempotent(mut self, id: [u8; 16], request: [u8; 16]) -> Self {
+        self.idempotency = Some(Idempotency { id, request });
+        self
+    }
+
+    /// Whether it has only checks and gets, so that [`Reader::query`](crate::Reader::query) can
+    /// answer it.
+    pub fn is_read_only(&self) -> bool {
+        !self.sweeps && self.ops.iter().all(|op| matches!(op, Op::Get(_)))
+    }
+}
