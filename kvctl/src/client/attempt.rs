@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use kvd::wire::Problem;
 use serde::de::DeserializeOwned;
-use ureq::http::{self, header};
+use ureq::http::{self, StatusCode, header};
 use ureq::{AsSendBody, Body};
 
 use super::Client;
@@ -94,7 +94,12 @@ impl Client {
             Some(body) => self.run(head.body(body), patience, request.wait),
             None => self.run(head.body(()), patience, request.wait),
         }?;
-        if response.status().is_success() { Ok(response) } else { Err(refusal(response)) }
+        let unchanged = response.status() == StatusCode::NOT_MODIFIED && !request.writes;
+        if response.status().is_success() || unchanged {
+            Ok(response)
+        } else {
+            Err(refusal(response))
+        }
     }
 
     fn run(

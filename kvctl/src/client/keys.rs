@@ -1,5 +1,7 @@
 //! Requests on keys, alone and in transactions.
 
+use std::time::Duration;
+
 use kvd::wire::{KeyPage, OpKind, ProblemKind, Ttl, Txn, TxnAnswer};
 use ureq::http::{Method, header};
 
@@ -104,6 +106,18 @@ impl Client {
             Ok(Entry { value: bytes(response)?, version, expires_at })
         });
         none_if(ProblemKind::KeyNotFound, entry)
+    }
+
+    /// Waits until a key no longer has this version; false if it still does after `wait`, which
+    /// may be 10 minutes at most.
+    pub fn wait_for_change(&self, key: &str, version: u64, wait: Duration) -> Result<bool, Error> {
+        let mut request = on_key(Method::GET, key, None).wait(Some(wait));
+        request.headers.push((header::IF_NONE_MATCH, format!("\"{version}\"")));
+        let changed = self.call(request, |response| {
+            let changed = response.status().is_success();
+            bytes(response).map(|_| changed)
+        });
+        Ok(none_if(ProblemKind::KeyNotFound, changed)?.unwrap_or(true))
     }
 
     /// Stores a value, and gives its version.

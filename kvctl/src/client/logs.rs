@@ -6,7 +6,6 @@ use kvd::wire::{Deleted, LogEntry, LogList, LogPage, ProblemKind};
 use ureq::http::Method;
 
 use super::attempt::{bytes, json};
-use super::builder::usable;
 use super::error::none_if;
 use super::request::{Request, encoded};
 use super::{Client, Error};
@@ -41,13 +40,11 @@ impl Client {
 
     /// Reads one page of a log's entries.
     pub fn log_scan(&self, log: &str, query: &ScanQuery) -> Result<LogPage, Error> {
-        let wait = query.wait.map(usable);
         let request = Request::new(Method::GET, format!("/v1/logs/{}/entries", encoded(log)))
             .param("from", Some(query.from))
             .param("limit", query.limit)
-            .param("wait", wait.map(|wait| format!("{}ms", wait.as_millis())))
             .param("at", query.at);
-        self.call(Request { wait: wait.unwrap_or_default(), ..request }, json)
+        self.call(request.wait(query.wait), json)
     }
 
     /// Stores entry `seqno`. Unless that is the log's next number, the refusal is

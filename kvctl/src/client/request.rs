@@ -6,6 +6,8 @@ use std::time::Duration;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, PercentEncode, utf8_percent_encode};
 use ureq::http::{HeaderName, Method};
 
+use super::builder::usable;
+
 const RESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b'~');
 
 /// `text` as one segment of a path, or as the value of a parameter.
@@ -40,6 +42,12 @@ impl<'a> Request<'a> {
             let _ = write!(self.target, "{separator}{name}={}", encoded(&value.to_string()));
         }
         self
+    }
+
+    /// Asks the server to hold its answer for up to `wait`.
+    pub(super) fn wait(self, wait: Option<Duration>) -> Self {
+        let Some(wait) = wait.map(usable) else { return self };
+        Self { wait, ..self.param("wait", Some(format_args!("{}ms", wait.as_millis()))) }
     }
 
     pub(super) fn body(self, body: &'a [u8]) -> Self {

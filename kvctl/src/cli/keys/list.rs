@@ -1,0 +1,113 @@
+//! `kvctl list`.
+
+use kvctl::ListQuery;
+use kvctl::wire::KeyPage;
+
+use super::parse_version;
+use crate::failure::{Failure, Result};
+use crate::settings::Settings;
+use crate::{FULL_PAGE, output};
+
+/// List keys in byte order, as they were at one version
+#[derive(clap::Args)]
+#[command(after_help = "Examples:
+  kvctl list
+  kvctl list config/ --values
+  kvctl list --delimiter /
+  kvctl list config/ --json | jq .version")]
+pub(crate) struct List {
+    /// Only keys that start with this
+    #[arg(value_name = "PREFIX")]
+    start: Option<String>,
+    /// The same, as a flag
+    #[arg(long, conflicts_with = "start")]
+    prefix: Option<String>,
+    /// Only keys after this one
+    #[arg(long, value_name = "KEY")]
+    after: Option<String>,
+    /// Stop after this many
+    #[arg(long, value_name = "COUNT", value_parser = clap::value_parser!(u64).range(1..))]
+    limit: Option<u64>,
+    /// Print each value after its key and a tab, with backslash escapes
+    #[arg(long)]
+    values: bool,
+    /// Fold the keys that hold this after the prefix, as folders
+    #[arg(long, value_name = "TEXT")]
+    delimiter: Option<String>,
+    /// List the store as it was at this version
+    #[arg(long, value_name = "VERSION", value_parser = parse_version)]
+    at: Option<u64>,
+}
+
+impl List {
+    pub(crate) fn run(self, settings: &Settings) -> Result {
+        let client = settings.client()?;
+        let mut left = self.limit.unwrap_or(u64::MAX);
+        let mut query = ListQuery::default();
+        query.prefix = self.start.or(self.prefix).unwrap_or_default();
+        query.after = self.after;
+        query.limit = Some(left.min(FULL_PAGE));
+        query.values = self.values;
+        query.delimiter = self.delimiter;
+        query.at = self.at;
+
+        let mut page = client.list(&query)?;
+        let mut document = settings.json.then(|| Document::start(page.version)).transpose()?;
+        loop {
+            match &mut document {
+                Some(document) => document.extend(&page)?,
+                None => output::text(lines(&page))?,
+            }
+            let listed = page.keys.len() + page.prefixes.as_ref().map_or(0, Vec::len);
+            left = left.saturating_sub(listed as u64);
+            if !query.advance(&page) || left == 0 {
+                return document.map_or(Ok(()), |document| document.end(&page));
+            }
+            query.limit = query.limit.min(Some(left));
+            page = (client.list(&query))
+                .map_err(|error| Failure::from(error).midway("the list is incomplete"))?;
+        }
+    }
+}
+
+fn lines(page: &KeyPage) -> String {
+    let keys = page.keys.iter().map(|info| (&info.key, info.value.as_ref()));
+    let folders = page.prefixes.iter().flatten().map(|prefix| (prefix, None));
+    let mut rows: Vec<_> = keys.chain(folders).collect();
+    rows.sort_by_key(|(name, _)| *name);
+    rows.into_iter()
+        .map(|(name, value)| match value {
+            Some(value) => format!("{name}\t{}\n", output::field(value.as_bytes())),
+            None => format!("{name}\n"),
+        })
+        .collect()
+}
+
+/// All pages as one, written as they come. If one fails, the output is not valid JSON.
+struct Document {
+    separator: &'static str,
+    prefixes: Vec<String>,
+}
+
+impl Document {
+    fn start(version: u64) -> Result<Self> {
+        output::text(format!(r#"{{"version":{version},"keys":["#))?;
+        Ok(Self { separator: "", prefixes: Vec::new() })
+    }
+
+    fn extend(&mut self, page: &KeyPage) -> Result {
+        self.prefixes.extend(page.prefixes.iter().flatten().cloned());
+        let mut text = String::new();
+        for info in &page.keys {
+            text.extend([self.separator, &output::to_json(info)?]);
+            self.separator = ",";
+        }
+        output::text(text)
+    }
+
+    fn end(self, last: &KeyPage) -> Result {
+        let prefixes = output::to_json(&self.prefixes)?;
+        let next_after = output::to_json(&last.next_after)?;
+        output::line(format_args!(r#"],"prefixes":{prefixes},"next_after":{next_after}}}"#))
+    }
+}

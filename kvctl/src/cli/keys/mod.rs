@@ -1,0 +1,26 @@
+//! The commands on keys.
+
+mod del;
+mod get;
+mod list;
+mod put;
+mod txn;
+mod watch;
+
+pub(crate) use del::Del;
+pub(crate) use get::Get;
+pub(crate) use list::List;
+pub(crate) use put::Put;
+pub(crate) use txn::Txn;
+pub(crate) use watch::Watch;
+
+use crate::failure::Failure;
+
+/// Reads a version, also in the quotes of an ETag.
+fn parse_version(text: &str) -> Result<u64, &'static str> {
+    text.trim().trim_matches('"').parse().map_err(|_| "a version is a whole number, such as 7")
+}
+
+fn absent(key: &str) -> Failure {
+    Failure::no(format!("there is no key {key:?}"))
+}

@@ -1,0 +1,50 @@
+//! `kvctl put`.
+
+use kvctl::wire::Ttl;
+use kvctl::{Condition, PutOptions};
+use serde_json::json;
+
+use super::parse_version;
+use crate::failure::Result;
+use crate::input::Value;
+use crate::output;
+use crate::settings::Settings;
+
+/// Store a value, and print its version
+#[derive(clap::Args)]
+#[command(after_help = "Examples:
+  kvctl put greeting hello
+  kvctl put logo --file logo.png
+  date | kvctl put heartbeat --ttl 30s
+  kvctl put leader node-1 --create
+  kvctl put greeting goodbye --if-match 7")]
+pub(crate) struct Put {
+    /// The key
+    key: String,
+    #[command(flatten)]
+    value: Value,
+    /// Store it only if the key has this version
+    #[arg(long, value_name = "VERSION", value_parser = parse_version)]
+    if_match: Option<u64>,
+    /// Store it only if the key does not exist
+    #[arg(long, conflicts_with = "if_match")]
+    create: bool,
+    /// Let the key expire after this long, such as 30s or 7d
+    #[arg(long, value_name = "DURATION")]
+    ttl: Option<Ttl>,
+}
+
+impl Put {
+    pub(crate) fn run(self, settings: &Settings) -> Result {
+        let client = settings.client()?;
+        let condition =
+            self.if_match.map(Condition::Version).or(self.create.then_some(Condition::Absent));
+        let options = PutOptions::default().condition(condition).ttl(self.ttl);
+        let version = client.put_with(&self.key, self.value.read(&client)?, options)?;
+        if settings.json {
+            output::json(&json!({"key": self.key, "version": version}))
+        } else {
+            output::line(version)
+        }
+    }
+}

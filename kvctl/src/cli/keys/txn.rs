@@ -1,0 +1,39 @@
+//! `kvctl txn`.
+
+use std::path::PathBuf;
+
+use kvctl::wire;
+
+use crate::failure::{Failure, Result};
+use crate::input::Source;
+use crate::output;
+use crate::settings::Settings;
+
+/// Run a transaction, all or nothing, and print its results as JSON
+#[derive(clap::Args)]
+#[command(after_help = r#"Examples:
+  kvctl txn transfer.json
+  kvctl txn '{"ops": [{"op": "add", "key": "visits", "by": 1}]}'
+  echo '{"checks": [{"key": "a", "exists": false}],
+         "ops": [{"op": "put", "key": "a", "value": "x", "ttl": "30s"}]}' | kvctl txn"#)]
+pub(crate) struct Txn {
+    /// The file that holds the transaction, - for standard input, or the JSON itself
+    #[arg(default_value = "-")]
+    file: PathBuf,
+}
+
+impl Txn {
+    pub(crate) fn run(self, settings: &Settings) -> Result {
+        let client = settings.client()?;
+        let argument = self.file.as_os_str().as_encoded_bytes();
+        let (name, json) = if argument.trim_ascii().starts_with(b"{") && !self.file.exists() {
+            ("the argument".to_owned(), argument.to_vec())
+        } else {
+            let source = Source::open(&self.file)?;
+            // The server takes twice its largest value, and UTF-16 doubles that.
+            (source.name.clone(), source.read_body(&client, 4)?)
+        };
+        let txn = wire::Txn::parse(&json).map_err(|error| Failure::usage(error).context(name))?;
+        output::json(&client.txn(&txn)?)
+    }
+}

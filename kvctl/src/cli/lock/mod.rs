@@ -1,0 +1,69 @@
+//! `kvctl lock`.
+//!
+//! The lock is a key that holds its owner's id and has a time to live. Time is counted from when
+//! the last successful renewal was *sent*, which is no later than the server's own count began:
+//!
+//! | share of the time to live | what happens |
+//! |---|---|
+//! | 1/4 | the next renewal is sent, and repeated until one succeeds |
+//! | 2/3 | the command gets SIGTERM |
+//! | 9/10 | the command gets SIGKILL |
+
+mod job;
+mod lease;
+mod supervise;
+
+use std::ffi::OsString;
+use std::process::ExitCode;
+use std::time::Duration;
+
+use kvctl::wire::{Ttl, parse_duration};
+
+use crate::failure::Result;
+use crate::settings::Settings;
+use lease::Lease;
+
+/// Run a command while holding a lock
+///
+/// The lock is renewed while the command runs, and released when it ends. KV_FENCING_TOKEN gives
+/// the command a number that is higher for each new holder. If the lock cannot be renewed, the
+/// command and its children are stopped before it can lapse.
+///
+/// The exit code is the command's own; or 1 if another holds the lock, or 3 if it was lost.
+#[derive(clap::Args)]
+#[command(after_help = "Examples:
+  kvctl lock nightly-report -- ./report.sh
+  kvctl lock deploy --wait 5m -- sh -c './deploy.sh --fence $KV_FENCING_TOKEN'")]
+pub(crate) struct Lock {
+    /// The key that stands for the lock
+    key: String,
+    /// How long the lock outlives a holder that has vanished; at least 1s
+    #[arg(long, value_name = "DURATION", default_value = "30s", value_parser = parse_ttl)]
+    ttl: Ttl,
+    /// If another holds the lock, wait for it: this long, or without limit
+    #[arg(long, value_name = "DURATION", value_parser = parse_duration)]
+    wait: Option<Option<Duration>>,
+    /// The command and its arguments
+    #[arg(last = true, required = true)]
+    command: Vec<OsString>,
+}
+
+impl Lock {
+    pub(crate) fn run(self, settings: &Settings) -> Result<ExitCode> {
+        let wait = self.wait.map_or(Duration::ZERO, |limit| limit.unwrap_or(Duration::MAX));
+        let lease = Lease::new(settings, self.key, self.ttl)?;
+        let grant = lease.acquire(wait)?;
+        let ended = supervise::run(&self.command, &lease, grant);
+        lease.release(ended.is_ok());
+        ended
+    }
+}
+
+fn parse_ttl(text: &str) -> Result<Ttl, String> {
+    match text.parse::<Ttl>() {
+        Ok(ttl) if ttl.get() < Duration::from_secs(1) => {
+            Err("under 1s leaves no time to renew the lock".to_owned())
+        }
+        ttl => ttl.map_err(|error| error.to_string()),
+    }
+}

@@ -1,0 +1,134 @@
+//! The command line. Each command is an `Args` struct with a `run` method, in a file of its own.
+
+mod acked;
+mod failure;
+mod input;
+mod keys;
+mod lines;
+mod lock;
+mod logs;
+mod offline;
+mod outage;
+mod output;
+mod progress;
+mod settings;
+mod signals;
+mod status;
+mod transfer;
+
+use std::process::ExitCode;
+
+use clap::{CommandFactory, Parser, Subcommand};
+
+use failure::Result;
+use settings::Settings;
+
+/// The most keys or entries that the server puts on a page.
+const FULL_PAGE: u64 = 1000;
+
+const AFTER_HELP: &str = "\
+Examples:
+  kvctl put greeting hello
+  kvctl get greeting
+  kvctl watch --prefix config/
+  kvctl lock deploy -- ./deploy.sh
+  kvctl help put
+
+Exit codes:
+  0  done
+  1  the answer is no: absent, condition failed, writes missing, damage found
+  2  wrong usage, or input that cannot be used
+  3  could not reach the server, or could not finish";
+
+/// The command line of the kvgroup key-value server
+#[derive(Parser)]
+#[command(version, after_help = AFTER_HELP, max_term_width = 100)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+    #[command(flatten)]
+    settings: Settings,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    Get(keys::Get),
+    Put(keys::Put),
+    Del(keys::Del),
+    List(keys::List),
+    Txn(keys::Txn),
+    Watch(keys::Watch),
+    Lock(lock::Lock),
+    #[command(subcommand)]
+    Log(logs::Log),
+    Status(status::Status),
+    Load(acked::Load),
+    Verify(acked::Verify),
+    Export(transfer::Export),
+    Import(transfer::Import),
+    Backup(offline::Backup),
+    Restore(offline::Restore),
+    Check(offline::Check),
+    Repair(offline::Repair),
+    /// Print a script that completes kvctl's commands in a shell
+    #[command(after_help = "Examples:
+  source <(kvctl completions bash)
+  kvctl completions fish > ~/.config/fish/completions/kvctl.fish")]
+    Completions {
+        /// The shell to write it for
+        shell: clap_complete::Shell,
+    },
+}
+
+fn main() -> ExitCode {
+    let Cli { command, settings } = Cli::parse();
+    run(command, &settings).unwrap_or_else(|failure| failure.report(&settings))
+}
+
+fn run(command: Command, settings: &Settings) -> Result<ExitCode> {
+    match command {
+        Command::Get(get) => get.run(settings),
+        Command::Put(put) => put.run(settings),
+        Command::Del(del) => del.run(settings),
+        Command::List(list) => list.run(settings),
+        Command::Txn(txn) => txn.run(settings),
+        Command::Watch(watch) => watch.run(settings),
+        Command::Lock(lock) => return lock.run(settings),
+        Command::Log(log) => log.run(settings),
+        Command::Status(status) => status.run(settings),
+        Command::Load(load) => load.run(settings),
+        Command::Verify(verify) => verify.run(settings),
+        Command::Export(export) => export.run(settings),
+        Command::Import(import) => import.run(settings),
+        Command::Backup(backup) => backup.run(settings),
+        Command::Restore(restore) => restore.run(settings),
+        Command::Check(check) => check.run(settings),
+        Command::Repair(repair) => repair.run(settings),
+        Command::Completions { shell } => {
+            // The generator panics if its output fails, as a closed pipe does.
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut Cli::command(), "kvctl", &mut script);
+            output::bytes(&script)
+        }
+    }
+    .map(|()| ExitCode::SUCCESS)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_command_has_examples_and_every_flag_has_help() {
+        let mut commands: Vec<_> = Cli::command().get_subcommands().cloned().collect();
+        while let Some(command) = commands.pop() {
+            let examples = command.get_after_help().map(ToString::to_string).unwrap_or_default();
+            assert!(examples.contains("kvctl "), "{command} has no example");
+            for flag in command.get_arguments() {
+                assert!(flag.get_help().is_some(), "{command}: {} has no help", flag.get_id());
+            }
+            commands.extend(command.get_subcommands().cloned());
+        }
+        Cli::command().debug_assert();
+    }
+}

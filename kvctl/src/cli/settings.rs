@@ -1,0 +1,66 @@
+//! The flags that every command takes.
+
+use std::ffi::OsString;
+use std::time::Duration;
+
+use kvctl::wire::parse_duration;
+use kvctl::{Client, ClientBuilder};
+
+use crate::failure::{Failure, Result};
+use crate::input::Source;
+
+const MAX_CA_BYTES: u64 = 16 << 20;
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Options of every command")]
+pub(crate) struct Settings {
+    /// The server's address
+    #[arg(long, global = true, value_name = "URL", env = "KV_SERVER", hide_env_values = true)]
+    #[arg(default_value = "http://127.0.0.1:7001")]
+    pub(crate) server: String,
+    /// The access token; other users can see a flag, so prefer the variable
+    #[arg(long, global = true, env = "KV_TOKEN", hide_env_values = true)]
+    token: Option<String>,
+    /// Trust the certificate authority in this PEM file
+    #[arg(long, global = true, value_name = "FILE", env = "KV_CA_CERT")]
+    ca_cert: Option<OsString>,
+    /// How long a request may wait and be retried
+    #[arg(long, global = true, value_name = "DURATION", default_value = "30s")]
+    #[arg(value_parser = positive_duration)]
+    pub(crate) timeout: Duration,
+    /// Send each request once, without an Idempotency-Key
+    #[arg(long, global = true)]
+    no_retry: bool,
+    /// Print results and errors as JSON
+    #[arg(long, global = true)]
+    pub(crate) json: bool,
+}
+
+impl Settings {
+    pub(crate) fn client(&self) -> Result<Client> {
+        self.builder()?.build().map_err(Failure::usage)
+    }
+
+    /// A client that sends each request once, whatever the flags say.
+    pub(crate) fn plain_client(&self) -> Result<Client> {
+        self.builder()?.retries(false).build().map_err(Failure::usage)
+    }
+
+    fn builder(&self) -> Result<ClientBuilder> {
+        let builder = Client::builder(&self.server)
+            .token(self.token.as_deref().unwrap_or_default())
+            .timeout(self.timeout)
+            .retries(!self.no_retry);
+        Ok(match self.ca_cert.as_ref().filter(|path| !path.is_empty()) {
+            Some(path) => builder.ca_cert(Source::open(path.as_ref())?.read_all(MAX_CA_BYTES)?),
+            None => builder,
+        })
+    }
+}
+
+fn positive_duration(text: &str) -> Result<Duration, String> {
+    match parse_duration(text) {
+        Ok(Duration::ZERO) => Err("it must be more than zero".to_owned()),
+        duration => duration.map_err(|error| error.to_string()),
+    }
+}

@@ -1,0 +1,35 @@
+//! Catching signals.
+
+use std::{fs, thread};
+
+use nix::sys::signal::Signal;
+use signal_hook::iterator::Signals;
+
+use crate::failure::{Failure, Result};
+
+/// Calls `handler`, on a thread of its own, for each of these signals from now on.
+///
+/// A signal that was ignored at the start, as SIGHUP is under `nohup`, stays ignored.
+pub(crate) fn handle(
+    signals: impl IntoIterator<Item = Signal>,
+    handler: impl FnMut(Signal) + Send + 'static,
+) -> Result {
+    // With SIGCHLD ignored, a child's exit code would be thrown away.
+    let ignored = ignored_mask() & !bit(Signal::SIGCHLD);
+    let wanted = signals.into_iter().filter(|&signal| ignored & bit(signal) == 0);
+    let mut caught = Signals::new(wanted.map(|signal| signal as i32))
+        .map_err(|error| Failure::unfinished(format!("cannot catch signals: {error}")))?;
+    thread::spawn(move || caught.forever().flat_map(Signal::try_from).for_each(handler));
+    Ok(())
+}
+
+fn bit(signal: Signal) -> u64 {
+    1 << (signal as i32 - 1)
+}
+
+/// Only Linux tells this without `unsafe`; elsewhere no signal counts as ignored.
+fn ignored_mask() -> u64 {
+    let status = fs::read_to_string("/proc/self/status").unwrap_or_default();
+    let mask = status.lines().find_map(|line| line.strip_prefix("SigIgn:"));
+    mask.and_then(|mask| u64::from_str_radix(mask.trim(), 16).ok()).unwrap_or(0)
+}

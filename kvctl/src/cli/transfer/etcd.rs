@@ -1,0 +1,91 @@
+//! The format of `etcdctl get --prefix -w json`: one object, with keys and values in base64.
+
+use std::fmt;
+use std::io::BufRead;
+
+use kvctl::wire::Payload;
+use serde::de::{self, IgnoredAny, MapAccess, Visitor};
+use serde::{Deserialize, Deserializer};
+
+use super::json_array::{Items, fault, string};
+use super::record::{self, Record, Sink};
+use crate::failure::{Failure, Result};
+
+/// What the object may start with.
+pub(super) const MEMBERS: [&str; 4] = ["header", "kvs", "more", "count"];
+
+#[derive(Deserialize)]
+struct Item {
+    #[serde(deserialize_with = "key")]
+    key: String,
+    /// etcdctl leaves out an empty value.
+    #[serde(default, deserialize_with = "value")]
+    value: Option<Vec<u8>>,
+    #[serde(default)]
+    lease: Option<serde_json::Number>,
+}
+
+fn key<'de, D: Deserializer<'de>>(json: D) -> Result<String, D::Error> {
+    string(json, |text| match String::from_utf8(record::base64(text)?) {
+        Ok(key) => record::name(key),
+        Err(error) => Err(format!("the key \"{}\" is not UTF-8", error.as_bytes().escape_ascii())),
+    })
+}
+
+fn value<'de, D: Deserializer<'de>>(json: D) -> Result<Option<Vec<u8>>, D::Error> {
+    string(json, record::base64).map(Some)
+}
+
+/// Reads the records, and says what of the file they cannot carry.
+pub(super) fn read(text: impl BufRead, sink: Sink) -> Result<Option<String>> {
+    let (mut keys, mut values, mut leased, mut failure) = (0, 0, 0, None);
+    let mut each = |Item { key, value, lease }| {
+        keys += 1;
+        values += u64::from(value.is_some());
+        leased += u64::from(lease.is_some_and(|lease| lease.as_u64() != Some(0)));
+        sink(Record::Key { key, value: Payload::new(&value.unwrap_or_default()), deadline: None })
+    };
+    let mut json = serde_json::Deserializer::from_reader(text);
+    let read = json.deserialize_map(Answer(Items::new(&mut each, &mut failure)));
+    let partial = (read.and_then(|partial| json.end().map(|()| partial)))
+        .map_err(|error| failure.unwrap_or_else(|| fault("etcdctl's JSON", &error)))?;
+    if partial {
+        return Err(Failure::usage(
+            "etcd has more keys than this; run etcdctl without --limit and --count-only",
+        ));
+    }
+    if keys > 0 && values == 0 {
+        return Err(Failure::usage(
+            "no key has a value; run etcdctl without --keys-only, or if all really are empty, \
+             pass the file through jq '.kvs[].value = \"\"'",
+        ));
+    }
+    Ok((leased > 0)
+        .then(|| format!("etcd leases are not kept; keys that now never expire: {leased}")))
+}
+
+/// Reads the object, and tells whether it holds only a part of what matched.
+struct Answer<'a>(Items<'a, Item>);
+
+impl<'de> Visitor<'de> for Answer<'_> {
+    type Value = bool;
+
+    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("an object")
+    }
+
+    fn visit_map<A: MapAccess<'de>>(self, mut members: A) -> Result<bool, A::Error> {
+        let (mut unread, mut more, mut count) = (Some(self.0), false, 0_u64);
+        while let Some(name) = members.next_key::<String>()? {
+            match name.as_str() {
+                "header" => members.next_value().map(|IgnoredAny| ())?,
+                "kvs" => members
+                    .next_value_seed(unread.take().ok_or(de::Error::duplicate_field("kvs"))?)?,
+                "more" => more = members.next_value()?,
+                "count" => count = members.next_value()?,
+                _ => return Err(de::Error::unknown_field(&name, &MEMBERS)),
+            }
+        }
+        Ok(more || (unread.is_some() && count > 0))
+    }
+}

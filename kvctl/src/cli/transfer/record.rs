@@ -1,0 +1,57 @@
+//! What is exported and imported, whatever the format, and the checks on its parts.
+
+use std::fmt;
+
+use base64::Engine;
+use base64::prelude::BASE64_STANDARD;
+use jiff::Timestamp;
+use kvctl::wire::Payload;
+use serde::{Deserialize, Serialize};
+
+use crate::failure::Result;
+
+#[derive(Debug, PartialEq, Serialize, Deserialize)]
+pub(super) enum Record {
+    Key { key: String, value: Payload, deadline: Option<Timestamp> },
+    Entry { log: String, seqno: u64, value: Payload },
+}
+
+impl Record {
+    pub(super) fn value(&self) -> &[u8] {
+        let (Self::Key { value, .. } | Self::Entry { value, .. }) = self;
+        value.as_bytes()
+    }
+}
+
+impl fmt::Display for Record {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Key { key, .. } => write!(f, "key {key:?}"),
+            Self::Entry { log, seqno, .. } => write!(f, "entry {seqno} of log {log:?}"),
+        }
+    }
+}
+
+/// Where a format's reader puts each record.
+pub(super) type Sink<'a> = &'a mut dyn FnMut(Record) -> Result;
+
+/// Checks a key or a log's name by the server's rules.
+pub(super) fn name(name: String) -> Result<String, String> {
+    match kv::Key::new(&name) {
+        Ok(_) => Ok(name),
+        Err(error) => {
+            let start: String = name.chars().take(80).collect();
+            Err(format!("{start:?} cannot be stored: {error}"))
+        }
+    }
+}
+
+pub(super) fn base64(text: &str) -> Result<Vec<u8>, String> {
+    BASE64_STANDARD.decode(text).map_err(|error| format!("not base64 ({error})"))
+}
+
+pub(super) fn deadline(text: &str) -> Result<Timestamp, String> {
+    text.parse().map_err(|_| {
+        format!("expires_at {text:?} is not a time with an offset, like 2030-01-31T12:00:00Z")
+    })
+}

@@ -1,0 +1,40 @@
+//! Records in a temporary file, so that all are in hand before the first is passed on.
+
+use std::fs::File;
+use std::io::{self, BufRead, BufReader, BufWriter, Seek, Write};
+
+use super::record::Record;
+use crate::failure::{Failure, Result};
+
+/// The file has no name, so nothing is left of it however the process ends.
+pub(super) struct Spool {
+    file: BufWriter<File>,
+}
+
+impl Spool {
+    pub(super) fn new() -> Result<Self> {
+        Ok(Self { file: BufWriter::new(tempfile::tempfile().map_err(failed)?) })
+    }
+
+    pub(super) fn push(&mut self, record: &Record) -> Result {
+        serde_json::to_writer(&mut self.file, record).map_err(failed)?;
+        self.file.write_all(b"\n").map_err(failed)
+    }
+
+    /// Goes through the records from the first. Nothing may be pushed after this.
+    pub(super) fn replay(&mut self, mut each: impl FnMut(Record) -> Result) -> Result {
+        self.file.rewind().map_err(failed)?;
+        for line in BufReader::new(self.file.get_ref()).lines() {
+            each(serde_json::from_str(&line.map_err(failed)?).map_err(failed)?)?;
+        }
+        Ok(())
+    }
+}
+
+fn failed(error: impl Into<io::Error>) -> Failure {
+    let (folder, error) = (std::env::temp_dir(), error.into());
+    Failure::unfinished(format!(
+        "cannot use a temporary file in {}: {error}; set TMPDIR to a folder with room",
+        folder.display()
+    ))
+}

@@ -1,0 +1,120 @@
+//! The formats that `import` reads. The fixtures are the output of Consul 1.7 and etcd 3.4.
+
+use kvctl::wire::{Op, Txn};
+use serde_json::json;
+
+use crate::mock::{Mock, Reply, Request, as_people_save, ok, problem};
+
+const CONSUL: &str = include_str!("../fixtures/consul.json");
+const ETCD: &str = include_str!("../fixtures/etcd.json");
+const EXPORT: &str = r#"{"kvctl_export":1,"prefix":"","version":9}
+{"key":"grüße","value":"two\nlines"}
+{"key":"old","value":"x","expires_at":"2020-01-01T00:00:00.000Z"}
+{"key":"binary","value_base64":"AP8="}
+{"kvctl_export_end":3}
+"#;
+
+fn accept(request: &Request) -> Reply {
+    match request.line.split(' ').next() {
+        Some("GET") => problem(404, "log-not-found", None),
+        Some("PUT") => problem(412, "condition-failed", None),
+        _ => ok(json!({"version": 1, "results": []})),
+    }
+}
+
+/// Imports `text` in every saved form, and checks that each stores `expected` and tells of `note`.
+fn assert_stores(text: &str, expected: &[(&str, &[u8])], note: &str) {
+    let expected: Vec<_> = expected.iter().map(|(key, value)| Op::put(*key, value)).collect();
+    for file in as_people_save(text) {
+        let mock = Mock::new(|_, request| accept(request));
+        let (code, out, errors) = mock.run(&["import", "-"], file);
+        assert_eq!(code, 0, "{errors}");
+        assert!(format!("{errors}{out}").contains(note), "{errors}{out}");
+        let txns = mock.requests().into_iter().filter(|request| request.line == "POST /v1/txn");
+        let ops: Vec<_> = txns.flat_map(|txn| Txn::parse(&txn.body).unwrap().ops).collect();
+        assert_eq!(ops, expected);
+    }
+}
+
+#[test]
+fn our_own_export_is_read() {
+    let expected: [(_, &[u8]); 2] = [("grüße", b"two\nlines"), ("binary", b"\0\xff")];
+    assert_stores(EXPORT, &expected, "1 expired keys skipped");
+}
+
+#[test]
+fn a_deadline_may_have_any_offset() {
+    for past in ["2020-01-01 05:30:00+05:30", "1969-12-31T19:00:00.5-0500"] {
+        let line = json!({"key": "k", "value": "", "expires_at": past}).to_string();
+        assert_stores(&line, &[], "1 expired keys skipped");
+    }
+}
+
+#[test]
+fn consuls_export_is_read() {
+    let expected: [(_, &[u8]); 5] = [
+        ("app/binary", b"\0\xff\x1b[2J"),
+        ("app/empty", b""),
+        ("app/folder/", b""),
+        ("app/grüße a+b%", b"two\nlines"),
+        ("app/name", b"kv store"),
+    ];
+    assert_stores(CONSUL, &expected, "flags are not kept; keys that had some: 1");
+    assert_stores("[]\n", &[], "0 keys");
+}
+
+#[test]
+fn etcds_answer_is_read() {
+    let expected: [(_, &[u8]); 5] = [
+        ("/app/binary", b"\0\xff\x1b[2J"),
+        ("/app/empty", b""),
+        ("/app/grüße a+b%", b"two\nlines"),
+        ("/app/leased", b"held"),
+        ("/app/name", b"kv store"),
+    ];
+    assert_stores(ETCD, &expected, "keys that now never expire: 1");
+    assert_stores(include_str!("../fixtures/etcd-empty.json"), &[], "0 keys");
+}
+
+#[test]
+fn a_fault_anywhere_is_named_before_anything_is_sent() {
+    let entry = |seqno: u64| format!("{}\n", json!({"log": "l", "seqno": seqno, "value": ""}));
+    for (file, cause) in [
+        (String::new(), "it is empty"),
+        ("key,value\n".into(), "not the output of"),
+        (EXPORT.replace("{\"kvctl_export_end\":3}\n", ""), "cut short after 3 records"),
+        (EXPORT[..70].into(), "line 2: it is cut short"),
+        (EXPORT.replace("end\":3", "end\":4"), "line 5: the export had 4 records"),
+        (EXPORT.replace("export\":1", "export\":2"), "line 1: format 2 needs a newer kvctl"),
+        (EXPORT.replace("binary", "a/../b"), "line 4: \"a/../b\" cannot be stored"),
+        (EXPORT.replace("AP8=", "A!"), "line 4: not base64"),
+        (EXPORT.replace("expires_at", "expires"), "line 3: column 34: unknown field"),
+        (EXPORT.replace(".000Z", ""), "line 3: expires_at"),
+        (entry(4) + &entry(6), "line 2: entry 6 of log \"l\" follows 4"),
+        (entry(1 << 40), "kvctl backup"),
+        (CONSUL.replace("a3Ygc3RvcmU=", "kv store"), "line 25, column"),
+        (CONSUL.replace("app/empty", ""), "line 8, column"),
+        (CONSUL[..200].into(), "cut short"),
+        (r#"[{"key": "a", "value": "text"}]"#.into(), "missing field `flags`"),
+        (ETCD.replace("L2FwcC9uYW1l", "/w=="), "the key \"\\xff\" is not UTF-8"),
+        (include_str!("../fixtures/etcd-limit.json").into(), "without --limit"),
+        (include_str!("../fixtures/etcd-keys-only.json").into(), "without --keys-only"),
+    ] {
+        let mock = Mock::new(|_, request| accept(request));
+        let (code, _, errors) = mock.run(&["import", "-"], file);
+        assert!(code == 2 && errors.contains(cause), "expected {cause:?}, got {code}: {errors}");
+        assert!(mock.requests().is_empty());
+    }
+}
+
+#[test]
+fn a_server_that_fails_midway_is_told_with_how_far_it_got() {
+    let file: String = (0..2500).map(|n| format!("{{\"key\":\"{n}\",\"value\":\"\"}}\n")).collect();
+    let mock = Mock::new(|index, request| match index {
+        ..3 => accept(request),
+        _ => problem(507, "store-full", Some("not-applied")),
+    });
+    let (code, _, errors) = mock.run(&["import", "-"], file);
+    assert_eq!(code, 3);
+    assert!(errors.contains("the first 2000 of 2500 records are in"), "{errors}");
+}

@@ -1,0 +1,130 @@
+//! What the client sends, when it sends it again, and what it then claims to know.
+
+use std::net::TcpListener;
+use std::time::Duration;
+
+use kvctl::wire::{Op, ProblemKind, Txn};
+use kvctl::{Client, Error};
+use serde_json::json;
+
+use crate::mock::{Mock, Reply, hang_up, ok, problem, reply, stored};
+
+fn client(mock: &Mock) -> Client {
+    Client::builder(&mock.url).build().unwrap()
+}
+
+/// The error of a put that gets these replies, the last one until its time is up.
+fn failed_put(replies: &[Reply]) -> Error {
+    client(&Mock::replying(replies)).with_timeout(Duration::from_secs(1)).put("k", "v").unwrap_err()
+}
+
+fn shed() -> Reply {
+    problem(503, "overloaded", Some("not-applied"))
+}
+
+#[test]
+fn retries_of_one_write_share_a_key_that_the_next_write_does_not() {
+    let mock = Mock::replying([hang_up(), shed(), reply(502, "", "bad gateway"), stored(7)]);
+    let client = client(&mock);
+    assert_eq!(client.put("k", "v").unwrap(), 7);
+    client.put("k", "v").unwrap();
+    let keys: Vec<_> =
+        mock.requests().iter().map(|r| r.headers["idempotency-key"].clone()).collect();
+    assert_eq!(keys[..4], [keys[0].as_str(); 4]);
+    assert_ne!(keys[4], keys[0]);
+}
+
+#[test]
+fn an_answer_that_is_cut_short_is_asked_for_again() {
+    let half =
+        Reply::Partial("HTTP/1.1 200 OK\r\netag: \"1\"\r\ncontent-length: 5\r\n\r\nwh".into());
+    let mock = Mock::replying([half, reply(200, "etag: \"1\"\r\n", "whole")]);
+    assert_eq!(client(&mock).get("k").unwrap().unwrap().value, b"whole");
+}
+
+#[test]
+fn silence_leaves_time_for_another_attempt() {
+    let mock = Mock::replying([Reply::Silence, stored(7)]);
+    assert_eq!(client(&mock).with_timeout(Duration::from_secs(2)).put("k", "v").unwrap(), 7);
+}
+
+#[test]
+fn a_write_that_was_always_shed_is_refused() {
+    assert!(failed_put(&[shed()]).is(ProblemKind::Overloaded));
+}
+
+#[test]
+fn a_doubt_outlasts_refusals_that_speak_only_of_their_own_attempt() {
+    for replies in [
+        [hang_up(), shed()],
+        [hang_up(), problem(507, "store-full", Some("not-applied"))],
+        [hang_up(), problem(401, "unauthorized", None)],
+        [problem(503, "store-unavailable", Some("unknown")), shed()],
+        [Reply::Silence, problem(412, "condition-failed", None)],
+    ] {
+        let error = failed_put(&replies);
+        assert!(matches!(error, Error::Unknown(_)), "{error}");
+    }
+}
+
+#[test]
+fn the_stores_own_refusal_settles_a_lost_answer() {
+    let error = failed_put(&[hang_up(), problem(412, "condition-failed", None)]);
+    assert!(error.is(ProblemKind::ConditionFailed), "{error}");
+}
+
+#[test]
+fn without_retries_a_write_is_one_plain_request() {
+    let mock = Mock::replying([hang_up(), shed()]);
+    let client = Client::builder(&mock.url).retries(false).build().unwrap();
+    assert!(matches!(client.put("k", "v"), Err(Error::Unknown(_))));
+    assert!(client.put("k", "v").unwrap_err().is(ProblemKind::Overloaded));
+    let requests = mock.requests();
+    assert_eq!(requests.len(), 2);
+    assert!(requests.iter().all(|request| !request.headers.contains_key("idempotency-key")));
+}
+
+#[test]
+fn a_write_that_found_no_server_was_not_sent() {
+    // A connection's own end holds a port on which nobody can listen.
+    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+    let held = std::net::TcpStream::connect(listener.local_addr().unwrap()).unwrap();
+    let client = Client::builder(held.local_addr().unwrap().to_string()).build().unwrap();
+    assert!(matches!(client.put("k", "v"), Err(Error::NotSent(_))));
+}
+
+#[test]
+fn a_transaction_that_only_reads_is_a_read() {
+    let mock = Mock::replying([ok(json!({"version": 1, "results": [null]}))]);
+    client(&mock).txn(&Txn::new([], [Op::get("k")])).unwrap();
+    assert!(!mock.requests()[0].headers.contains_key("idempotency-key"));
+}
+
+#[test]
+fn one_connection_carries_every_kind_of_answer_and_bodies_of_any_size() {
+    let large: Vec<u8> = (0..11 << 20).map(|at: u32| (at % 251) as u8).collect();
+    let found = reply(200, "etag: \"1\"\r\n", &large);
+    let mock = Mock::replying([problem(404, "key-not-found", None), found, stored(1)]);
+    let client = client(&mock);
+    assert_eq!(client.get("k").unwrap(), None);
+    assert!(client.get("k").unwrap().unwrap().value == large);
+    for size in [0, 8_000, 8_193, 65_536, 65_537, 300_000] {
+        client.put("k", &large[..size]).unwrap();
+        assert!(mock.requests().last().unwrap().body == large[..size], "{size}");
+    }
+    assert!(mock.requests().iter().all(|request| request.connection == 0));
+}
+
+#[test]
+fn a_key_cannot_become_a_query_or_another_path() {
+    let mock = Mock::replying([stored(1)]);
+    client(&mock).put("a/../b?ttl=1#é +%\r\n", "v").unwrap();
+    let line = "PUT /v1/keys/a%2F..%2Fb%3Fttl%3D1%23%C3%A9%20%2B%25%0D%0A";
+    assert_eq!(mock.requests()[0].line, line);
+}
+
+#[test]
+fn another_servers_404_is_not_an_absent_key() {
+    let mock = Mock::replying([reply(404, "", "<html>")]);
+    assert!(matches!(client(&mock).get("k"), Err(Error::NoAnswer(_))));
+}
