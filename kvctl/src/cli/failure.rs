@@ -118,6 +118,14 @@ impl From<kv::Error> for Failure {
 /// What to do next, where the server's own words cannot say it in kvctl's terms.
 fn advice(error: &Error, server: &str) -> Option<String> {
     Some(match error {
+        Error::NotSent(cause) if cause.to_string().contains("CaUsedAsEndEntity") => {
+            "the server's certificate is marked as an authority; make a self-signed one with \
+             `openssl req -x509 -addext basicConstraints=CA:FALSE -addext subjectAltName=...`"
+                .to_owned()
+        }
+        Error::NoAnswer(_) if !server.to_lowercase().starts_with("https:") => {
+            format!("is kvgroup running at {server}? If it has TLS, its address starts with https://")
+        }
         Error::NotSent(cause) if cause.to_string().contains("certificate") => {
             "pass the authority that signed the server's certificate with --ca-cert, and use a \
              host name that the certificate lists"
