@@ -124,7 +124,9 @@ fn advice(error: &Error, server: &str) -> Option<String> {
                 .to_owned()
         }
         Error::NoAnswer(_) if !server.to_lowercase().starts_with("https:") => {
-            format!("is kvgroup running at {server}? If it has TLS, its address starts with https://")
+            format!(
+                "is kvgroup running at {server}? If it has TLS, its address starts with https://"
+            )
         }
         Error::NotSent(cause) if cause.to_string().contains("certificate") => {
             "pass the authority that signed the server's certificate with --ca-cert, and use a \

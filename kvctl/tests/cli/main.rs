@@ -5,6 +5,7 @@
 
 mod import;
 mod mock;
+mod offline;
 mod program;
 mod retries;
 mod streams;

@@ -1,0 +1,108 @@
+//! backup, restore, check and repair, on stores that the `kv` library made.
+
+use std::collections::BTreeMap;
+use std::fs;
+use std::io::Read;
+use std::path::{Path, PathBuf};
+
+use kv::{Key, Options, Store, Write};
+use serde_json::{Value, json};
+use tempfile::TempDir;
+
+use crate::mock::{Mock, reply};
+
+/// A stopped store of three keys in `data`, and a server that gives out its backup.
+struct Scene {
+    folder: TempDir,
+    mock: Mock,
+}
+
+impl Scene {
+    fn new() -> Self {
+        let folder = TempDir::new().unwrap();
+        let mut store = Store::open(folder.path().join("data"), Options::default()).unwrap();
+        for key in ["first", "second", "third"] {
+            assert!(store.commit(&[Write::put(Key::new(key).unwrap(), "v")])[0].is_ok());
+        }
+        let mut backup = Vec::new();
+        store.reader().backup().unwrap().read_to_end(&mut backup).unwrap();
+        store.close().unwrap();
+        Self { folder, mock: Mock::replying([reply(200, "", backup)]) }
+    }
+
+    /// Runs kvctl, which must exit with `code`, and gives its output, then its errors.
+    fn run(&self, code: i32, arguments: &str) -> String {
+        let mut command = self.mock.command(&arguments.split(' ').collect::<Vec<_>>());
+        let output = command.current_dir(&self.folder).output().unwrap();
+        let said = String::from_utf8([output.stdout, output.stderr].concat()).unwrap();
+        assert_eq!(output.status.code(), Some(code), "kvctl {arguments}: {said}");
+        said
+    }
+
+    fn path(&self, name: &str) -> PathBuf {
+        self.folder.path().join(name)
+    }
+}
+
+fn files(folder: &Path) -> BTreeMap<PathBuf, Vec<u8>> {
+    let paths = fs::read_dir(folder).unwrap().map(|file| file.unwrap().path());
+    paths.map(|path| (path.clone(), fs::read(path).unwrap())).collect()
+}
+
+#[test]
+fn only_a_whole_backup_is_restored_and_only_where_there_is_no_data() {
+    let scene = Scene::new();
+    assert!(scene.run(0, "backup whole").starts_with("backed up 3 keys and 0 logs at version 3"));
+    assert!(scene.run(2, "restore whole --data data").contains("holds data"));
+    let backup = fs::read(scene.path("whole")).unwrap();
+    fs::write(scene.path("short"), &backup[..backup.len() - 1]).unwrap();
+    scene.run(1, "restore short --data new");
+    scene.run(2, "restore misspelt --data new");
+    assert!(!scene.path("new").exists());
+    scene.run(0, "restore whole --data new");
+    assert!(scene.run(0, "check --data new").starts_with("no damage: 3 keys"));
+}
+
+#[test]
+fn a_backup_replaces_nothing_but_a_plain_file() {
+    let scene = Scene::new();
+    for target in ["-", "data", "no/such/folder"] {
+        scene.run(2, &format!("backup {target}"));
+    }
+    assert!(scene.mock.requests().is_empty());
+}
+
+#[test]
+fn damage_is_found_and_repaired_only_with_consent() {
+    let scene = Scene::new();
+    assert!(scene.run(0, "repair --data data --yes").contains("nothing to repair"));
+    let (path, mut bytes, at) = (files(&scene.path("data")).into_iter())
+        .find_map(|(path, bytes)| {
+            let at = bytes.windows(6).position(|window| window == b"second")?;
+            Some((path, bytes, at))
+        })
+        .unwrap();
+    bytes[at] ^= 1;
+    fs::write(path, &bytes).unwrap();
+    let damaged = files(&scene.path("data"));
+
+    assert!(scene.run(1, "check --data data").contains("kvctl repair"));
+    assert!(scene.run(1, "repair --data data").contains("loses: versions 2 to 3"));
+    assert!(files(&scene.path("data")) == damaged);
+
+    let report: Value =
+        serde_json::from_str(&scene.run(0, "repair --data data --yes --json")).unwrap();
+    assert_eq!(report["lost_versions"], json!([2, 3]));
+    assert!(files(&scene.path("data")).values().any(|kept| *kept == bytes));
+    assert!(scene.run(0, "check --data data").starts_with("no damage: 1 keys"));
+}
+
+#[test]
+fn a_directory_without_a_stopped_store_does_not_pass_the_check() {
+    let scene = Scene::new();
+    scene.run(2, "check --data .");
+    scene.run(2, "check --data misspelt");
+    assert!(!scene.path("misspelt").exists());
+    let _running = Store::open(scene.path("data"), Options::default()).unwrap();
+    assert!(scene.run(3, "check --data data").contains("in use"));
+}
