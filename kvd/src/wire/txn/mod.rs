@@ -58,7 +58,7 @@ macro_rules! request_object {
 
             /// The names of the optional members that it has.
             #[cfg(feature = "server")]
-            pub(crate) fn members(&self) -> impl Iterator<Item = &'static str> {
+            pub(crate) fn members(&self) -> impl Iterator<Item = &'static str> + Clone + use<> {
                 [$(self.$member.as_ref().map(|_| stringify!($member)),)*].into_iter().flatten()
             }
         }

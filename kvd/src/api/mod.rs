@@ -1,0 +1,86 @@
+//! The routes, and the steps that every request takes before its handler.
+
+mod call;
+mod keys;
+mod list;
+mod logs;
+mod openapi;
+mod operating;
+mod routes;
+mod txn;
+mod watch;
+
+use std::time::Instant;
+
+use axum::Router;
+use axum::extract::Request;
+use axum::http::header::ALLOW;
+use axum::http::{HeaderValue, Method};
+use axum::response::Response;
+use axum::routing::any;
+
+use crate::access::refuse_foreign_pages;
+use crate::app::App;
+use crate::refusal::Refusal;
+use crate::wire::ProblemKind;
+use call::Call;
+use routes::{Endpoint, KEY_PATH, ROUTES, Route};
+
+pub(crate) fn router(app: &'static App) -> Router {
+    let mut router = Router::new().fallback(move |request| answer(app, None, request));
+    for route in ROUTES {
+        let handler = any(move |request| answer(app, Some(route), request));
+        router = match route.path.strip_suffix("{key}") {
+            // A key may have slashes, and an empty one is for its handler to refuse.
+            Some(stem) => {
+                router.route(stem, handler.clone()).route(&format!("{stem}{{*key}}"), handler)
+            }
+            None => router.route(route.path, handler),
+        };
+    }
+    router
+}
+
+async fn answer(app: &'static App, route: Option<&'static Route>, request: Request) -> Response {
+    let start = Instant::now();
+    let method = if request.method() == Method::HEAD { &Method::GET } else { request.method() };
+    let endpoint =
+        route.and_then(|route| route.endpoints.iter().find(|it| it.method == method.as_str()));
+    let answer = dispatch(app, route, endpoint, request).await;
+    let response = answer.unwrap_or_else(Refusal::into_response);
+    app.metrics.note_request(
+        route.map_or("other", |route| route.path),
+        endpoint.map_or("other", |endpoint| endpoint.method),
+        response.status().as_u16(),
+        start.elapsed().as_secs_f64(),
+    );
+    response
+}
+
+async fn dispatch(
+    app: &'static App,
+    route: Option<&Route>,
+    endpoint: Option<&'static Endpoint>,
+    request: Request,
+) -> Result<Response, Refusal> {
+    refuse_foreign_pages(request.headers(), &app.args)?;
+    let Some(route) = route else {
+        let detail = format!("no such route; a key is at {KEY_PATH}, and /openapi.json lists all");
+        return Err(Refusal::new(ProblemKind::NoSuchRoute, detail));
+    };
+    let Some(endpoint) = endpoint else { return Err(method_not_allowed(route)) };
+    let answer = (endpoint.handler)(Call::admit(app, endpoint, request)?).await;
+    if endpoint.method != "GET"
+        && answer.as_ref().is_err_and(|it| it.problem().kind == ProblemKind::Overloaded)
+    {
+        app.metrics.shed_writes.inc();
+    }
+    answer
+}
+
+fn method_not_allowed(route: &Route) -> Refusal {
+    let methods: Vec<_> = route.endpoints.iter().map(|endpoint| endpoint.method).collect();
+    let allowed = methods.join(", ").replace("GET", "GET, HEAD");
+    Refusal::new(ProblemKind::MethodNotAllowed, format_args!("{} takes {allowed}", route.path))
+        .header(ALLOW, HeaderValue::try_from(allowed).expect("names of methods"))
+}

@@ -1,0 +1,203 @@
+//! The OpenAPI document, made from the table of routes and the wire types.
+
+use axum::http::StatusCode;
+use axum::response::Response;
+use kv::Version;
+use schemars::generate::SchemaSettings;
+use schemars::{JsonSchema, SchemaGenerator};
+use serde_json::{Map, Value, json};
+
+use super::Call;
+use super::routes::{Endpoint, ROUTES, Rule};
+use crate::access::Level;
+use crate::answer;
+use crate::refusal::Refusal;
+use crate::request::ParamKind;
+use crate::wire::{ChangeEvent, Problem, Progress};
+
+/// What a body holds.
+#[derive(Clone, Copy)]
+pub(super) enum Content {
+    None,
+    Bytes,
+    Text(&'static str),
+    Events,
+    Json(fn(&mut SchemaGenerator) -> Value),
+}
+
+pub(super) const fn json<T: JsonSchema>() -> Content {
+    Content::Json(|schemas| schemas.subschema_for::<T>().to_value())
+}
+
+pub(super) async fn serve(call: Call) -> Result<Response, Refusal> {
+    let settings = SchemaSettings::draft2020_12().for_serialize();
+    let mut schemas =
+        settings.with(|it| it.definitions_path = "/components/schemas".into()).into_generator();
+    let mut paths = json!({});
+    for route in ROUTES {
+        for endpoint in route.endpoints {
+            paths[route.path][endpoint.method.to_lowercase()] =
+                operation(route.path, endpoint, &mut schemas);
+        }
+    }
+    let mut schemas = Value::from(schemas.take_definitions(true));
+    let printable = r"[^\u0000-\u001f\u007f-\u009f]";
+    schemas["Prefix"] =
+        json!({"type": "string", "maxLength": 1024, "pattern": format!("^{printable}*$")});
+    schemas["Key"] = json!({
+        "description": "1 to 1,024 bytes of UTF-8, with no control character and no . or .. segment.",
+        "type": "string", "minLength": 1, "maxLength": 1024, "pattern": format!("^{printable}+$"),
+        "not": {"pattern": r"(^|/)\.\.?(/|$)"},
+    });
+    schemas["Duration"] = json!({
+        "description": "A number with a unit (ms, s, m, h or d), or a bare number of seconds.",
+        "type": "string", "pattern": r"^ *[0-9.]", "examples": ["500ms"],
+    });
+    let document = json!({
+        "openapi": "3.1.0",
+        "info": {
+            "title": "kvgroup",
+            "version": env!("CARGO_PKG_VERSION"),
+            "description": "A durable key-value server. Every GET also answers HEAD. Tokens are \
+                            needed only if the server was started with --tokens.",
+        },
+        "paths": paths,
+        "components": {
+            "schemas": schemas,
+            "securitySchemes": {
+                "bearer": {"type": "http", "scheme": "bearer"},
+                "basic": {"type": "http", "scheme": "basic", "description": "The token is the password."},
+            },
+        },
+    });
+    Ok(answer::json(call.app, &document))
+}
+
+fn operation(path: &str, endpoint: &Endpoint, schemas: &mut SchemaGenerator) -> Value {
+    let is_write =
+        matches!(endpoint.rule, Rule::Key(Level::Write) | Rule::Log(Level::Write) | Rule::EachName);
+    let mut responses = Map::new();
+    let problem = schemas.subschema_for::<Problem>();
+    let common: &[u16] = match endpoint.rule {
+        Rule::Open => &[400, 403, 503],
+        _ if is_write => &[400, 401, 403, 422, 503, 507],
+        _ => &[400, 401, 403, 503],
+    };
+    let statuses = common.iter().chain(endpoint.problems);
+    for status in statuses.clone().chain(endpoint.answers.iter().map(|(status, _)| status)) {
+        let reason = StatusCode::from_u16(*status).ok().and_then(|it| it.canonical_reason());
+        let headers = answer_headers(endpoint, *status, is_write);
+        responses.insert(status.to_string(), json!({"description": reason, "headers": headers}));
+    }
+    for status in statuses {
+        responses[&status.to_string()]["content"]["application/problem+json"]["schema"] =
+            json!(problem);
+    }
+    for (status, body) in endpoint.answers {
+        if let Some((media_type, schema)) = content(*body, schemas) {
+            responses[&status.to_string()]["content"][media_type] = schema;
+        }
+    }
+
+    let mut operation = json!({
+        "operationId": endpoint.id,
+        "summary": endpoint.summary,
+        "parameters": parameters(path, endpoint, is_write),
+        "responses": responses,
+    });
+    if !matches!(endpoint.rule, Rule::Open) {
+        operation["security"] = json!([{"bearer": []}, {"basic": []}]);
+    }
+    if let Some((media_type, schema)) = content(endpoint.body, schemas) {
+        let required = matches!(endpoint.body, Content::Json(_));
+        operation["requestBody"] = json!({"required": required, "content": {media_type: schema}});
+    }
+    operation
+}
+
+fn content(body: Content, schemas: &mut SchemaGenerator) -> Option<(&'static str, Value)> {
+    Some(match body {
+        Content::None => return None,
+        Content::Bytes => {
+            ("application/octet-stream", json!({"schema": {"type": "string", "format": "binary"}}))
+        }
+        Content::Text(media_type) => (media_type, json!({"schema": {"type": "string"}})),
+        Content::Json(schema) => ("application/json", json!({"schema": schema(schemas)})),
+        Content::Events => {
+            let events = json!({
+                "change": schemas.subschema_for::<ChangeEvent>(),
+                "progress": schemas.subschema_for::<Progress>(),
+                "gone": schemas.subschema_for::<Problem>(),
+            });
+            ("text/event-stream", json!({"schema": {"type": "string"}, "x-events": events}))
+        }
+    })
+}
+
+fn parameters(path: &str, endpoint: &Endpoint, is_write: bool) -> Vec<Value> {
+    let in_path = [
+        ("key", ParamKind::Key, "The key. Slashes need no escape."),
+        ("name", ParamKind::Key, "The log's name, with a slash written as %2F."),
+        ("seqno", ParamKind::Number, "The head plus one, or 0 for a new log."),
+    ];
+    let in_path = in_path.into_iter().filter(|(name, ..)| path.contains(&format!("{{{name}}}")));
+    let in_path = in_path.map(|(name, kind, about)| ("path", name, true, schema_of(kind), about));
+    let in_query = endpoint.params.iter().map(|param| {
+        let required = matches!(param.kind, ParamKind::RequiredNumber);
+        ("query", param.name, required, schema_of(param.kind), param.about)
+    });
+
+    let is_key = matches!(endpoint.rule, Rule::Key(_));
+    let text = json!({"type": "string"});
+    let tags = json!({"type": "string", "pattern": r#"^[ ,]*[*"W0-9]"#, "examples": ["\"7\""]});
+    let visible = json!({"type": "string", "pattern": "^[!-~]{1,257}$"});
+    let in_headers = [
+        (is_key, "If-Match", tags.clone(), "Only if the key has one of these tags; * for any."),
+        (is_key, "If-None-Match", tags, "Only if it has none of these tags; * if it is absent."),
+        (is_key && !is_write, "Range", text.clone(), "One range of bytes."),
+        (is_key && !is_write, "If-Range", text, "Ignore Range unless the key has this tag."),
+        (is_write, "Idempotency-Key", visible, "Makes the write safe to repeat for 24 hours."),
+        (
+            endpoint.id == "watch",
+            "Last-Event-ID",
+            schema_of(ParamKind::Number),
+            "Overrides `after`.",
+        ),
+    ];
+    let in_headers = in_headers.into_iter().filter(|(applies, ..)| *applies);
+    let in_headers =
+        in_headers.map(|(_, name, schema, about)| ("header", name, false, schema, about));
+
+    let describe = |(place, name, required, schema, about): (&str, &str, bool, Value, &str)| json!({"in": place, "name": name, "required": required, "schema": schema, "description": about});
+    in_path.chain(in_query).chain(in_headers).map(describe).collect()
+}
+
+fn schema_of(kind: ParamKind) -> Value {
+    match kind {
+        ParamKind::Key => json!({"$ref": "#/components/schemas/Key"}),
+        ParamKind::Text => json!({"$ref": "#/components/schemas/Prefix"}),
+        ParamKind::Duration => json!({"$ref": "#/components/schemas/Duration"}),
+        ParamKind::Number | ParamKind::RequiredNumber => {
+            json!({"type": "integer", "minimum": 0, "maximum": Version::MAX.get()})
+        }
+        ParamKind::Limit => json!({"type": "integer", "default": 100}),
+        ParamKind::Flag => json!({"type": "boolean", "default": false}),
+    }
+}
+
+fn answer_headers(endpoint: &Endpoint, status: u16, is_write: bool) -> Map<String, Value> {
+    let is_key = matches!(endpoint.rule, Rule::Key(_));
+    let has_tag = status == 412 || (status < 400 && endpoint.method != "DELETE");
+    let headers = [
+        (is_key && has_tag, "ETag", "The key's version, in quotes."),
+        (is_key && !is_write && status < 400, "Expires-At", "The key's deadline, in RFC 3339."),
+        (matches!(status, 206 | 416), "Content-Range", "The range, and the value's length."),
+        (is_write && status < 300, "Idempotency-Replayed", "`true` on a remembered answer."),
+        (status == 401, "WWW-Authenticate", "Bearer and Basic."),
+        (status == 503, "Retry-After", "Seconds to wait, when the server is overloaded."),
+    ];
+    let describe = |(_, name, about): (_, &str, _)| {
+        (name.to_owned(), json!({"description": about, "schema": {"type": "string"}}))
+    };
+    headers.into_iter().filter(|(applies, ..)| *applies).map(describe).collect()
+}

@@ -1,0 +1,292 @@
+//! The table of routes. The router, the access check, the labels of the metrics and the OpenAPI
+//! document all come from it, so a route cannot exist without a rule or a description.
+
+use std::pin::Pin;
+
+use axum::response::Response;
+
+use super::openapi::{self, Content, json};
+use super::{Call, keys, list, logs, operating, txn, watch};
+use crate::access::Level;
+use crate::refusal::Refusal;
+use crate::request::{Param, ParamKind};
+use crate::wire;
+
+pub(super) const KEY_PATH: &str = "/v1/keys/{key}";
+
+pub(super) struct Route {
+    pub(super) path: &'static str,
+    pub(super) endpoints: &'static [Endpoint],
+}
+
+pub(super) struct Endpoint {
+    /// A GET also answers HEAD.
+    pub(super) method: &'static str,
+    pub(super) id: &'static str,
+    pub(super) summary: &'static str,
+    pub(super) rule: Rule,
+    pub(super) params: &'static [Param],
+    pub(super) body: Content,
+    pub(super) answers: &'static [(u16, Content)],
+    /// The problems of its own, besides those that any request or any write can meet.
+    pub(super) problems: &'static [u16],
+    pub(super) handler: fn(Call) -> Answering,
+}
+
+type Answering = Pin<Box<dyn Future<Output = Result<Response, Refusal>> + Send>>;
+
+/// What a token must be granted.
+#[derive(Clone, Copy)]
+pub(super) enum Rule {
+    /// No token is needed.
+    Open,
+    Admin,
+    /// This level over the key in the path.
+    Key(Level),
+    /// This level over the log in the path.
+    Log(Level),
+    /// Reading all that the `key` or `prefix` parameter covers.
+    Prefix,
+    /// Whatever each name in the body needs, which the handler checks.
+    EachName,
+}
+
+const fn param(name: &'static str, kind: ParamKind, about: &'static str) -> Param {
+    Param { name, kind, about }
+}
+
+const PREFIX: Param = param("prefix", ParamKind::Text, "Only names that start with this.");
+const AFTER: Param = param("after", ParamKind::Text, "The `next_after` of the page before.");
+const LIMIT: Param = param("limit", ParamKind::Limit, "The most items; clamped to 1..=1000.");
+const AT: Param = param("at", ParamKind::Number, "Read the store as it was at this version.");
+const WAIT: Param = param("wait", ParamKind::Duration, "Wait this long for news; at most 10m.");
+
+pub(super) static ROUTES: &[Route] = &[
+    Route {
+        path: KEY_PATH,
+        endpoints: &[
+            Endpoint {
+                method: "GET",
+                id: "getKey",
+                summary: "Read a value",
+                rule: Rule::Key(Level::Read),
+                params: &[AT, WAIT],
+                body: Content::None,
+                answers: &[(200, Content::Bytes), (206, Content::Bytes), (304, Content::None)],
+                problems: &[404, 410, 412, 416],
+                handler: |call| Box::pin(keys::get(call)),
+            },
+            Endpoint {
+                method: "PUT",
+                id: "putKey",
+                summary: "Store a value",
+                rule: Rule::Key(Level::Write),
+                params: &[param("ttl", ParamKind::Duration, "The time to live.")],
+                body: Content::Bytes,
+                answers: &[(201, Content::None), (204, Content::None)],
+                problems: &[412, 413],
+                handler: |call| Box::pin(keys::put(call)),
+            },
+            Endpoint {
+                method: "DELETE",
+                id: "deleteKey",
+                summary: "Remove a key",
+                rule: Rule::Key(Level::Write),
+                params: &[],
+                body: Content::None,
+                answers: &[(204, Content::None)],
+                problems: &[404, 412],
+                handler: |call| Box::pin(keys::delete(call)),
+            },
+        ],
+    },
+    Route {
+        path: "/v1/keys",
+        endpoints: &[Endpoint {
+            method: "GET",
+            id: "listKeys",
+            summary: "List keys in byte order",
+            rule: Rule::Prefix,
+            params: &[
+                PREFIX,
+                AFTER,
+                LIMIT,
+                param("values", ParamKind::Flag, "Add the values."),
+                param("delimiter", ParamKind::Text, "Fold keys that have this after the prefix."),
+                AT,
+            ],
+            body: Content::None,
+            answers: &[(200, json::<wire::KeyPage>())],
+            problems: &[410],
+            handler: |call| Box::pin(list::keys(call)),
+        }],
+    },
+    Route {
+        path: "/v1/txn",
+        endpoints: &[Endpoint {
+            method: "POST",
+            id: "transact",
+            summary: "Run checks and ops, all or nothing",
+            rule: Rule::EachName,
+            params: &[],
+            body: Content::Json(|_| txn::schema()),
+            answers: &[(200, json::<wire::TxnAnswer>())],
+            problems: &[409, 412, 413],
+            handler: |call| Box::pin(txn::post(call)),
+        }],
+    },
+    Route {
+        path: "/v1/watch",
+        endpoints: &[Endpoint {
+            method: "GET",
+            id: "watch",
+            summary: "Follow changes as server-sent events",
+            rule: Rule::Prefix,
+            params: &[
+                PREFIX,
+                param("key", ParamKind::Key, "Only this key; not together with `prefix`."),
+                param("after", ParamKind::Number, "Start after this version, instead of now."),
+            ],
+            body: Content::None,
+            answers: &[(200, Content::Events)],
+            problems: &[410],
+            handler: |call| Box::pin(watch::watch(call)),
+        }],
+    },
+    Route {
+        path: "/v1/logs",
+        endpoints: &[Endpoint {
+            method: "GET",
+            id: "listLogs",
+            summary: "List logs in byte order",
+            rule: Rule::Prefix,
+            params: &[PREFIX, AFTER, LIMIT],
+            body: Content::None,
+            answers: &[(200, json::<wire::LogList>())],
+            problems: &[],
+            handler: |call| Box::pin(logs::list(call)),
+        }],
+    },
+    Route {
+        path: "/v1/logs/{name}/head",
+        endpoints: &[Endpoint {
+            method: "GET",
+            id: "getLogHead",
+            summary: "Read a log's newest entry",
+            rule: Rule::Log(Level::Read),
+            params: &[],
+            body: Content::None,
+            answers: &[(200, json::<wire::LogEntry>())],
+            problems: &[404],
+            handler: |call| Box::pin(logs::head(call)),
+        }],
+    },
+    Route {
+        path: "/v1/logs/{name}/entries",
+        endpoints: &[
+            Endpoint {
+                method: "GET",
+                id: "scanLog",
+                summary: "Read a log's entries in order",
+                rule: Rule::Log(Level::Read),
+                params: &[param("from", ParamKind::Number, "The lowest number."), LIMIT, WAIT, AT],
+                body: Content::None,
+                answers: &[(200, json::<wire::LogPage>())],
+                problems: &[410],
+                handler: |call| Box::pin(logs::scan(call)),
+            },
+            Endpoint {
+                method: "DELETE",
+                id: "truncateLog",
+                summary: "Remove a log's oldest entries",
+                rule: Rule::Log(Level::Write),
+                params: &[param("below", ParamKind::RequiredNumber, "The lowest number to keep.")],
+                body: Content::None,
+                answers: &[(200, json::<wire::Deleted>())],
+                problems: &[404, 409],
+                handler: |call| Box::pin(logs::truncate(call)),
+            },
+        ],
+    },
+    Route {
+        path: "/v1/logs/{name}/entries/{seqno}",
+        endpoints: &[Endpoint {
+            method: "PUT",
+            id: "appendToLog",
+            summary: "Extend a log, if this is its next number",
+            rule: Rule::Log(Level::Write),
+            params: &[],
+            body: Content::Bytes,
+            answers: &[(201, Content::None)],
+            problems: &[409, 413],
+            handler: |call| Box::pin(logs::append(call)),
+        }],
+    },
+    Route {
+        path: "/healthz",
+        endpoints: &[Endpoint {
+            id: "getHealth",
+            summary: "Whether writes can be stored",
+            rule: Rule::Open,
+            answers: &[(200, json::<wire::Health>()), (503, json::<wire::Health>())],
+            handler: |call| Box::pin(operating::health(call)),
+            ..STATUS
+        }],
+    },
+    Route { path: "/v1/status", endpoints: &[STATUS] },
+    Route {
+        path: "/metrics",
+        endpoints: &[Endpoint {
+            id: "getMetrics",
+            summary: "Metrics for Prometheus",
+            answers: &[(200, Content::Text(operating::METRICS_TYPE))],
+            handler: |call| Box::pin(operating::metrics(call)),
+            ..STATUS
+        }],
+    },
+    Route {
+        path: "/openapi.json",
+        endpoints: &[Endpoint {
+            id: "getOpenApi",
+            summary: "This document",
+            rule: Rule::Open,
+            answers: &[(200, json::<serde_json::Value>())],
+            handler: |call| Box::pin(openapi::serve(call)),
+            ..STATUS
+        }],
+    },
+    Route {
+        path: "/v1/backup",
+        endpoints: &[Endpoint {
+            id: "getBackup",
+            summary: "The store at one version, as one self-checking file",
+            answers: &[(200, Content::Bytes)],
+            handler: |call| Box::pin(operating::backup(call)),
+            ..STATUS
+        }],
+    },
+    Route {
+        path: "/v1/compact",
+        endpoints: &[Endpoint {
+            method: "POST",
+            id: "compact",
+            summary: "Take a snapshot now, and drop the log before it",
+            answers: &[(200, json::<wire::Compacted>())],
+            problems: &[507],
+            handler: |call| Box::pin(operating::compact(call)),
+            ..STATUS
+        }],
+    },
+];
+
+const STATUS: Endpoint = Endpoint {
+    method: "GET",
+    id: "getStatus",
+    summary: "The store's size, activity and limits",
+    rule: Rule::Admin,
+    params: &[],
+    body: Content::None,
+    answers: &[(200, json::<wire::Status>())],
+    problems: &[],
+    handler: |call| Box::pin(operating::status(call)),
+};

@@ -1,0 +1,100 @@
+//! The memory for bodies and answers in flight.
+
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::time::Duration;
+
+use bytes::Bytes;
+
+use crate::refusal::Refusal;
+
+/// An answer up to this size is part of what any connection costs, and is not counted.
+pub(crate) const FREE_ANSWER_BYTES: usize = 16 << 10;
+const LOOK_AGAIN_AFTER: Duration = Duration::from_millis(20);
+
+/// Large answers start only while a quarter of it is free, so that clients that stop reading
+/// cannot keep out writes.
+pub(crate) struct Budget {
+    used_bytes: AtomicU64,
+    max_bytes: u64,
+}
+
+/// Some of the budget, until it is dropped.
+pub(crate) struct Charge {
+    budget: &'static Budget,
+    bytes: u64,
+}
+
+impl Budget {
+    pub(crate) fn new(max_bytes: u64) -> Self {
+        Self { used_bytes: AtomicU64::new(0), max_bytes }
+    }
+
+    pub(crate) fn used_bytes(&self) -> u64 {
+        self.used_bytes.load(Relaxed)
+    }
+
+    pub(crate) fn empty_charge(&'static self) -> Charge {
+        Charge { budget: self, bytes: 0 }
+    }
+
+    pub(crate) fn has_room_for_answer(&self, bytes: usize) -> bool {
+        bytes <= FREE_ANSWER_BYTES || self.used_bytes() <= self.max_bytes / 4 * 3
+    }
+
+    /// For an answer that may be refused.
+    pub(crate) fn admit_answer(&self, bytes: usize) -> Result<(), Refusal> {
+        if self.has_room_for_answer(bytes) { Ok(()) } else { Err(exhausted()) }
+    }
+
+    /// For an answer that is owed. The wait ends, since stalled readers are cut off.
+    pub(crate) async fn wait_for_room(&self, bytes: usize) {
+        while !self.has_room_for_answer(bytes) {
+            tokio::time::sleep(LOOK_AGAIN_AFTER).await;
+        }
+    }
+
+    /// Counts `answer` until the last of it has been sent.
+    pub(crate) fn hold(&'static self, answer: impl AsRef<[u8]> + Send + 'static) -> Bytes {
+        struct Held<T>(T, #[expect(dead_code, reason = "held for its drop")] Charge);
+
+        impl<T: AsRef<[u8]>> AsRef<[u8]> for Held<T> {
+            fn as_ref(&self) -> &[u8] {
+                self.0.as_ref()
+            }
+        }
+
+        let bytes = answer.as_ref().len();
+        if bytes <= FREE_ANSWER_BYTES {
+            return Bytes::from_owner(answer);
+        }
+        self.used_bytes.fetch_add(bytes as u64, Relaxed);
+        Bytes::from_owner(Held(answer, Charge { budget: self, bytes: bytes as u64 }))
+    }
+}
+
+impl Charge {
+    /// Raises the charge to `bytes`. A body that is alone may be larger than the whole budget.
+    pub(crate) fn raise_to(&mut self, bytes: u64) -> Result<(), Refusal> {
+        let more = bytes.saturating_sub(self.bytes);
+        let fits = |used: u64| used == self.bytes || used + more <= self.budget.max_bytes;
+        if more > 0 {
+            let raise = |used| fits(used).then_some(used + more);
+            self.budget
+                .used_bytes
+                .fetch_update(Relaxed, Relaxed, raise)
+                .map_err(|_| exhausted())?;
+            self.bytes = bytes;
+        }
+        Ok(())
+    }
+}
+
+impl Drop for Charge {
+    fn drop(&mut self) {
+        self.budget.used_bytes.fetch_sub(self.bytes, Relaxed);
+    }
+}
+
+fn exhausted() -> Refusal {
+    Refusal::overloaded("bodies and answers in flight fill --queue-memory")
+}

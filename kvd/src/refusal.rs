@@ -1,0 +1,155 @@
+//! Errors on their way to a client.
+
+use std::fmt::Display;
+
+use axum::body::Body;
+use axum::http::header::{CACHE_CONTROL, CONTENT_TYPE, RETRY_AFTER, X_CONTENT_TYPE_OPTIONS};
+use axum::http::{HeaderName, HeaderValue, StatusCode};
+use axum::response::Response;
+use kv::{OpFailure, ReadError, Version, WriteError};
+
+use crate::answer;
+use crate::wire::{Outcome, Problem, ProblemKind};
+
+/// A problem with the headers that go with it. Its detail names the cause and the cure.
+pub(crate) struct Refusal(Box<(Problem, Vec<(HeaderName, HeaderValue)>)>);
+
+impl Refusal {
+    pub(crate) fn new(kind: ProblemKind, detail: impl Display) -> Self {
+        let (status, title) = kind.status_and_title();
+        let problem = Problem {
+            kind,
+            title: title.to_owned(),
+            status,
+            detail: detail.to_string(),
+            outcome: matches!(status, 503 | 507).then_some(Outcome::NotApplied),
+            current_version: None,
+            head: None,
+            oldest_version: None,
+            check: None,
+            op: None,
+        };
+        Self(Box::new((problem, Vec::new())))
+    }
+
+    pub(crate) fn invalid(detail: impl Display) -> Self {
+        Self::new(ProblemKind::InvalidRequest, detail)
+    }
+
+    pub(crate) fn overloaded(cause: &str) -> Self {
+        Self::new(ProblemKind::Overloaded, format_args!("{cause}; try again shortly"))
+            .header(RETRY_AFTER, HeaderValue::from_static("1"))
+    }
+
+    pub(crate) fn stopping(outcome: Outcome) -> Self {
+        let detail = "the server is shutting down; try again once it is back";
+        Self::new(ProblemKind::StoreUnavailable, detail).with(|it| it.outcome = Some(outcome))
+    }
+
+    pub(crate) fn condition_failed(current: Option<Version>) -> Self {
+        let state = current.map_or("does not exist".to_owned(), |it| format!("is at version {it}"));
+        let detail = format!("the condition does not hold: the key {state}; read it and try again");
+        Self::new(ProblemKind::ConditionFailed, detail)
+            .with(|problem| problem.current_version = Some(current.map(Version::get)))
+    }
+
+    pub(crate) fn history_gone(cause: impl Display, oldest: Version) -> Self {
+        let detail = format!("{cause}; list the keys again, and go on from that list's version");
+        Self::new(ProblemKind::HistoryGone, detail)
+            .with(|it| it.oldest_version = Some(oldest.get()))
+    }
+
+    /// For a write. That of a transaction also says which of its checks or ops failed.
+    pub(crate) fn of_write(error: &WriteError, is_transaction: bool) -> Self {
+        let unavailable =
+            |cure| Self::new(ProblemKind::StoreUnavailable, format!("{error}; {cure}"));
+        let full = |cure| Self::new(ProblemKind::StoreFull, format!("{error}; {cure}"));
+        match *error {
+            WriteError::ConditionFailed { check, current, .. } => {
+                let refusal = Self::condition_failed(current);
+                match current {
+                    _ if is_transaction => refusal.with(|problem| {
+                        problem.detail = format!("checks[{check}]: {}", problem.detail);
+                        problem.check = Some(check);
+                    }),
+                    Some(version) => refusal.etag(version),
+                    None => refusal,
+                }
+            }
+            WriteError::OpFailed { op, failure, .. } if is_transaction => Self::of_op(failure)
+                .with(|problem| {
+                    problem.detail = format!("ops[{op}]: {}", problem.detail);
+                    problem.op = Some(op);
+                }),
+            WriteError::OpFailed { failure, .. } => Self::of_op(failure),
+            WriteError::IdempotencyMismatch => {
+                let detail = format!("{error}; use a new Idempotency-Key for each request");
+                Self::new(ProblemKind::IdempotencyMismatch, detail)
+            }
+            WriteError::MemoryFull => full("delete keys, or restart with a larger --max-memory"),
+            WriteError::DiskFull => full("free some space, and writes resume by themselves"),
+            WriteError::OutcomeUnknown(_) => {
+                unavailable("check the disk, restart the server, and look whether it is there")
+                    .with(|problem| problem.outcome = Some(Outcome::Unknown))
+            }
+            _ => unavailable("check the disk, and restart the server if /healthz says failed"),
+        }
+    }
+
+    fn of_op(failure: OpFailure) -> Self {
+        let refuse = |kind, cure| Self::new(kind, format!("{failure}; {cure}"));
+        match failure {
+            OpFailure::NotNext(head) => {
+                refuse(ProblemKind::ExpectationMismatch, "read the head and try again")
+                    .with(|problem| problem.head = Some(head))
+            }
+            OpFailure::PastHead(head) => {
+                refuse(ProblemKind::TruncatePastHead, "pass at most that as below")
+                    .with(|problem| problem.head = Some(Some(head)))
+            }
+            OpFailure::LogNotFound => refuse(ProblemKind::LogNotFound, "entry 0 creates it"),
+            _ => refuse(ProblemKind::OperationFailed, "nothing was changed"),
+        }
+    }
+
+    pub(crate) fn header(mut self, name: HeaderName, value: HeaderValue) -> Self {
+        self.0.1.push((name, value));
+        self
+    }
+
+    pub(crate) fn etag(self, version: Version) -> Self {
+        self.header(axum::http::header::ETAG, answer::etag(version))
+    }
+
+    pub(crate) fn problem(&self) -> &Problem {
+        &self.0.0
+    }
+
+    fn with(mut self, edit: impl FnOnce(&mut Problem)) -> Self {
+        edit(&mut self.0.0);
+        self
+    }
+
+    pub(crate) fn into_response(self) -> Response {
+        let (problem, more_headers) = *self.0;
+        let mut response = Response::new(Body::from(answer::json_line(&problem)));
+        *response.status_mut() = StatusCode::from_u16(problem.status).expect("a known status");
+        let headers = response.headers_mut();
+        headers.insert(CONTENT_TYPE, HeaderValue::from_static("application/problem+json"));
+        headers.insert(CACHE_CONTROL, HeaderValue::from_static("no-store"));
+        headers.insert(X_CONTENT_TYPE_OPTIONS, HeaderValue::from_static("nosniff"));
+        for (name, value) in more_headers {
+            headers.append(name, value);
+        }
+        response
+    }
+}
+
+impl From<ReadError> for Refusal {
+    fn from(error: ReadError) -> Self {
+        match error {
+            ReadError::Gone(oldest) => Self::history_gone(error, oldest),
+            _ => Self::invalid(format_args!("at is in the future: {error}")),
+        }
+    }
+}

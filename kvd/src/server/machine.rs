@@ -1,0 +1,77 @@
+//! The defaults that follow from the machine.
+
+use std::fs;
+use std::path::Path;
+use std::process::Command;
+
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+
+/// Descriptors for the store, the files of two backups, and connections that are being refused.
+const RESERVED_DESCRIPTORS: u64 = 256;
+/// For a system that does not tell.
+const ASSUMED_MEMORY_BYTES: u64 = 8 << 30;
+
+/// One core is the committer's. Threads that competed for it would delay every write.
+pub(super) fn network_threads() -> usize {
+    std::thread::available_parallelism().map_or(1, |cores| cores.get() - 1).max(1)
+}
+
+/// How many of the `wanted` connections the descriptor limit allows, once raised as far as needed.
+pub(super) fn connections(wanted: u64) -> u64 {
+    let Rlimit { current, maximum } = getrlimit(Resource::Nofile);
+    let needed = (wanted + RESERVED_DESCRIPTORS).min(maximum.unwrap_or(u64::MAX));
+    if current.is_some_and(|current| current < needed) {
+        let _ = setrlimit(Resource::Nofile, Rlimit { current: Some(needed), maximum });
+    }
+    let limit = getrlimit(Resource::Nofile).current.unwrap_or(u64::MAX);
+    wanted.min(limit.saturating_sub(RESERVED_DESCRIPTORS).max(limit / 4))
+}
+
+/// The memory of the machine, or the tightest limit of the control groups around the process.
+pub(super) fn memory_bytes() -> u64 {
+    let groups = fs::read_to_string("/proc/self/cgroup").unwrap_or_default();
+    let installed = installed_memory_bytes().unwrap_or(ASSUMED_MEMORY_BYTES);
+    group_limit(&groups, Path::new("/sys/fs/cgroup"))
+        .map_or(installed, |limit| limit.min(installed))
+}
+
+fn installed_memory_bytes() -> Option<u64> {
+    if let Ok(report) = fs::read_to_string("/proc/meminfo") {
+        let kib = report.lines().find_map(|line| line.strip_prefix("MemTotal:"))?;
+        return Some(kib.trim_end_matches("kB").trim().parse::<u64>().ok()? * 1024);
+    }
+    let report = Command::new("sysctl").args(["-n", "hw.memsize"]).output().ok()?;
+    str::from_utf8(&report.stdout).ok()?.trim().parse().ok()
+}
+
+fn group_limit(groups: &str, root: &Path) -> Option<u64> {
+    let limit_of = |line: &str| {
+        let (controllers, group) = line.split_once(':')?.1.split_once(":/")?;
+        let (tree, file) = match controllers {
+            "" => (root.to_owned(), "memory.max"),
+            "memory" => (root.join("memory"), "memory.limit_in_bytes"),
+            _ => return None,
+        };
+        let limit =
+            |group| fs::read_to_string(tree.join(group).join(file)).ok()?.trim().parse().ok();
+        Path::new(group).ancestors().filter_map(limit).min()
+    };
+    groups.lines().filter_map(limit_of).min()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_tightest_limit_of_any_enclosing_group_counts() {
+        let root = tempfile::tempdir().unwrap();
+        fs::create_dir_all(root.path().join("slice/service")).unwrap();
+        for (group, limit) in [("", "9000\n"), ("slice", "5000\n"), ("slice/service", "max\n")] {
+            fs::write(root.path().join(group).join("memory.max"), limit).unwrap();
+        }
+        assert_eq!(group_limit("0::/slice/service\n", root.path()), Some(5000));
+        assert_eq!(group_limit("0::/\n", root.path()), Some(9000));
+        assert_eq!(group_limit("3:cpu:/slice\n", root.path()), None);
+    }
+}

@@ -1,0 +1,72 @@
+//! The committer's side: commit a batch, and answer it.
+
+use std::fmt;
+use std::time::{Duration, Instant};
+
+use kv::{Store, WriteError};
+use tokio::runtime::Handle;
+
+use super::Job;
+use crate::app::App;
+
+/// The store, as a committer drives it.
+pub struct Engine {
+    store: Store,
+    app: &'static App,
+    runtime: Handle,
+    jobs: Vec<Job>,
+}
+
+impl Engine {
+    pub(crate) fn new(store: Store, app: &'static App, runtime: Handle) -> Self {
+        Self { store, app, runtime, jobs: Vec::new() }
+    }
+
+    pub(crate) fn into_store(self) -> Store {
+        self.store
+    }
+
+    /// Stores `jobs` with one sync, then answers their clients. A job whose client has gone is
+    /// dropped before it costs anything. If there was a sync, it returns how long that took,
+    /// and an instant between its end and the first answer.
+    ///
+    /// # Panics
+    /// Unless it is given every job, in the order in which they left the channel.
+    pub fn commit(&mut self, jobs: impl IntoIterator<Item = Job>) -> Option<(Duration, Instant)> {
+        let App { queue, metrics, .. } = self.app;
+        self.jobs.extend(jobs);
+        let taken = self.jobs.len();
+        let mut writes = Vec::with_capacity(taken);
+        let oldest = queue.start_batch(&mut self.jobs, &mut writes);
+        if writes.len() < taken {
+            metrics.abandoned_writes.inc_by((taken - writes.len()) as u64);
+        }
+        let waited = oldest?.elapsed();
+
+        let results = self.store.commit(&writes);
+
+        // One task answers them all, so the runtime is woken once for the batch and not once for
+        // each reply. It also frees the writes, on the thread that allocated them.
+        let (waiters, sync_time) = (queue.end_batch(), self.store.sync_time());
+        let synced = sync_time.map(|time| (time, Instant::now()));
+        self.runtime.spawn(async move {
+            metrics.queue_wait_seconds.observe(waited.as_secs_f64());
+            metrics.batch_writes.observe(writes.len() as f64);
+            sync_time.inspect(|time| metrics.sync_seconds.observe(time.as_secs_f64()));
+            if let Some(Err(WriteError::OutcomeUnknown(cause))) =
+                results.iter().find(|result| matches!(result, Err(WriteError::OutcomeUnknown(_))))
+            {
+                tracing::error!(%cause, "the log failed, so no write is taken until a restart");
+            }
+            drop(writes);
+            waiters.into_iter().zip(results).for_each(|(waiter, result)| waiter.answer(result));
+        });
+        synced
+    }
+}
+
+impl fmt::Debug for Engine {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Engine").field(&self.store).finish()
+    }
+}

@@ -1,0 +1,176 @@
+//! A server process with a directory of its own.
+
+use std::fs::{self, File};
+use std::io::{BufRead, BufReader};
+use std::path::PathBuf;
+use std::process::{Child, Command, ExitStatus, Stdio};
+
+use rustix::process::{Pid, Signal, kill_process};
+use tempfile::TempDir;
+
+use super::{Connection, Disk, Request, binary, eventually};
+
+/// How to start a server. It owns the scratch directory.
+pub struct Launch {
+    pub program: &'static str,
+    pub flags: Vec<String>,
+    scratch: TempDir,
+    disk: Option<Disk>,
+}
+
+impl Launch {
+    /// `program` is `kvgroup` or `kvd`.
+    pub fn new(program: &'static str) -> Self {
+        Self { program, flags: Vec::new(), scratch: tempfile::tempdir().unwrap(), disk: None }
+    }
+
+    pub fn flags(mut self, flags: &[&str]) -> Self {
+        self.flags.extend(flags.iter().map(|flag| flag.to_string()));
+        self
+    }
+
+    /// Writes the file `tokens` in the scratch directory, and passes it as `--tokens`.
+    pub fn tokens(self, grants: impl AsRef<[u8]>) -> Self {
+        fs::write(self.path("tokens"), grants).unwrap();
+        self.flags(&["--tokens", "tokens"])
+    }
+
+    /// Lets the test hold and fail the server's syncs, through [`Server::disk`]. Linux only.
+    pub fn faulty_disk(mut self) -> Self {
+        self.disk = Some(Disk::new(self.scratch.path()));
+        self
+    }
+
+    /// A path in the scratch directory, which is also the server's working directory.
+    pub fn path(&self, name: &str) -> PathBuf {
+        self.scratch.path().join(name)
+    }
+
+    pub fn command(&self, listen: &str) -> Command {
+        let mut command = Command::new(binary(self.program));
+        command.env_clear().current_dir(&self.scratch).stdin(Stdio::null());
+        command.args(["--listen", listen]).args(&self.flags);
+        if let Some(disk) = &self.disk {
+            disk.attach(&mut command);
+        }
+        command
+    }
+
+    pub fn start(self) -> Server {
+        let mut server =
+            Server { launch: self, address: String::new(), recovered: String::new(), child: None };
+        assert!(server.try_start("127.0.0.1:0"), "the server did not start: {}", server.log());
+        server
+    }
+}
+
+/// Dropping it kills the process.
+pub struct Server {
+    /// It may be changed before a restart.
+    pub launch: Launch,
+    /// Such as `127.0.0.1:41234`. A restart keeps it.
+    pub address: String,
+    /// The first line that the last start printed.
+    pub recovered: String,
+    child: Option<Child>,
+}
+
+impl Server {
+    /// A `kvgroup` with default flags.
+    pub fn start() -> Self {
+        Self::with(&[])
+    }
+
+    pub fn with(flags: &[&str]) -> Self {
+        Launch::new("kvgroup").flags(flags).start()
+    }
+
+    pub fn url(&self) -> String {
+        format!("http://{}", self.address)
+    }
+
+    pub fn data(&self) -> PathBuf {
+        self.launch.path("data")
+    }
+
+    pub fn disk(&self) -> &Disk {
+        self.launch.disk.as_ref().expect("launched with a faulty disk")
+    }
+
+    /// All that it has written to standard error.
+    pub fn log(&self) -> String {
+        fs::read_to_string(self.launch.path("stderr")).unwrap_or_default()
+    }
+
+    pub fn pid(&self) -> u32 {
+        self.child.as_ref().expect("the server is running").id()
+    }
+
+    pub fn signal(&self, signal: Signal) {
+        kill_process(Pid::from_child(self.child.as_ref().unwrap()), signal).unwrap();
+    }
+
+    /// `kill -9`, if it is running.
+    pub fn kill(&mut self) {
+        if let Some(mut child) = self.child.take() {
+            child.kill().unwrap();
+            child.wait().unwrap();
+        }
+    }
+
+    /// SIGTERM, and waits for the exit.
+    pub fn stop(&mut self) -> ExitStatus {
+        self.signal(Signal::TERM);
+        self.wait()
+    }
+
+    pub fn wait(&mut self) -> ExitStatus {
+        let child = self.child.as_mut().unwrap();
+        eventually("the server exits", || child.try_wait().unwrap().is_some());
+        self.child.take().unwrap().wait().unwrap()
+    }
+
+    /// Kills it if it is running, and starts it again on the same directory and port.
+    pub fn restart(&mut self) {
+        self.kill();
+        let address = self.address.clone();
+        eventually("the port is free again", || {
+            let started = self.try_start(&address);
+            let last_words = self.log().lines().last().unwrap_or_default().to_owned();
+            assert!(started || last_words.contains("cannot listen"), "{last_words}");
+            started
+        });
+    }
+
+    fn try_start(&mut self, listen: &str) -> bool {
+        let log = File::options().create(true).append(true).open(self.launch.path("stderr"));
+        let mut command = self.launch.command(listen);
+        let mut child = command.stdout(Stdio::piped()).stderr(log.unwrap()).spawn().unwrap();
+        let mut lines = BufReader::new(child.stdout.take().unwrap()).lines().map(Result::unwrap);
+        let (Some(recovered), Some(listening)) = (lines.next(), lines.next()) else {
+            child.wait().unwrap();
+            return false;
+        };
+        self.address = listening.strip_prefix("listening on ").unwrap().to_owned();
+        (self.recovered, self.child) = (recovered, Some(child));
+        true
+    }
+
+    pub fn connect(&self) -> Connection {
+        Connection::open(&self.address).unwrap()
+    }
+
+    /// `line` is a method and a target, sent as they are: `PUT /v1/keys/a`.
+    pub fn request(&self, line: &str) -> Request {
+        Request::new(&self.address, line)
+    }
+}
+
+impl Drop for Server {
+    fn drop(&mut self) {
+        self.kill();
+        if std::thread::panicking() {
+            eprintln!("the server's log:\n{}", self.log());
+        }
+    }
+}
