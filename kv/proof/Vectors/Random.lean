@@ -62,6 +62,10 @@ def ops (s : State) : Nat → Gen (List Op)
 
 def write (s : State) : Gen Write := do
   let checks ← several ((← below 6) - 3) (check s)
+  -- This takes a version even when the key was absent, and so ends as it began.
+  if (← below 25) == 0 then
+    let key ← below keyCount
+    return ⟨checks, [.put key 0, .delete key]⟩
   return ⟨checks, ← ops s (max 1 ((← below 8) - 2))⟩
 
 def writes (s : State) : Nat → Gen (List Write)
