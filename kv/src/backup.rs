@@ -55,7 +55,7 @@ impl Backup {
             sources.push_back(open(Name::Segment(id), FileKind::Segment, end)?);
         }
 
-        let salt = Salt::random(directory.path())?;
+        let salt = Salt::random(directory)?;
         let header = FileHeader { kind: FileKind::Backup, id: 0, salt, length: 0 };
         let mut backup = Self {
             version: tail.version,

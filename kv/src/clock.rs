@@ -38,7 +38,7 @@ pub(crate) fn system_time() -> TimeSource {
         let elapsed = start.elapsed();
         let implied = wall.saturating_sub(elapsed).as_micros() as u64;
         let origin = origin_micros.fetch_max(implied, Ordering::Relaxed).max(implied);
-        Timestamp((origin + elapsed.as_micros() as u64) / 1000)
+        Timestamp((origin + elapsed.as_micros() as u64) / 1000).min(Timestamp::MAX)
     })
 }
 

@@ -22,6 +22,8 @@ use crate::{Committed, Error, Housekeeper, Options, Reader, Summary, Write, Writ
 pub struct Store {
     shared: Arc<Shared>,
     batch: Batch,
+    /// For each answer that leans on the batch's sync, whether its write is in the frame.
+    in_frame: Vec<bool>,
     garbage: Garbage,
     recovered: Summary,
     sync_time: Option<Duration>,
@@ -60,8 +62,8 @@ impl Store {
             gauges: Default::default(),
             state: RwLock::new(survey.replay.state),
         });
-        let (batch, garbage) = Default::default();
-        Ok(Self { shared, batch, garbage, recovered, sync_time: None, lock: None })
+        let (batch, in_frame, garbage) = Default::default();
+        Ok(Self { shared, batch, in_frame, garbage, recovered, sync_time: None, lock: None })
     }
 
     /// What opening found.
@@ -106,7 +108,7 @@ impl Store {
 
     /// Commits as many of `writes` as fill one frame.
     fn commit_frame(&mut self, writes: &[Write], results: &mut Vec<Result<Committed, WriteError>>) {
-        let Self { shared, batch, garbage, .. } = self;
+        let Self { shared, batch, in_frame, garbage, .. } = self;
         let mut log = shared.log.lock();
         if let Some(failure) = log.failure() {
             let refusal = WriteError::Unavailable(Arc::new(Error::Failed(failure.clone())));
@@ -118,7 +120,7 @@ impl Store {
         let stopped = shared.clock.stop();
         let state = shared.state.read();
         let context = Context { state: &state, now: stopped.now, options: &shared.options };
-        let mut in_frame = Vec::new();
+        in_frame.clear();
         log.start_batch();
         batch.clear();
         for write in writes {
@@ -153,7 +155,7 @@ impl Store {
                 let first = results.len() - in_frame.len();
                 for (result, in_frame) in results[first..].iter_mut().zip(in_frame) {
                     *result = Err(match &error {
-                        WriteError::OutcomeUnknown(cause) if !in_frame => {
+                        WriteError::OutcomeUnknown(cause) if !*in_frame => {
                             WriteError::Unavailable(cause.clone())
                         }
                         _ => error.clone(),

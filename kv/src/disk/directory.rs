@@ -1,9 +1,10 @@
 //! The store's files by name, and the small transaction that makes one.
 
 use std::collections::BTreeMap;
+use std::fmt;
+use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use std::{fmt, io};
 
 use parking_lot::Mutex;
 
@@ -92,9 +93,14 @@ impl Directory {
         self.0.disk.free_bytes().map_err(|error| Error::io("measure", self.path(), error))
     }
 
+    pub(crate) fn random(&self) -> Result<u64, Error> {
+        let drawn = self.0.disk.random();
+        drawn.map_err(|error| Error::io("draw a salt for a file in", self.path(), error))
+    }
+
     /// The error of not even trying to make `name`, because it would not fit.
     pub(crate) fn no_room_for(&self, name: Name) -> Error {
-        self.failed("create", name)(io::ErrorKind::StorageFull.into())
+        self.failed("create", name)(ErrorKind::StorageFull.into())
     }
 
     pub(crate) fn missing(&self, name: Name) -> Error {
@@ -117,12 +123,16 @@ impl Directory {
     /// Keeps the bytes of `name` under a name that the store ignores.
     pub(crate) fn keep_aside(&self, name: Name, suffix: &str) -> Result<PathBuf, Error> {
         let aside = format!("{name}{suffix}");
-        self.0.disk.link(&name.to_string(), &aside).map_err(self.failed("keep aside", name))?;
+        // If the name is taken, an interrupted try at the same repair got this far.
+        let linked = self.0.disk.link(&name.to_string(), &aside);
+        unless(ErrorKind::AlreadyExists, linked).map_err(self.failed("keep aside", name))?;
         Ok(self.path().join(aside))
     }
 
+    /// Makes sure that there is no such file.
     pub(crate) fn remove(&self, name: Name) -> Result<(), Error> {
-        self.0.disk.remove(&name.to_string()).map_err(self.failed("remove", name))?;
+        let removed = self.0.disk.remove(&name.to_string());
+        unless(ErrorKind::NotFound, removed).map_err(self.failed("remove", name))?;
         self.0.lengths.lock().remove(&name);
         Ok(())
     }
@@ -164,6 +174,11 @@ impl Directory {
     ) -> impl FnOnce(io::Error) -> Error {
         move |error| Error::io(action, self.path().join(name.to_string()), error)
     }
+}
+
+/// Takes the error that says "done already" for success.
+fn unless(done: ErrorKind, result: io::Result<()>) -> io::Result<()> {
+    result.or_else(|error| if error.kind() == done { Ok(()) } else { Err(error) })
 }
 
 /// A file under a temporary name. It takes effect at [`Draft::install`], or else deletes itself.

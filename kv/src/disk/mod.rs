@@ -32,6 +32,8 @@ pub(crate) trait Disk: Send + Sync {
     /// Makes the directory itself durable.
     fn sync_parents(&self) -> io::Result<()>;
     fn free_bytes(&self) -> io::Result<u64>;
+    /// A number for a file's salt. It comes from here so that a simulation repeats exactly.
+    fn random(&self) -> io::Result<u64>;
 }
 
 /// One open file. Its bytes and its length are durable after [`DiskFile::sync`].

@@ -84,6 +84,10 @@ impl Disk for RealDisk {
         let unknown = space.f_blocks == 0;
         Ok(if unknown { u64::MAX } else { space.f_bavail.saturating_mul(space.f_frsize) })
     }
+
+    fn random(&self) -> io::Result<u64> {
+        Ok(getrandom::u64()?)
+    }
 }
 
 impl DiskFile for File {

@@ -1,9 +1,8 @@
 //! The unit that is written with one call and checked as a whole.
 
-use std::path::Path;
-
 use super::Record;
 use super::fields::{Fields, Out};
+use crate::disk::Directory;
 use crate::{Error, Version};
 
 pub(crate) const FRAME_HEADER_BYTES: u64 = 24;
@@ -20,10 +19,8 @@ const KEPT_CAPACITY: usize = 4 << 20;
 pub(crate) struct Salt(pub(crate) [u8; 8]);
 
 impl Salt {
-    pub(crate) fn random(path: &Path) -> Result<Self, Error> {
-        let drawn = getrandom::u64().map_err(std::io::Error::from);
-        let number = drawn.map_err(|error| Error::io("draw a salt for a file in", path, error))?;
-        Ok(Self((number | 1).to_le_bytes()))
+    pub(crate) fn random(directory: &Directory) -> Result<Self, Error> {
+        Ok(Self((directory.random()? | 1).to_le_bytes()))
     }
 }
 

@@ -37,10 +37,15 @@ pub(crate) enum Record {
 impl Record {
     /// The version of the write that it is an effect of. A receipt takes none.
     pub(crate) fn version(&self) -> Option<Version> {
+        (!matches!(self, Self::Receipt(_))).then(|| self.seen_at())
+    }
+
+    /// The store's version once its write was done.
+    pub(crate) fn seen_at(&self) -> Version {
         match self {
-            Self::Key(_, entry) | Self::Append { entry, .. } => Some(entry.version()),
-            Self::Truncate { version, .. } => Some(*version),
-            Self::Receipt(_) => None,
+            Self::Key(_, entry) | Self::Append { entry, .. } => entry.version(),
+            Self::Truncate { version, .. } => *version,
+            Self::Receipt(receipt) => receipt.answer.version,
         }
     }
 

@@ -81,6 +81,19 @@ impl Housekeeper {
     pub fn compact(&self) -> Result<Version, Error> {
         let mut work = self.lock_work()?;
         *work = None;
+        if let Some(failure) = self.shared.log.lock().failure() {
+            return Err(Error::Failed(failure.clone()));
+        }
+        if self.shared.spares.prepare(0).is_err() {
+            // The newest segment can go only once it has a successor. On a full disk, dropping
+            // the older ones is what makes room for that.
+            self.take_snapshot()?;
+            self.shared.spares.prepare(0)?;
+        }
+        self.take_snapshot()
+    }
+
+    fn take_snapshot(&self) -> Result<Version, Error> {
         let mut compaction = self.begin()?;
         while compaction.snapshot.step(&self.shared.state)? {
             if self.shared.chores.is_closed() {
@@ -136,12 +149,18 @@ impl Housekeeper {
         if gauges.failed.load(Relaxed) || !can_drop {
             return Ok(false);
         }
-        // On a small disk, do not wait until the snapshot no longer fits.
-        let stored_bytes = log_bytes + chores.snapshot_bytes.load(Relaxed);
-        let wasteful = log_bytes > self.shared.options.sizes.min_segment_bytes
-            && stored_bytes > live_bytes + live_bytes / 2;
-        Ok(chores.has_outgrown(&self.shared, live_bytes)
-            || (wasteful && directory.free_bytes()? < directory.used_bytes().max(2 * live_bytes)))
+        if chores.has_outgrown(&self.shared, live_bytes) {
+            return Ok(true);
+        }
+        // On a small disk, act once there is more waste than there would be room beside a new
+        // snapshot. A quarter of the free space is left for the writes meanwhile. Segments are
+        // small there, and their margins and unused ends add about half to the log.
+        let stored_bytes = log_bytes + log_bytes / 2 + chores.snapshot_bytes.load(Relaxed);
+        let waste = stored_bytes.saturating_sub(live_bytes);
+        let least_waste = self.shared.options.sizes.min_segment_bytes.max(live_bytes / 8);
+        Ok(log_bytes > 0
+            && waste > least_waste
+            && waste + live_bytes > directory.free_bytes()? / 4 * 3)
     }
 
     fn begin(&self) -> Result<Compaction, Error> {

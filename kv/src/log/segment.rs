@@ -31,7 +31,7 @@ impl Segment {
         id: u64,
         length: u64,
     ) -> Result<FilledSegment, Error> {
-        let salt = Salt::random(directory.path())?;
+        let salt = Salt::random(directory)?;
         let header = FileHeader { kind: FileKind::Segment, id, salt, length };
         let draft = directory.draft(Name::Segment(id))?;
         for start in (0..length).step_by(FILL_SYNC_BYTES as usize) {

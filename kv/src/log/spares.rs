@@ -80,7 +80,7 @@ impl Spares {
         let length = (2 * self.written_bytes.load(Relaxed))
             .min(max_segment_bytes.max(self.directory.used_bytes() / 32))
             // On a small disk, leave room for the snapshot that frees the log.
-            .min(free_bytes / 8)
+            .min(free_bytes / 32)
             .max(min_segment_bytes)
             .max(Segment::length_for(frame_bytes))
             .next_multiple_of(PAGE_BYTES);

@@ -66,11 +66,10 @@ impl Repair {
                 if kind != FrameKind::Batch || !replay.decode(payload) {
                     return;
                 }
-                let mut versions = replay.records.iter().filter_map(Record::version);
-                let first = versions.next();
-                last_seen = versions.next_back().or(first).unwrap_or_default().max(last_seen);
-                if let (None, Some(first)) = (began, first) {
-                    replay.state.version = *began.insert(first.previous());
+                last_seen = replay.records.iter().map(Record::seen_at).fold(last_seen, Ord::max);
+                if let (None, Some(first)) = (began, replay.records.first()) {
+                    let before = first.version().map_or(first.seen_at(), Version::previous);
+                    replay.state.version = *began.insert(before);
                 }
                 unbroken &= replay.versions_follow();
                 if unbroken {
@@ -78,13 +77,12 @@ impl Repair {
                 }
             })?;
         }
-        let uncertain = (!base.whole || replay.finish().is_err())
+        let uncertain_up_to = (!base.whole || replay.finish().is_err())
             .then(|| base.last_seen.max(began.unwrap_or_default()));
         if began.is_none() {
             replay.state.version = last_seen;
         }
         let kept = replay.summary();
-        let uncertain_up_to = uncertain;
         Ok(Some(Self {
             damage,
             kept,
@@ -111,8 +109,8 @@ impl Repair {
         let version = last_seen.next().max(least_version);
         let (names, suffix) = (directory.names(), format!(".damaged-{version}"));
         let kept_aside = names.iter().map(|&name| directory.keep_aside(name, &suffix));
+        // Installing syncs the directory, so these names are durable before any old one goes.
         let kept_aside = kept_aside.collect::<Result<_, _>>()?;
-        directory.sync()?;
         // One number is skipped, or the new segment could pass for a missing successor.
         let id = names.iter().map(|name| name.id()).max().unwrap_or(0) + 2;
         super::install(&directory, id, replay.state, version, &options)?;
@@ -138,7 +136,7 @@ fn salvage_snapshot(directory: &Directory, replay: &mut Replay) -> Result<Base, 
     let (mut ends, mut all_loaded) = (None, true);
     let no_gaps = for_each_frame(directory, name, |kind, payload| match kind {
         FrameKind::Items if replay.decode(payload) => {
-            last_seen = replay.records.iter().filter_map(Record::version).fold(last_seen, Ord::max);
+            last_seen = replay.records.iter().map(Record::seen_at).fold(last_seen, Ord::max);
             all_loaded &= replay.load_items();
         }
         FrameKind::SnapshotEnd => ends = decode_versions(payload),

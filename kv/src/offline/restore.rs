@@ -66,9 +66,9 @@ pub(crate) fn restore_in(
     let version = replay.state.version.next().max(least_version);
     let summary = Summary { version, ..replay.summary() };
     super::install(directory, 1, replay.state, version, options).inspect_err(|_| {
-        // A snapshot without its segment would be damage, so that goes only after this has.
-        let named = directory.newest_snapshot();
-        if named.is_none_or(|name| directory.remove(name).and(directory.sync()).is_ok())
+        // Even a rename that failed may have named the snapshot. Without its segment it would be
+        // damage, so that goes only after this has.
+        if directory.remove(Name::Snapshot(1)).and_then(|()| directory.sync()).is_ok()
             && directory.names() == [Name::Segment(1)]
         {
             let _ = directory.remove(Name::Segment(1));

@@ -100,17 +100,19 @@ impl Replay {
         self.state.history.restart_at(ended);
     }
 
-    /// Whether `records` begin with the next version, and skip none.
+    /// Whether `records` begin with the next version, and skip none. A receipt stands at the
+    /// version that it tells of.
     pub(crate) fn versions_follow(&self) -> bool {
         let mut last = self.state.version;
-        self.records.iter().filter_map(Record::version).all(|version| {
+        self.records.iter().all(|record| {
+            let Some(version) = record.version() else { return record.seen_at() == last };
             let follows = version == last.next() || (version == last && last > self.state.version);
             last = version;
             follows
         })
     }
 
-    /// Whether `records` leave no log with a gap or without its head.
+    /// Whether `records` leave no log with a gap, a number won twice, or no head.
     fn logs_follow(&self) -> bool {
         let mut heads = BTreeMap::new();
         self.records.iter().all(|record| {
@@ -123,7 +125,9 @@ impl Replay {
                 Record::Append { seqno, .. } => {
                     let next = head.map_or(0, |head| head + 1);
                     *head = Some(seqno).max(*head);
-                    seqno <= next
+                    // Only what a snapshot may have copied can come twice.
+                    seqno == next
+                        || (seqno < next && record.seen_at() <= self.state.history.oldest())
                 }
                 Record::Truncate { below, .. } => Some(below) <= *head,
                 _ => true,

@@ -37,7 +37,7 @@ impl SnapshotWriter {
         state: &RwLock<State>,
         sizes: Sizes,
     ) -> Result<Self, Error> {
-        let salt = Salt::random(directory.path())?;
+        let salt = Salt::random(directory)?;
         let draft = directory.draft(Name::Snapshot(id))?;
         let header = FileHeader { kind: FileKind::Snapshot, id, salt, length: 0 };
         draft.file.write_at(&header.encode(), 0)?;
