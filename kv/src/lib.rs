@@ -52,6 +52,12 @@ mod offline;
 mod recovery;
 mod snapshot;
 
+// A simulated disk and a model of the store, and the tests that need them.
+#[cfg(test)]
+mod simulation;
+#[cfg(test)]
+mod tests;
+
 pub use backup::Backup;
 pub use entry::Entry;
 pub use error::{Damage, Error, Fault};

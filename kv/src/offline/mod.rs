@@ -9,6 +9,8 @@ use std::time::{SystemTime, UNIX_EPOCH};
 use parking_lot::RwLock;
 
 pub use repair::{Repair, Repaired};
+#[cfg(test)]
+pub(crate) use restore::{load, restore_in};
 pub use restore::{restore, verify_backup};
 
 use crate::disk::{Directory, Lock, RealDisk};

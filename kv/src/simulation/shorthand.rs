@@ -1,0 +1,95 @@
+//! Short ways to say what tests say often.
+
+use std::io::Read;
+use std::ops::Range;
+use std::time::Duration;
+
+use super::{Files, SimulatedDisk, Trial};
+use crate::format::HEADER_BYTES;
+use crate::{Damage, Error, Key, Op, OpFailure, Version, Write, WriteError};
+
+pub(crate) const FIRST_SEGMENT: &str = "log-0000000001";
+
+pub(crate) fn key(name: &str) -> Key {
+    Key::new(name).unwrap()
+}
+
+pub(crate) fn version(number: u64) -> Version {
+    Version::new(number).unwrap()
+}
+
+pub(crate) fn put(name: &str, value: impl AsRef<[u8]>) -> Write {
+    Write::put(key(name), value.as_ref().to_vec())
+}
+
+pub(crate) fn put_for(name: &str, millis: u64) -> Write {
+    let ttl = Some(Duration::from_millis(millis));
+    Write::new([Op::Put { key: key(name), value: "brief".into(), ttl }])
+}
+
+pub(crate) fn append(log: &str, seqnos: Range<u64>) -> Write {
+    let op = |seqno: u64| Op::Append { log: key(log), seqno, value: seqno.to_string().into() };
+    Write::new(Vec::from_iter(seqnos.map(op)))
+}
+
+pub(crate) fn truncate(log: &str, below: u64) -> Write {
+    Write::new([Op::Truncate { log: key(log), below }])
+}
+
+/// Why an op failed, if one did.
+pub(crate) fn op_failure<T>(answer: &Result<T, WriteError>) -> Option<OpFailure> {
+    match answer {
+        Err(WriteError::OpFailed { failure, .. }) => Some(*failure),
+        _ => None,
+    }
+}
+
+/// Where the frames of an undamaged file lie.
+pub(crate) fn frames(file: &[u8]) -> Vec<Range<usize>> {
+    let starts = memchr::memmem::find_iter(file, &file[20..28]);
+    let length = |at: usize| u32::from_le_bytes(file[at + 12..at + 16].try_into().unwrap());
+    let starts = starts.filter(|&start| start >= HEADER_BYTES as usize);
+    starts.map(|start| start..start + 24 + length(start) as usize).collect()
+}
+
+/// A copy of `files` with one bit of one of them flipped.
+pub(crate) fn flipped(files: &Files, name: &str, offset: usize, bit: usize) -> Files {
+    let mut files = files.clone();
+    files.get_mut(name).unwrap()[offset] ^= 1 << bit;
+    files
+}
+
+impl Trial {
+    pub(crate) fn compact(&mut self) -> Version {
+        self.store().housekeeper().compact().unwrap()
+    }
+
+    /// Does all the housekeeping that is due.
+    pub(crate) fn keep_house(&mut self) {
+        let housekeeper = self.store().housekeeper();
+        let steps = (0..100_000).take_while(|_| self.excuse(housekeeper.step()) == Some(true));
+        assert!(steps.count() < 100_000, "the work never ends");
+    }
+
+    pub(crate) fn backup(&self) -> Vec<u8> {
+        let mut bytes = Vec::new();
+        self.reader().backup().unwrap().read_to_end(&mut bytes).unwrap();
+        bytes
+    }
+
+    /// A trial of the same model on a disk that holds `files`.
+    pub(crate) fn with_files(&self, files: &Files) -> Self {
+        self.fork(SimulatedDisk::holding(self.rng.get_seed(), files), self.model.clone())
+    }
+
+    /// The damage for which a store of these files refuses to open, changing none of them.
+    pub(crate) fn refusal(&self, files: &Files) -> Damage {
+        let trial = self.with_files(files);
+        let opened = trial.open_unchecked();
+        assert!(trial.disk.files() == *files, "the files changed");
+        match opened {
+            Err(Error::Damaged(damage)) => damage,
+            other => panic!("{other:?}"),
+        }
+    }
+}

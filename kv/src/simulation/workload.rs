@@ -1,0 +1,111 @@
+//! Random writes over few names, so that they meet.
+
+use std::time::Duration;
+
+use bytes::Bytes;
+use fastrand::Rng;
+
+use super::model::Picture;
+use super::{Model, key};
+use crate::{Condition, Key, Op, Version, Write};
+
+pub(super) const KEYS: [&str; 12] = [
+    "a",
+    "a/",
+    "a//b",
+    "a/b",
+    "a/b/c",
+    "a/c",
+    "a/too long to lie inline",
+    "a0",
+    "b",
+    "b/é",
+    "count",
+    "é",
+];
+pub(super) const PREFIXES: [&str; 7] = ["", "a", "a/", "a/b", "b/", "c", "z"];
+pub(super) const LOGS: [&str; 3] = ["a", "a/log with a long name", "events"];
+/// Idempotency ids are 16 times a byte below this, and requests 16 times 0 or 1.
+pub(super) const IDS: u8 = 12;
+
+pub(super) fn pick<T: Copy>(rng: &mut Rng, choices: &[T]) -> T {
+    choices[rng.usize(..choices.len())]
+}
+
+/// Each write is aimed at the store as the ones before it will have left it.
+pub(super) fn batch(rng: &mut Rng, model: &Model, length: usize) -> Vec<Write> {
+    let mut model = model.clone();
+    let next = |_| {
+        let write = write(rng, model.present());
+        let _ = model.apply(&write);
+        write
+    };
+    (0..length).map(next).collect()
+}
+
+fn write(rng: &mut Rng, store: &Picture) -> Write {
+    if rng.u8(..12) == 0 {
+        return Write::sweep();
+    }
+    let mut ops = Vec::new();
+    for _ in 0..pick(rng, &[0, 1, 1, 1, 1, 2, 3, 6]) {
+        ops.push(op(rng, store, &ops));
+    }
+    let mut write = Write::new(ops);
+    for _ in 0..pick(rng, &[0, 0, 0, 0, 1, 2]) {
+        let key = key(pick(rng, &KEYS));
+        let condition = condition(rng, store, &key);
+        write = write.check(key, condition);
+    }
+    match rng.u8(..5) {
+        0 => write.idempotent([rng.u8(..IDS); 16], [u8::from(rng.u8(..4) == 0); 16]),
+        _ => write,
+    }
+}
+
+fn op(rng: &mut Rng, store: &Picture, earlier: &[Op]) -> Op {
+    let (key, log) = (key(pick(rng, &KEYS)), key(pick(rng, &LOGS)));
+    let ttl = (rng.u8(..3) == 0).then(|| Duration::from_millis(rng.u64(1..40)));
+    let is_append = |op: &&Op| matches!(op, Op::Append { log: name, .. } if *name == log);
+    let appended = earlier.iter().filter(is_append).count() as u64;
+    let next = store.head(&log).map_or(0, |head| head + 1) + appended;
+    match rng.u8(..20) {
+        0..7 => Op::Put { key, value: value(rng), ttl },
+        7..9 => Op::Delete(key),
+        9 => Op::DeletePrefix(pick(rng, &PREFIXES).into()),
+        10 => Op::Get(key),
+        11..13 => {
+            let key = if rng.bool() { key } else { super::key("count") };
+            let (min, max) = pick(rng, &[(i64::MIN, i64::MAX), (0, 9)]);
+            Op::Add { key, by: pick(rng, &[-1, 1, 5, i64::MAX]), min, max, ttl }
+        }
+        13 => Op::Touch { key, ttl },
+        14..18 => Op::Append { log, seqno: next, value: value(rng) },
+        18 => Op::Append { log, seqno: rng.u64(..next + 2), value: value(rng) },
+        _ => Op::Truncate { log, below: rng.u64(..=next) },
+    }
+}
+
+fn condition(rng: &mut Rng, store: &Picture, key: &Key) -> Condition {
+    let entry = store.keys.get(key).filter(|_| rng.u8(..4) > 0);
+    let version = entry.map_or(store.version, |entry| entry.version());
+    match rng.u8(..6) {
+        0 => Condition::Exists,
+        1 => Condition::Absent,
+        2 => Condition::Version(version),
+        3 => Condition::VersionIn(vec![Version::default(), version]),
+        4 => Condition::VersionNotIn(vec![version, Version::MAX]),
+        _ => Condition::Value(entry.map_or(Bytes::new(), |entry| entry.value().to_vec().into())),
+    }
+}
+
+/// Mostly small; some span sectors, and a few outgrow a segment.
+fn value(rng: &mut Rng) -> Bytes {
+    let length = match rng.u8(..60) {
+        0..20 => return format!(" {}\n", rng.i8(-3..9)).into(),
+        20..48 => rng.usize(..20),
+        48..59 => rng.usize(..1500),
+        _ => rng.usize(..10_000),
+    };
+    vec![pick(rng, &[0, b'x', b'y', 0xFF]); length].into()
+}

@@ -1,0 +1,53 @@
+//! Past a limit, a write is refused and changes nothing.
+
+use crate::simulation::*;
+use crate::{Health, Op, OpFailure, OpResult, Options, Store, Write, WriteError};
+
+fn store(options: Options) -> Store {
+    Trial::new(0, options).open_unchecked().unwrap()
+}
+
+#[test]
+fn one_write_deletes_at_most_ten_thousand_keys_by_prefix() {
+    let mut store = store(Options::default());
+    store.commit(&Vec::from_iter((0..=10_000).map(|n| put(&format!("k{n}"), ""))));
+    let by_prefix = |prefixes: &[&str]| {
+        Write::new(Vec::from_iter(prefixes.iter().map(|it| Op::DeletePrefix(it.to_string()))))
+    };
+    let writes =
+        [by_prefix(&["k"]), by_prefix(&["k1", "k"]), by_prefix(&["k0"]), by_prefix(&["k"])];
+    let mut answers = store.commit(&writes);
+    assert_eq!(op_failure(&answers[0]), Some(OpFailure::TooManyKeys));
+    assert_eq!(op_failure(&answers[1]), Some(OpFailure::TooManyKeys));
+    assert_eq!(answers.remove(3).unwrap().results, [OpResult::Deleted(10_000)]);
+}
+
+#[test]
+fn a_small_request_cannot_ask_for_unbounded_bytes() {
+    let mut store = store(Options::default());
+    store.commit(&[put("big", vec![1; 1 << 20])]);
+    let gets = |count| Write::new(vec![Op::Get(key("big")); count]);
+    let touches = Write::new(vec![Op::Touch { key: key("big"), ttl: None }; 65]);
+    let answers =
+        store.commit(&[gets(16), gets(17), gets(1).idempotent([1; 16], [1; 16]), touches]);
+    assert!(answers[0].is_ok());
+    let expected =
+        [OpFailure::AnswerTooLarge, OpFailure::AnswerTooLargeToRemember, OpFailure::WriteTooLarge];
+    assert_eq!(Vec::from_iter(answers.iter().filter_map(op_failure)), expected);
+    assert_eq!(store.reader().version(), version(1));
+}
+
+#[test]
+fn a_full_memory_budget_refuses_only_growth_and_never_blocks_a_start() {
+    let mut trial = Trial::start(0);
+    trial.commit(&[put("a", [1; 3000]), put("b", [1; 3000])]);
+    trial.close();
+    trial.options.max_memory_bytes = 2000;
+    let mut store = trial.open_unchecked().unwrap();
+    assert_eq!(store.reader().stats().health, Health::MemoryFull);
+
+    let writes = [put("c", ""), put("a", "less"), Write::delete(key("b")), put("c", "")];
+    let answers = store.commit(&writes);
+    assert!(matches!(answers[..], [Err(WriteError::MemoryFull), Ok(_), Ok(_), Ok(_)]));
+    assert_eq!(store.reader().stats().health, Health::Ok);
+}
