@@ -50,3 +50,8 @@ mod request;
 mod server;
 #[cfg(feature = "server")]
 mod writes;
+
+/// Runs the manual's Rust recipe.
+#[cfg(all(doctest, feature = "server"))]
+#[doc = include_str!("../../docs/recipes.md")]
+struct Recipes;

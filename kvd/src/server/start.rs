@@ -114,7 +114,7 @@ pub(super) fn start(args: Args) -> Result<Running, StartError> {
     let server = runtime.spawn(listener::accept_until_stopped(socket, app, tls));
 
     say(format_args!("listening on {address}"));
-    tracing::info!(%address, data = ?app.args.data, version = version.get(), "serving");
+    tracing::info!(%address, data = %app.args.data.to_string_lossy().escape_debug(), version = version.get(), "serving");
     let engine = Engine::new(store, app, runtime.handle().clone());
     Ok(Running { runtime, server, queue: jobs, engine })
 }
