@@ -1,0 +1,102 @@
+//! get, put, del, list, txn and status.
+
+use std::fs;
+
+use kvctl::wire::{Op, Txn};
+
+use crate::rig::Rig;
+
+#[test]
+fn values_come_back_byte_for_byte() {
+    let rig = Rig::start(&[]);
+    let bytes: Vec<u8> = b"\xef\xbb\xbf\r\n".iter().copied().chain(0..=255).collect();
+    fs::write(rig.path("value"), &bytes).unwrap();
+    assert_eq!(rig.ok(&["put", "a+b %/?é", "--file", "value"]), "1\n");
+    let from_input =
+        rig.command(&["put", "/b/"]).stdin(fs::File::open(rig.path("value")).unwrap()).output();
+    assert_eq!(from_input.unwrap().stdout, b"2\n");
+    for key in ["a+b %/?é", "/b/"] {
+        assert_eq!(rig.command(&["get", key]).output().unwrap().stdout, bytes);
+    }
+    for value in ["", "-5"] {
+        rig.ok(&["put", "c", value]);
+        assert_eq!(rig.ok(&["get", "c"]), value);
+    }
+    assert_eq!(rig.json(&["status"])["keys"], 3);
+}
+
+#[test]
+fn conditions_absence_and_the_past() {
+    let rig = Rig::start(&[]);
+    rig.fails(1, &["get", "k"]);
+    rig.ok(&["put", "k", "one", "--create"]);
+    rig.fails(1, &["put", "k", "two", "--create"]);
+    rig.fails(1, &["put", "k", "two", "--if-match", "9"]);
+    rig.ok(&["put", "k", "two", "--if-match", "\"1\"", "--ttl", "1h"]);
+    assert!(rig.json(&["get", "k"])["expires_at"].is_string());
+    assert_eq!(rig.ok(&["get", "k", "--at", "1"]), "one");
+    rig.fails(1, &["del", "k", "--if-match", "1"]);
+    assert_eq!(rig.ok(&["del", "k", "--if-match", "2"]), "1 deleted\n");
+    rig.fails(1, &["del", "k"]);
+    rig.fails(2, &["get", "a/../b"]);
+    rig.fails(2, &["get", ""]);
+}
+
+#[test]
+fn a_value_over_the_limit_is_a_usage_error_not_a_lost_answer() {
+    let rig = Rig::start(&["--max-value", "1KiB"]);
+    for size in [1025, 60_000, 4 << 20] {
+        fs::write(rig.path("value"), vec![0; size]).unwrap();
+        rig.fails(2, &["put", "k", "--file", "value"]);
+    }
+    assert!(rig.fails(2, &["put", "k", "--file", "/dev/zero"]).contains("over the limit"));
+}
+
+#[test]
+fn lists_fold_limit_and_escape() {
+    let rig = Rig::start(&[]);
+    for key in ["a", "b/1", "b/2", "c"] {
+        rig.ok(&["put", key, "x\ty\n"]);
+    }
+    assert_eq!(rig.ok(&["list", "--delimiter", "/"]), "a\nb/\nc\n");
+    assert_eq!(rig.ok(&["list", "b/", "--values", "--limit", "1"]), "b/1\tx\\ty\\n\n");
+    assert_eq!(rig.ok(&["list", "--after", "a", "--at", "2"]), "b/1\n");
+}
+
+#[test]
+fn a_prefix_too_large_for_one_transaction_is_listed_and_deleted() {
+    let rig = Rig::start(&[]);
+    for batch in 0..11 {
+        let ops: Vec<_> = (0..1000).map(|n| Op::put(format!("tmp/{batch}/{n}"), "")).collect();
+        rig.client().txn(&Txn::new([], ops)).unwrap();
+    }
+    rig.ok(&["put", "tmp0", "stays"]);
+    assert_eq!(rig.ok(&["list", "tmp/"]).lines().count(), 11_000);
+    rig.fails(2, &["del", "--prefix", ""]);
+    assert_eq!(rig.ok(&["del", "--prefix", "tmp/0/"]), "1000 deleted\n");
+    rig.ok(&["put", "tmp/one-more", ""]);
+    assert_eq!(rig.ok(&["del", "--prefix", "tmp/"]), "10001 deleted\n");
+    assert_eq!(rig.ok(&["list"]), "tmp0\n");
+}
+
+#[test]
+fn a_transaction_succeeds_fails_or_is_malformed() {
+    let rig = Rig::start(&[]);
+    let once = r#"{"checks":[{"key":"n","exists":false}],"ops":[{"op":"add","key":"n","by":2}]}"#;
+    assert_eq!(rig.ok(&["txn", once]), "{\"version\":1,\"results\":[{\"value\":\"2\"}]}\n");
+    rig.fails(1, &["txn", once]);
+    assert!(rig.fails(2, &["txn", &once.replace("by", "bye")]).contains("ops[0]"));
+}
+
+#[test]
+fn a_token_with_a_prefix_can_export_and_import_inside_it() {
+    let tokens = tempfile::NamedTempFile::new().unwrap();
+    fs::write(&tokens, "0123456789abcdef0123 write app/\n").unwrap();
+    let rig = Rig::start(&["--tokens", tokens.path().to_str().unwrap()]);
+    let token = "--token=0123456789abcdef0123";
+    assert!(rig.fails(3, &["put", "app/k", "v"]).contains("KV_TOKEN"));
+    rig.fails(3, &["put", "other", "v", token]);
+    rig.ok(&["put", "app/k", "v", token]);
+    fs::write(rig.path("export"), rig.ok(&["export", "--prefix", "app/", token])).unwrap();
+    assert_eq!(rig.json(&["import", "export", token])["keys"], 1);
+}

@@ -1,0 +1,41 @@
+//! Writes that the server stored, but whose answers never came.
+
+use crate::harness::eventually;
+use crate::rig::Rig;
+
+const ADD: &str = r#"{"ops":[{"op":"add","key":"n","by":1}]}"#;
+
+#[test]
+fn each_kind_of_write_happens_once_and_reports_its_own_result() {
+    let rig = Rig::start(&[]);
+    for (write, result) in [
+        (&["put", "k", "v", "--create"][..], "1\n"),
+        (&["txn", ADD], "{\"version\":2,\"results\":[{\"value\":\"1\"}]}\n"),
+        (&["del", "k"], "1 deleted\n"),
+        (&["log", "append", "l", "v", "--seqno", "0"], "0\n"),
+    ] {
+        rig.lose_answers(2);
+        assert_eq!(rig.ok(write), result);
+    }
+    assert_eq!(rig.json(&["status"])["version"], 4);
+}
+
+#[test]
+fn a_retry_that_spans_a_crash_is_not_stored_again() {
+    let mut rig = Rig::start(&[]);
+    rig.lose_answers(usize::MAX);
+    let writer = rig.spawn(&["txn", ADD]);
+    eventually("an answer is lost", || rig.answers_to_lose() < usize::MAX);
+    rig.kill();
+    rig.lose_answers(0);
+    rig.restart();
+    assert_eq!(writer.finish().0, 0);
+    assert_eq!(rig.ok(&["get", "n"]), "1");
+}
+
+#[test]
+fn when_no_answer_ever_comes_the_outcome_is_called_unknown() {
+    let rig = Rig::start(&[]);
+    rig.lose_answers(usize::MAX);
+    assert!(rig.fails(3, &["txn", ADD, "--timeout", "1s"]).contains("the outcome is unknown"));
+}

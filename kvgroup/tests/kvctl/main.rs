@@ -1,0 +1,17 @@
+//! kvctl, the program and the library, against a real server.
+
+#![allow(clippy::unwrap_used)]
+
+#[path = "../harness/mod.rs"]
+mod harness;
+
+mod acked;
+mod backup;
+mod keys;
+mod lock;
+mod logs;
+mod lost_answers;
+mod relay;
+mod rig;
+mod transfer;
+mod watch;

@@ -1,0 +1,59 @@
+//! A relay that loses a server's answers on demand.
+
+use std::io::{self, Read};
+use std::net::{Shutdown, TcpListener, TcpStream};
+use std::sync::{Arc, Mutex};
+use std::thread;
+
+pub(crate) struct Route {
+    /// The server's address, while it runs.
+    pub(crate) target: Option<String>,
+    /// So many of the next answers end in a closed connection instead.
+    pub(crate) answers_to_lose: usize,
+}
+
+/// Starts relaying, and gives the URL to use.
+pub(crate) fn start(route: Arc<Mutex<Route>>) -> String {
+    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+    let url = format!("http://{}", listener.local_addr().unwrap());
+    thread::spawn(move || {
+        for client in listener.incoming().flatten() {
+            let target = route.lock().unwrap().target.clone();
+            if let Some(Ok(server)) = target.map(TcpStream::connect) {
+                let route = route.clone();
+                thread::spawn(move || connect(&client, &server, &route));
+            }
+        }
+    });
+    url
+}
+
+fn connect(client: &TcpStream, server: &TcpStream, route: &Mutex<Route>) {
+    // Any error means that one side has hung up, which is passed on to the other.
+    let _ = client.set_nodelay(true).and(server.set_nodelay(true));
+    thread::scope(|scope| {
+        scope.spawn(|| {
+            let _ = io::copy(&mut &*client, &mut &*server);
+            let _ = server.shutdown(Shutdown::Both);
+        });
+        let _ = io::copy(&mut Lossy { server, route }, &mut &*client);
+        let _ = client.shutdown(Shutdown::Both);
+    });
+}
+
+struct Lossy<'a> {
+    server: &'a TcpStream,
+    route: &'a Mutex<Route>,
+}
+
+impl Read for Lossy<'_> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let read = self.server.read(buffer)?;
+        let mut route = self.route.lock().unwrap();
+        if read > 0 && route.answers_to_lose > 0 {
+            route.answers_to_lose -= 1;
+            return Ok(0);
+        }
+        Ok(read)
+    }
+}

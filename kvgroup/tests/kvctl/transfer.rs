@@ -1,0 +1,121 @@
+//! `kvctl export` and `kvctl import`.
+
+use std::fs;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::thread;
+
+use kvctl::wire::{Op, Txn};
+use serde_json::{Value, json};
+
+use crate::rig::Rig;
+
+/// Appends these entries to `log`, each with its number as its value.
+fn append(rig: &Rig, log: &str, seqnos: std::ops::Range<u64>) {
+    let ops: Vec<_> = seqnos.map(|seqno| Op::append(log, seqno, seqno.to_string())).collect();
+    for batch in ops.chunks(1000) {
+        rig.client().txn(&Txn::new([], batch)).unwrap();
+    }
+}
+
+fn records(export: &str) -> Vec<Value> {
+    let lines = export.lines().map(|line| serde_json::from_str::<Value>(line).unwrap());
+    lines
+        .filter(|line| line.get("kvctl_export").or(line.get("kvctl_export_end")).is_none())
+        .collect()
+}
+
+#[test]
+fn keys_deadlines_and_truncated_logs_make_the_round_trip() {
+    let (source, target) = (Rig::start(&[]), Rig::start(&[]));
+    let client = source.client();
+    client.put("binary", b"\0\xff").unwrap();
+    client.put("empty", "").unwrap();
+    client.put("grüße/\"a\"", "\u{feff}two\r\nlines\u{2028} ").unwrap();
+    source.ok(&["put", "session", "s", "--ttl", "1h"]);
+    append(&source, "whole/log", 0..1100);
+    append(&source, "cut", 0..2105);
+    client.log_truncate("cut", 2100).unwrap();
+    let export = source.ok(&["export"]);
+    fs::write(target.path("export"), &export).unwrap();
+
+    // The second import finds the logs there, as after one that failed.
+    for _ in 0..2 {
+        let tally = target.json(&["import", "export"]);
+        assert_eq!(tally, json!({"keys": 4, "log_entries": 1105, "expired": 0}));
+        assert_eq!(target.ok(&["log", "list"]), "cut\t2100\t2104\nwhole/log\t0\t1099\n");
+        let (mut before, mut after) = (records(&export), records(&target.ok(&["export"])));
+        let [old, new] = [&mut before, &mut after].map(|records| {
+            let deadline = records.last_mut().unwrap()["expires_at"].take();
+            deadline.as_str().unwrap().parse::<jiff::Timestamp>().unwrap()
+        });
+        assert!(new.duration_since(old).as_secs().abs() < 60);
+        assert_eq!(before, after);
+    }
+}
+
+#[test]
+fn an_export_under_load_is_one_picture_of_keys_and_logs() {
+    let rig = Rig::start(&[]);
+    let between: Vec<_> = (0..1000).map(|n| Op::put(format!("m/{n}"), "")).collect();
+    rig.client().txn(&Txn::new([], between)).unwrap();
+    let step = |seqno| {
+        let ops = [Op::add("a", 1), Op::add("z", 1), Op::append("l", seqno, "")];
+        rig.client().txn(&Txn::new([], ops)).unwrap();
+    };
+    step(0);
+    let done = AtomicBool::new(false);
+    let export = thread::scope(|scope| {
+        scope.spawn(|| (1..100_000).take_while(|_| !done.load(Ordering::Relaxed)).for_each(step));
+        let export = rig.command(&["export"]).output();
+        done.store(true, Ordering::Relaxed);
+        records(str::from_utf8(&export.unwrap().stdout).unwrap())
+    });
+    let entries = export.iter().filter(|record| record["log"] == "l").count().to_string();
+    for key in ["a", "z"] {
+        assert_eq!(export.iter().find(|record| record["key"] == key).unwrap()["value"], entries);
+    }
+}
+
+#[test]
+fn an_import_goes_on_with_the_same_log_and_never_touches_another() {
+    let rig = Rig::start(&[]);
+    append(&rig, "l", 0..2);
+    let write = |values: [&str; 3]| {
+        let entry = |seqno: usize| json!({"log": "l", "seqno": seqno, "value": values[seqno]});
+        let key = json!({"key": "k", "value": "v"});
+        fs::write(rig.path("file"), format!("{key}\n{}\n{}\n{}", entry(0), entry(1), entry(2)))
+    };
+    write(["other", "1", "2"]).unwrap();
+    assert!(rig.fails(1, &["import", "file"]).contains("nothing was imported"));
+    rig.fails(1, &["get", "k"]);
+    write(["0", "1", "2"]).unwrap();
+    rig.ok(&["import", "file"]);
+    assert_eq!(rig.ok(&["log", "scan", "l"]), "0\t0\n1\t1\n2\t2\n");
+}
+
+#[test]
+fn an_import_fits_itself_to_a_small_limit_or_stores_nothing() {
+    let rig = Rig::start(&["--max-value", "1KiB"]);
+    let line =
+        |n, size| format!("{}\n", json!({"key": format!("k{n}"), "value": "\n".repeat(size)}));
+    let fitting: String = (0..40).map(|n| line(n, 1024 >> (n % 8))).collect();
+    fs::write(rig.path("file"), fitting.clone() + &line(40, 1025)).unwrap();
+    assert!(rig.fails(2, &["import", "file"]).contains("nothing was imported: key \"k40\""));
+    assert_eq!(rig.ok(&["list"]), "");
+    fs::write(rig.path("file"), fitting).unwrap();
+    rig.ok(&["import", "file"]);
+    assert_eq!(rig.ok(&["list"]).lines().count(), 40);
+}
+
+#[test]
+fn consuls_format_says_what_it_leaves_out() {
+    let rig = Rig::start(&[]);
+    rig.ok(&["put", "a", "hello", "--ttl", "1h"]);
+    rig.ok(&["put", "/b", "x"]);
+    append(&rig, "l", 0..1);
+    let output = rig.command(&["export", "--format", "consul"]).output().unwrap();
+    let items: Value = serde_json::from_slice(&output.stdout).unwrap();
+    assert_eq!(items, json!([{"key": "a", "flags": 0, "value": "aGVsbG8="}]));
+    let notes = String::from_utf8(output.stderr).unwrap();
+    assert_eq!(notes.lines().filter(|note| note.ends_with(": 1")).count(), 3, "{notes}");
+}
