@@ -26,6 +26,13 @@ pub fn binary(name: &str) -> PathBuf {
     static BUILT: OnceLock<HashMap<String, PathBuf>> = OnceLock::new();
     let build = || {
         let cargo = escargot::CargoBuild::new().arg("--workspace").bins().current_release();
+        // `cargo test` sets these for the test, and ring's build script runs again whenever they
+        // change, after which everything that uses TLS is compiled again.
+        let of_this_package = std::env::vars_os().map(|(name, _)| name).filter(|name| {
+            let name = name.to_string_lossy();
+            name.starts_with("CARGO_PKG_") || name.starts_with("CARGO_MANIFEST_")
+        });
+        let cargo = of_this_package.fold(cargo, escargot::CargoBuild::env_remove);
         let programs = cargo.exec().unwrap().filter_map(|message| {
             let message: serde_json::Value = message.unwrap().decode_custom().unwrap();
             let name = message["target"]["name"].as_str()?.to_owned();
