@@ -105,11 +105,18 @@ fn judged_by_store(fault: &Fault) -> bool {
     ))
 }
 
+/// Whether the fault lies in the request itself, which every attempt shared. The server refuses
+/// such a one unread and hangs up, which can well lose an answer.
+fn unacceptable(fault: &Fault) -> bool {
+    matches!(fault, Fault::Refused { problem, .. } if matches!(problem.status, 400 | 413))
+}
+
 /// The error of a call whose `last` attempt failed, after one that left a `doubt`.
 fn conclude(last: Fault, doubt: Option<Fault>, writes: bool) -> Error {
     if writes && may_have_stored(&last) {
         return Error::Unknown(last.into());
     }
+    let doubt = doubt.filter(|_| !unacceptable(&last));
     // An attempt that met silence may yet arrive, whatever the store has said since.
     if let Some(doubt) = doubt.filter(|d| matches!(d, Fault::Silent) || !judged_by_store(&last)) {
         return Error::Unknown(format!("{doubt}; and on the last retry: {last}").into());

@@ -74,6 +74,14 @@ fn the_stores_own_refusal_settles_a_lost_answer() {
 }
 
 #[test]
+fn a_request_that_the_server_cannot_take_was_not_stored_by_an_earlier_attempt_either() {
+    let error = failed_put(&[hang_up(), problem(413, "too-large", None)]);
+    assert!(error.is(ProblemKind::TooLarge), "{error}");
+    let error = failed_put(&[Reply::Silence, problem(400, "invalid-key", None)]);
+    assert!(error.is(ProblemKind::InvalidKey), "{error}");
+}
+
+#[test]
 fn without_retries_a_write_is_one_plain_request() {
     let mock = Mock::replying([hang_up(), shed()]);
     let client = Client::builder(&mock.url).retries(false).build().unwrap();
