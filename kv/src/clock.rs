@@ -35,11 +35,15 @@ pub(crate) fn system_time() -> TimeSource {
     let origin_micros = AtomicU64::new(0);
     Arc::new(move || {
         let wall = SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default();
-        let elapsed = start.elapsed();
-        let implied = wall.saturating_sub(elapsed).as_micros() as u64;
-        let origin = origin_micros.fetch_max(implied, Ordering::Relaxed).max(implied);
-        Timestamp((origin + elapsed.as_micros() as u64) / 1000).min(Timestamp::MAX)
+        reconcile(&origin_micros, wall, start.elapsed())
     })
+}
+
+/// The time `elapsed` after the latest start that any reading of the wall clock has implied.
+fn reconcile(origin_micros: &AtomicU64, wall: Duration, elapsed: Duration) -> Timestamp {
+    let implied = wall.saturating_sub(elapsed).as_micros() as u64;
+    let origin = origin_micros.fetch_max(implied, Ordering::Relaxed).max(implied);
+    Timestamp((origin + elapsed.as_micros() as u64) / 1000).min(Timestamp::MAX)
 }
 
 /// Never goes back, and stands still while a batch is in flight. Were reads to run ahead of the
@@ -90,5 +94,20 @@ impl Clock {
 impl Drop for Stopped<'_> {
     fn drop(&mut self) {
         self.clock.reading.lock().stopped = false;
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn it_follows_a_step_forwards_and_runs_on_after_a_step_back() {
+        let origin = AtomicU64::new(0);
+        let read = |(wall, elapsed)| {
+            reconcile(&origin, Duration::from_millis(wall), Duration::from_millis(elapsed)).0
+        };
+        let readings = [(1000, 0), (1010, 10), (5020, 20), (30, 30), (40, 40), (1 << 50, 50)];
+        assert_eq!(readings.map(read), [1000, 1010, 5020, 5030, 5040, Timestamp::MAX.0]);
     }
 }
