@@ -8,10 +8,10 @@ use signal_hook::flag;
 
 static RAISED: LazyLock<Arc<AtomicBool>> = LazyLock::new(Arc::default);
 
-/// From now on the first signal raises the flag, and a second ends the program.
+/// From now on these signals only raise the flag. A second does no more than the first, because
+/// `timeout` sends each one twice.
 pub(crate) fn catch() -> std::io::Result<()> {
     for signal in [SIGINT, SIGTERM] {
-        flag::register_conditional_default(signal, RAISED.clone())?;
         flag::register(signal, RAISED.clone())?;
     }
     Ok(())

@@ -78,6 +78,11 @@ async fn open_loop(run: &Rc<Run>, schedule: &Schedule) {
     let (mut idle, mut busy) = (Vec::new(), JoinSet::new());
     let mut unsent = schedule.count();
     while let Some(due) = due_times.recv().await {
+        if idle.is_empty() {
+            // Answers that have come free their clients. Without this, a generator that falls
+            // behind opens a connection for each operation, and so falls further behind.
+            tokio::task::yield_now().await;
+        }
         idle.extend(std::iter::from_fn(|| busy.try_join_next()).flatten());
         if idle.is_empty() && busy.len() < run.plan.clients as usize {
             idle.push(Client::new(run, busy.len() as u32));

@@ -77,7 +77,9 @@ pub(super) fn run(job: &Job, peer: &Peer) -> Result<Outcome> {
     Ok(Outcome {
         succeeded: latencies.len() as f64,
         failed: (log.lines().count() - latencies.len()) as u64,
-        per_second: rate.context("pgbench printed no rate")?.parse()?,
+        per_second: rate
+            .context("pgbench spent its whole turn connecting; raise --seconds")?
+            .parse()?,
         p50_ms: quantile(&latencies, 0.5).unwrap_or_default() / 1000.0,
         p99_ms: quantile(&latencies, 0.99).unwrap_or_default() / 1000.0,
     })
