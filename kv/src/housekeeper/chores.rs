@@ -5,6 +5,8 @@ use std::time::Duration;
 
 use parking_lot::{Condvar, Mutex};
 
+use crate::Error;
+use crate::log::Claim;
 use crate::shared::Shared;
 use crate::snapshot::SnapshotWriter;
 use crate::state::Chunk;
@@ -27,6 +29,16 @@ pub(super) struct Compaction {
     pub(super) snapshot: SnapshotWriter,
     /// How much of the log it will stand for.
     pub(super) log_bytes: u64,
+    pub(super) claim: Claim,
+}
+
+impl Compaction {
+    /// Copies one frame's worth, and says whether there is more.
+    pub(super) fn step(&mut self, shared: &Shared) -> Result<bool, Error> {
+        let more = self.snapshot.step(&shared.state)?;
+        self.claim.note_drafted(self.snapshot.length);
+        Ok(more)
+    }
 }
 
 #[derive(Default)]
@@ -47,9 +59,24 @@ impl Chores {
 
     pub(crate) fn note_batch(&self, shared: &Shared, frame_bytes: u64, live_bytes: u64) {
         self.log_bytes.fetch_add(frame_bytes, Relaxed);
+        self.keep_headroom(shared, live_bytes);
         if shared.spares.is_wanted() || self.has_outgrown(shared, live_bytes) {
             self.ring();
         }
+    }
+
+    pub(super) fn keep_headroom(&self, shared: &Shared, live_bytes: u64) {
+        let waste = self.waste_bytes(shared, live_bytes);
+        shared.spares.headroom.keep_for(waste.map_or(0, |_| live_bytes));
+    }
+
+    /// What a snapshot would free on a small disk, if that is worth one. Segments are small there,
+    /// and their margins and unused ends add about half to the log.
+    pub(super) fn waste_bytes(&self, shared: &Shared, live_bytes: u64) -> Option<u64> {
+        let (log, snapshot) = (self.log_bytes.load(Relaxed), self.snapshot_bytes.load(Relaxed));
+        let waste = (log + log / 2 + snapshot).saturating_sub(live_bytes);
+        let least_waste = shared.options.sizes.min_segment_bytes.max(live_bytes / 8);
+        (log > 0 && waste > least_waste).then_some(waste)
     }
 
     /// Whether the log has outgrown the last snapshot, or both have outgrown the live data.

@@ -27,6 +27,8 @@ pub struct Housekeeper {
 
 impl Housekeeper {
     pub(crate) fn new(shared: Arc<Shared>) -> Self {
+        let live_bytes = shared.state.read().snapshot_bytes();
+        shared.chores.keep_headroom(&shared, live_bytes);
         Self { shared }
     }
 
@@ -95,7 +97,7 @@ impl Housekeeper {
 
     fn take_snapshot(&self) -> Result<Version, Error> {
         let mut compaction = self.begin()?;
-        while compaction.snapshot.step(&self.shared.state)? {
+        while compaction.step(&self.shared)? {
             if self.shared.chores.is_closed() {
                 return Err(Error::Closed);
             }
@@ -130,7 +132,7 @@ impl Housekeeper {
     fn advance_snapshot(&self) -> Result<bool, Error> {
         let mut work = self.lock_work()?;
         match work.take() {
-            Some(mut compaction) => match compaction.snapshot.step(&self.shared.state)? {
+            Some(mut compaction) => match compaction.step(&self.shared)? {
                 true => *work = Some(compaction),
                 false => self.finish(compaction)?,
             },
@@ -143,7 +145,6 @@ impl Housekeeper {
     fn snapshot_is_due(&self) -> Result<bool, Error> {
         let Shared { chores, directory, gauges, spares, state, .. } = &*self.shared;
         let live_bytes = state.read().snapshot_bytes();
-        let log_bytes = chores.log_bytes.load(Relaxed);
         // Only segments before the newest can go, and without a spare no newer one can start.
         let can_drop = !spares.is_wanted() || directory.segments_from(0).len() > 1;
         if gauges.failed.load(Relaxed) || !can_drop {
@@ -153,14 +154,9 @@ impl Housekeeper {
             return Ok(true);
         }
         // On a small disk, act once there is more waste than there would be room beside a new
-        // snapshot. A quarter of the free space is left for the writes meanwhile. Segments are
-        // small there, and their margins and unused ends add about half to the log.
-        let stored_bytes = log_bytes + log_bytes / 2 + chores.snapshot_bytes.load(Relaxed);
-        let waste = stored_bytes.saturating_sub(live_bytes);
-        let least_waste = self.shared.options.sizes.min_segment_bytes.max(live_bytes / 8);
-        Ok(log_bytes > 0
-            && waste > least_waste
-            && waste + live_bytes > directory.free_bytes()? / 4 * 3)
+        // snapshot. A quarter of the free space is left for the writes meanwhile.
+        let Some(waste) = chores.waste_bytes(&self.shared, live_bytes) else { return Ok(false) };
+        Ok(waste + live_bytes > directory.free_bytes()? / 4 * 3)
     }
 
     fn begin(&self) -> Result<Compaction, Error> {
@@ -177,15 +173,18 @@ impl Housekeeper {
         drop(log);
         let (id, began) = (tail.segment, tail.version_before_segment);
         let snapshot = SnapshotWriter::new(directory, id, began, state, options.sizes)?;
-        Ok(Compaction { snapshot, log_bytes })
+        Ok(Compaction { snapshot, log_bytes, claim: self.shared.spares.headroom.claim() })
     }
 
-    fn finish(&self, Compaction { snapshot, log_bytes }: Compaction) -> Result<(), Error> {
+    fn finish(&self, compaction: Compaction) -> Result<(), Error> {
+        let Compaction { snapshot, log_bytes, claim: _claim } = compaction;
         let Shared { chores, directory, gauges, retention, state, .. } = &*self.shared;
         let id = snapshot.id;
         let length = snapshot.install(state)?;
         chores.snapshot_bytes.store(length, Relaxed);
         chores.log_bytes.fetch_sub(log_bytes, Relaxed);
+        let live_bytes = state.read().snapshot_bytes();
+        chores.keep_headroom(&self.shared, live_bytes);
         gauges.snapshots.fetch_add(1, Relaxed);
         let _retention = retention.lock();
         directory.remove_below(id)

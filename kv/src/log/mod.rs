@@ -3,12 +3,14 @@
 //! Only the last frame is ever unsynced, and nothing is written after a failure. Recovery leans
 //! on both to tell a torn tail from damage.
 
+mod headroom;
 mod segment;
 mod spares;
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+pub(crate) use headroom::{Claim, Headroom};
 pub(crate) use segment::Segment;
 pub(crate) use spares::Spares;
 

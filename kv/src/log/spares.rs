@@ -1,10 +1,11 @@
 //! The segment that the log goes on in next.
 
+use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 
 use parking_lot::Mutex;
 
-use super::Segment;
+use super::{Headroom, Segment};
 use crate::Error;
 use crate::disk::{Directory, Name};
 use crate::format::{HEADER_BYTES, PAGE_BYTES};
@@ -14,6 +15,7 @@ use crate::options::Sizes;
 pub(crate) struct Spares {
     directory: Directory,
     sizes: Sizes,
+    pub(crate) headroom: Arc<Headroom>,
     /// Held while a spare is being made, so that only one is.
     slot: Mutex<Slot>,
     /// Bytes of batches since the store was opened. Segments start small and grow with it.
@@ -34,6 +36,7 @@ impl Spares {
         Self {
             directory,
             sizes,
+            headroom: Arc::default(),
             slot: Mutex::new(Slot { id, spare: None }),
             written_bytes: AtomicU64::new(0),
             wanted: AtomicBool::new(true),
@@ -84,7 +87,7 @@ impl Spares {
             .max(min_segment_bytes)
             .max(Segment::length_for(frame_bytes))
             .next_multiple_of(PAGE_BYTES);
-        if length > free_bytes {
+        if length > self.headroom.available(free_bytes) {
             return Err(self.directory.no_room_for(Name::Segment(slot.id)));
         }
         let filled = Segment::fill(&self.directory, slot.id, length)?;

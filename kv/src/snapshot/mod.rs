@@ -24,7 +24,7 @@ pub(crate) struct SnapshotWriter {
     sizes: Sizes,
     cursor: Cursor,
     frame: FrameBuilder,
-    length: u64,
+    pub(crate) length: u64,
     synced_length: u64,
 }
 

@@ -88,3 +88,29 @@ fn a_disk_far_smaller_than_the_usual_log_is_compacted_in_time() {
         }
     }
 }
+
+#[test]
+fn writes_that_outrun_the_housekeeper_leave_room_for_its_snapshot() {
+    let mut options = Options::default();
+    options.sizes.min_segment_bytes = 32 << 10;
+    options.sizes.snapshot_frame_bytes = 16 << 10;
+    for writes_per_step in [10, 1000] {
+        let trial = Trial::new(0, options.clone());
+        trial.disk.machine().capacity_bytes = 1 << 20;
+        let mut store = trial.open_unchecked().unwrap();
+        let housekeeper = store.housekeeper();
+        let mut overwrite =
+            |n: u32| store.commit(&[put(&(n % 25).to_string(), [1; 10_000])]).remove(0);
+        for _ in 0..3 {
+            let refusal = (1..1000).find_map(|n| {
+                if n % writes_per_step == 0 {
+                    let _ = housekeeper.step();
+                }
+                overwrite(n).err()
+            });
+            assert!(matches!(refusal, Some(WriteError::DiskFull)), "{refusal:?}");
+            while housekeeper.step().unwrap() {}
+            overwrite(0).unwrap();
+        }
+    }
+}
