@@ -117,6 +117,11 @@ impl Refusal {
         self
     }
 
+    /// Tells the client not to use this connection again.
+    pub(crate) fn closing(self) -> Self {
+        self.header(axum::http::header::CONNECTION, HeaderValue::from_static("close"))
+    }
+
     pub(crate) fn etag(self, version: Version) -> Self {
         self.header(axum::http::header::ETAG, answer::etag(version))
     }

@@ -14,7 +14,8 @@ use crate::app::App;
 use crate::metrics::Counted;
 use crate::refusal::Refusal;
 use crate::request::{
-    Query, Received, key_in_path, make_idempotent, read_body, refuse_limits_on_write,
+    Query, Received, idempotency_key, key_in_path, make_idempotent, read_body,
+    refuse_limits_on_write,
 };
 
 pub(super) struct Call {
@@ -67,6 +68,7 @@ impl Call {
         }
         if endpoint.method != "GET" {
             refuse_limits_on_write(&request.headers, matches!(endpoint.rule, Rule::Key(_)))?;
+            idempotency_key(&request.headers)?;
         }
         Ok(Self { app, caller, request, query, body, name })
     }

@@ -2,7 +2,8 @@
 
 use axum::body::Body;
 use axum::http::header::{
-    ACCEPT_RANGES, CACHE_CONTROL, CONTENT_RANGE, CONTENT_TYPE, ETAG, X_CONTENT_TYPE_OPTIONS,
+    ACCEPT_RANGES, CACHE_CONTROL, CONTENT_LENGTH, CONTENT_RANGE, CONTENT_TYPE, ETAG,
+    X_CONTENT_TYPE_OPTIONS,
 };
 use axum::http::{HeaderName, HeaderValue, Method, StatusCode};
 use axum::response::Response;
@@ -79,7 +80,14 @@ pub(super) async fn get(mut call: Call) -> Result<Response, Refusal> {
         Found::Mismatch(entry) => {
             Err(Refusal::condition_failed(Some(entry.version())).etag(entry.version()))
         }
-        Found::Unchanged(entry) => Ok(described(StatusCode::NOT_MODIFIED, &entry)),
+        Found::Unchanged(entry) => {
+            let mut response = described(StatusCode::NOT_MODIFIED, &entry);
+            if call.request.method == Method::HEAD {
+                // The router would say 0, and a 304 may give no length but the value's.
+                response.headers_mut().insert(CONTENT_LENGTH, entry.value().len().into());
+            }
+            Ok(response)
+        }
         Found::Value(entry) => value(&call, entry),
     }
 }

@@ -13,8 +13,9 @@ mod watch;
 use std::time::Instant;
 
 use axum::Router;
+use axum::body::HttpBody;
 use axum::extract::Request;
-use axum::http::header::ALLOW;
+use axum::http::header::{ALLOW, CONNECTION};
 use axum::http::{HeaderValue, Method};
 use axum::response::Response;
 use axum::routing::any;
@@ -46,8 +47,12 @@ async fn answer(app: &'static App, route: Option<&'static Route>, request: Reque
     let method = if request.method() == Method::HEAD { &Method::GET } else { request.method() };
     let endpoint =
         route.and_then(|route| route.endpoints.iter().find(|it| it.method == method.as_str()));
+    let has_body = !request.body().is_end_stream();
     let answer = dispatch(app, route, endpoint, request).await;
-    let response = answer.unwrap_or_else(Refusal::into_response);
+    let mut response = answer.unwrap_or_else(Refusal::into_response);
+    if has_body && may_leave_body_unread(endpoint, &response) {
+        response.headers_mut().insert(CONNECTION, HeaderValue::from_static("close"));
+    }
     app.metrics.note_request(
         route.map_or("other", |route| route.path),
         endpoint.map_or("other", |endpoint| endpoint.method),
@@ -76,6 +81,12 @@ async fn dispatch(
         app.metrics.shed_writes.inc();
     }
     answer
+}
+
+/// The connection may then have to close, and a client must know before it sends more on it.
+fn may_leave_body_unread(endpoint: Option<&Endpoint>, response: &Response) -> bool {
+    endpoint.is_none_or(|endpoint| matches!(endpoint.body, openapi::Content::None))
+        || matches!(response.status().as_u16(), 400 | 401 | 403 | 413)
 }
 
 fn method_not_allowed(route: &Route) -> Refusal {

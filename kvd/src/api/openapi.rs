@@ -150,7 +150,7 @@ fn parameters(path: &str, endpoint: &Endpoint, is_write: bool) -> Vec<Value> {
     let is_key = matches!(endpoint.rule, Rule::Key(_));
     let text = json!({"type": "string"});
     let tags = json!({"type": "string", "pattern": r#"^[ ,]*[*"W0-9]"#, "examples": ["\"7\""]});
-    let visible = json!({"type": "string", "pattern": "^[!-~]{1,257}$"});
+    let visible = json!({"type": "string", "pattern": r#"^([!-~]{1,255}|"[!-~]{1,255}")$"#});
     let in_headers = [
         (is_key, "If-Match", tags.clone(), "Only if the key has one of these tags; * for any."),
         (is_key, "If-None-Match", tags, "Only if it has none of these tags; * if it is absent."),

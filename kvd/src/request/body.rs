@@ -38,7 +38,7 @@ pub(crate) async fn read_body(
             );
             return Err(Refusal::new(ProblemKind::TooLarge, detail));
         }
-        charge.raise_to(length)
+        charge.raise_to(length).map_err(Refusal::closing)
     };
     let declared = body.size_hint().lower();
     admit(declared)?;

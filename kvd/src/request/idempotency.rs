@@ -2,7 +2,7 @@
 
 use axum::http::header::{IF_MATCH, IF_NONE_MATCH};
 use axum::http::request::Parts;
-use axum::http::{HeaderName, HeaderValue};
+use axum::http::{HeaderMap, HeaderName, HeaderValue};
 use kv::Write;
 use percent_encoding::percent_decode_str;
 use sha2::{Digest, Sha256};
@@ -14,16 +14,9 @@ use crate::wire::ProblemKind;
 
 static HEADER: HeaderName = HeaderName::from_static("idempotency-key");
 
-/// If the request has a key, ties `write` to hashes of that and of the request. The store keeps
-/// those for a day, so what goes into them is part of the format.
-pub(crate) fn make_idempotent(
-    write: Write,
-    request: &Parts,
-    body: &[u8],
-    caller: &Caller,
-) -> Result<Write, Refusal> {
-    let mut lines = request.headers.get_all(&HEADER).iter().map(HeaderValue::as_bytes);
-    let Some(line) = lines.next() else { return Ok(write) };
+pub(crate) fn idempotency_key(headers: &HeaderMap) -> Result<Option<&[u8]>, Refusal> {
+    let mut lines = headers.get_all(&HEADER).iter().map(HeaderValue::as_bytes);
+    let Some(line) = lines.next() else { return Ok(None) };
     let key = line.strip_prefix(b"\"").and_then(|key| key.strip_suffix(b"\"")).unwrap_or(line);
     if lines.next().is_some()
         || !(1..=255).contains(&key.len())
@@ -32,7 +25,18 @@ pub(crate) fn make_idempotent(
         let detail = "send one Idempotency-Key, of 1 to 255 visible ASCII characters";
         return Err(Refusal::new(ProblemKind::InvalidHeader, detail));
     }
+    Ok(Some(key))
+}
 
+/// If the request has a key, ties `write` to hashes of that and of the request. The store keeps
+/// those for a day, so what goes into them is part of the format.
+pub(crate) fn make_idempotent(
+    write: Write,
+    request: &Parts,
+    body: &[u8],
+    caller: &Caller,
+) -> Result<Write, Refusal> {
+    let Some(key) = idempotency_key(&request.headers)? else { return Ok(write) };
     let path: Vec<u8> = percent_decode_str(request.uri.path()).collect();
     let [if_match, if_none_match] = [IF_MATCH, IF_NONE_MATCH].map(|name| {
         let lines = request.headers.get_all(name).iter().map(HeaderValue::as_bytes);

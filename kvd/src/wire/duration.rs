@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 
-const MAX_TTL: Duration = Duration::from_secs(36_525 * 24 * 60 * 60);
+pub(crate) const MAX_TTL: Duration = Duration::from_secs(36_525 * 24 * 60 * 60);
 
 /// Why a text is not a usable length of time.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]

@@ -12,6 +12,8 @@ mod text;
 mod txn;
 mod watch;
 
+#[cfg(feature = "server")]
+pub(crate) use duration::MAX_TTL;
 pub use duration::{InvalidDuration, Ttl, parse_duration};
 pub use keys::{KeyInfo, KeyPage};
 pub use logs::{Deleted, LogEntry, LogInfo, LogList, LogPage};

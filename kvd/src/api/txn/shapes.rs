@@ -3,7 +3,7 @@
 use kv::Version;
 use serde_json::{Map, Value, json};
 
-use crate::wire::{MAX_TXN_ITEMS, OpKind};
+use crate::wire::{MAX_TTL, MAX_TXN_ITEMS, OpKind};
 
 #[derive(Clone, Copy)]
 pub(super) struct Shape {
@@ -88,7 +88,7 @@ fn member(name: &str) -> Value {
         "exists" => json!({"type": "boolean"}),
         "ttl" => json!({"anyOf": [
             reference("Duration"),
-            {"type": "number", "exclusiveMinimum": 0, "description": "Seconds."},
+            {"type": "number", "minimum": 1e-9, "maximum": MAX_TTL.as_secs(), "description": "Seconds."},
             {"type": "null"},
         ]}),
         "value_base64" => json!({
