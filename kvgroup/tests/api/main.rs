@@ -1,23 +1,35 @@
-//! The HTTP API of the real servers.
+//! The HTTP API of the real servers, a module for each topic.
+
+#![allow(unreachable_pub, reason = "nothing is exported from a test")]
+#![allow(clippy::unwrap_used, reason = "a failure here fails the test")]
 
 #[path = "../harness/mod.rs"]
 mod harness;
 
-use harness::Launch;
+mod events;
+mod probes;
+mod transcript;
 
-#[test]
-fn either_server_opens_what_the_other_stored() {
-    let mut server = Launch::new("kvgroup").start();
-    server.request("PUT /v1/keys/a").body("one").send().is(201);
-    server.launch.program = "kvd";
-    server.restart();
-    assert_eq!(
-        server.recovered,
-        "recovered 1 keys from 1 records, cut 0 bytes from the end of the log"
-    );
-    server.request("PUT /v1/keys/a").header("If-Match: \"1\"").body("two").send().is(204);
-    assert!(server.stop().success());
-    server.launch.program = "kvgroup";
-    server.restart();
-    assert_eq!(server.request("GET /v1/keys/a").send().is(200).text(), "two");
-}
+mod bank;
+#[cfg(target_os = "linux")]
+mod batches;
+mod browsers;
+mod conditions;
+mod errors;
+mod expiry;
+mod keys;
+mod limits;
+mod lists;
+mod logs;
+mod mirror;
+mod operating;
+mod past;
+mod retries;
+mod starting;
+mod stopping;
+mod tls;
+mod tokens;
+mod transactions;
+mod versions;
+mod waits;
+mod watch;

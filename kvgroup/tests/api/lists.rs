@@ -1,0 +1,89 @@
+use serde_json::Value;
+
+use crate::harness::Server;
+use crate::transcript::transcript;
+
+#[test]
+fn a_list_is_in_byte_order_and_pages() {
+    transcript(
+        r#"
+        GET /v1/keys           => 200 | {"keys":[],"next_after":null,"version":0}
+        PUT /v1/keys/é | =1    => 201
+        PUT /v1/keys/a | =22   => 201
+        PUT /v1/keys/Z         => 201
+        GET /v1/keys?limit=2   => 200 | Content-Type: application/json | {"keys":[
+            {"key":"Z","version":3,"size":0}, {"key":"a","version":2,"size":2}],
+            "next_after":"a","version":3}
+        GET /v1/keys?after=a&limit=1
+            => 200 | {"keys":[{"key":"é","version":1,"size":1}],"next_after":null,"version":3}
+        GET /v1/keys?prefix=a&after=A&values=true => 200
+            | {"keys":[{"key":"a","version":2,"size":2,"value":"22"}],"next_after":null,"version":3}
+        GET /v1/keys?prefix=a&after=b  => 200 | ~"keys":[]
+        GET /v1/keys?prefix=&after=&delimiter= => 200 | ~"key":"Z"
+        GET /v1/keys?limit=ten         => 400 invalid-request | ~limit
+        GET /v1/keys?values=yes        => 400 invalid-request | ~values
+        "#,
+    );
+}
+
+#[test]
+fn limit_defaults_to_a_hundred_and_is_clamped() {
+    let server = Server::start();
+    server.fill("k", 1001, "");
+    let huge = "limit=99999999999999999999";
+    for (query, count) in [("", 100), ("limit=0", 1), ("limit=-5", 1), (huge, 1000)] {
+        let page = server.request(&format!("GET /v1/keys?{query}")).send().json();
+        assert_eq!(page["keys"].as_array().unwrap().len(), count, "{query}");
+        assert_eq!(page["next_after"], format!("k{:06}", count - 1));
+    }
+}
+
+#[test]
+fn only_plain_text_is_a_json_string() {
+    let server = Server::start();
+    for (value, member) in [
+        ("é\t\r\n\"".as_bytes(), r#""value":"é\t\r\n\"""#),
+        (b"", r#""value":"""#),
+        (b"\x1b[2J", r#""value_base64":"G1sySg==""#),
+        (b"\x7f", r#""value_base64":"fw==""#),
+        (b"\xff", r#""value_base64":"/w==""#),
+    ] {
+        server.request("PUT /v1/keys/a").body(value).send();
+        server.play(&format!("GET /v1/keys?values=true => 200 | ~{member}"));
+    }
+}
+
+#[test]
+fn a_page_of_values_ends_once_it_holds_four_mebibytes() {
+    let server = Server::start();
+    for key in ["a", "b", "c"] {
+        server.put_bytes(key, 2 << 20).is(201);
+    }
+    server.play(
+        r#"GET /v1/keys?values=true => 200 | ~"next_after":"b"
+           GET /v1/keys             => 200 | ~"next_after":null"#,
+    );
+}
+
+#[test]
+fn folded_prefixes_page_with_the_keys_and_none_repeats() {
+    let server = Server::start();
+    for key in ["d/", "d/a", "d/a/1", "d/a/2/x", "d/a0", "d/b/", "d/b/1", "d/c", "d//z", "e/1"] {
+        server.put_bytes(key, 0).is(201);
+    }
+    for limit in 1..=8 {
+        let (mut names, mut after) = (Vec::new(), Some(String::new()));
+        while let Some(last) = after {
+            let line = format!("GET /v1/keys?prefix=d/&delimiter=/&limit={limit}&after={last}");
+            let page = server.request(&line).send().is(200).json();
+            let keys = page["keys"].as_array().unwrap().iter().map(|key| &key["key"]);
+            let items = keys.chain(page["prefixes"].as_array().unwrap());
+            let mut items: Vec<_> = items.filter_map(Value::as_str).map(str::to_owned).collect();
+            assert!(items.len() <= limit);
+            items.sort();
+            names.extend(items);
+            after = page["next_after"].as_str().map(str::to_owned);
+        }
+        assert_eq!(names, ["d/", "d//", "d/a", "d/a/", "d/a0", "d/b/", "d/c"], "limit {limit}");
+    }
+}

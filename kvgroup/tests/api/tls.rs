@@ -1,0 +1,85 @@
+//! The fixtures are self-signed for `localhost`, are valid for thousands of years, and guard
+//! nothing.
+
+use std::fs;
+use std::io::{self, Read, Write};
+use std::net::TcpStream;
+
+use rustls::pki_types::CertificateDer;
+use rustls::pki_types::pem::PemObject;
+use rustls::{ClientConfig, ClientConnection, RootCertStore, StreamOwned};
+
+use crate::harness::{Launch, Server, Signal, eventually};
+
+const FIRST: [&str; 2] =
+    [include_str!("../fixtures/first.crt"), include_str!("../fixtures/first.key")];
+const SECOND: [&str; 2] =
+    [include_str!("../fixtures/second.crt"), include_str!("../fixtures/second.key")];
+
+fn install(launch: &Launch, [cert, key]: [&str; 2]) {
+    fs::write(launch.path("cert"), cert).unwrap();
+    fs::write(launch.path("key"), key).unwrap();
+}
+
+fn launch(files: [&str; 2]) -> Launch {
+    let launch = Launch::new("kvgroup").flags(&["--tls-cert", "cert", "--tls-key", "key"]);
+    install(&launch, files);
+    launch
+}
+
+/// The whole answer, as a client that trusts only `cert` gets it.
+fn https(server: &Server, cert: &str, request: &str) -> io::Result<String> {
+    let mut roots = RootCertStore::empty();
+    roots.add(CertificateDer::from_pem_slice(cert.as_bytes()).unwrap()).unwrap();
+    #[allow(deprecated, reason = "it is the provider that the server is built with")]
+    let config =
+        ClientConfig::builder_with_provider(rustls::crypto::ring::default_provider().into());
+    let config = config.with_safe_default_protocol_versions().unwrap();
+    let config = config.with_root_certificates(roots).with_no_client_auth();
+    let client = ClientConnection::new(config.into(), "localhost".try_into().unwrap()).unwrap();
+    let mut stream = StreamOwned::new(client, TcpStream::connect(&server.address)?);
+    stream.write_all(&server.ask(request).header("Connection: close").bytes())?;
+    let mut answer = String::new();
+    stream.read_to_string(&mut answer).map(|_| answer)
+}
+
+#[test]
+fn https_is_served_and_plain_http_is_not() {
+    let server = launch(FIRST).start();
+    assert!(server.request("PUT /v1/keys/a").try_send().is_err());
+    let answer = https(&server, FIRST[0], "PUT /v1/keys/a | =secret").unwrap();
+    assert!(answer.starts_with("HTTP/1.1 201"), "{answer}");
+    assert!(https(&server, FIRST[0], "GET /v1/keys/a").unwrap().ends_with("\r\n\r\nsecret"));
+}
+
+#[test]
+fn sighup_loads_a_new_certificate_but_not_a_bad_one() {
+    let server = launch(FIRST).start();
+    install(&server.launch, [SECOND[0], FIRST[1]]);
+    server.signal(Signal::HUP);
+    eventually("it says so", || server.log().contains("certificate not reloaded"));
+    https(&server, FIRST[0], "GET /healthz").unwrap();
+
+    install(&server.launch, SECOND);
+    server.signal(Signal::HUP);
+    eventually("the new one is served", || https(&server, SECOND[0], "GET /healthz").is_ok());
+    https(&server, FIRST[0], "GET /healthz").unwrap_err();
+}
+
+#[test]
+fn files_saved_on_windows_or_indented_read_the_same() {
+    let [cert, key] = FIRST.map(|text| format!("\u{feff}  {}", text.replace('\n', " \r\n  ")));
+    https(&launch([&cert, &key]).start(), FIRST[0], "GET /healthz").unwrap();
+}
+
+#[test]
+fn files_that_cannot_be_used_stop_the_start_and_are_named() {
+    for (files, words) in [
+        ([FIRST[1], FIRST[1]], "\"cert\" holds no certificate"),
+        ([FIRST[0], FIRST[0]], "\"key\" holds no unencrypted private key"),
+        ([FIRST[0], SECOND[1]], "cannot use the certificate in \"cert\" with the key in \"key\""),
+    ] {
+        let (code, message) = launch(files).refusal("127.0.0.1:0");
+        assert!(code == 1 && message.contains(words), "{message}");
+    }
+}
