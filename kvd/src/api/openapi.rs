@@ -36,8 +36,11 @@ pub(super) async fn serve(call: Call) -> Result<Response, Refusal> {
     let mut paths = json!({});
     for route in ROUTES {
         for endpoint in route.endpoints {
-            paths[route.path][endpoint.method.to_lowercase()] =
-                operation(route.path, endpoint, &mut schemas);
+            let mut operation = operation(route.path, endpoint, &mut schemas);
+            if call.app.tokens.is_some() && !matches!(endpoint.rule, Rule::Open) {
+                operation["security"] = json!([{"bearer": []}, {"basic": []}]);
+            }
+            paths[route.path][endpoint.method.to_lowercase()] = operation;
         }
     }
     let mut schemas = Value::from(schemas.take_definitions(true));
@@ -105,9 +108,6 @@ fn operation(path: &str, endpoint: &Endpoint, schemas: &mut SchemaGenerator) -> 
         "parameters": parameters(path, endpoint, is_write),
         "responses": responses,
     });
-    if !matches!(endpoint.rule, Rule::Open) {
-        operation["security"] = json!([{"bearer": []}, {"basic": []}]);
-    }
     if let Some((media_type, schema)) = content(endpoint.body, schemas) {
         let required = matches!(endpoint.body, Content::Json(_));
         operation["requestBody"] = json!({"required": required, "content": {media_type: schema}});
@@ -149,7 +149,9 @@ fn parameters(path: &str, endpoint: &Endpoint, is_write: bool) -> Vec<Value> {
 
     let is_key = matches!(endpoint.rule, Rule::Key(_));
     let text = json!({"type": "string"});
-    let tags = json!({"type": "string", "pattern": r#"^[ ,]*[*"W0-9]"#, "examples": ["\"7\""]});
+    let tag = r#"((W/)?"[!#-~\u0080-\u00ff]*"|[0-9]+)"#;
+    let tags = format!(r"^( *\* *|[ ,]*{tag}( *,[ ,]*{tag})*[ ,]*)$");
+    let tags = json!({"type": "string", "pattern": tags, "examples": ["\"7\""]});
     let visible = json!({"type": "string", "pattern": r#"^([!-~]{1,255}|"[!-~]{1,255}")$"#});
     let in_headers = [
         (is_key, "If-Match", tags.clone(), "Only if the key has one of these tags; * for any."),

@@ -65,6 +65,12 @@ fn every_route_has_an_access_rule() {
 }
 
 #[test]
+fn a_server_without_tokens_does_not_claim_to_need_one() {
+    let document = Server::start().request("GET /openapi.json").send().is(200).text();
+    assert!(!document.contains(r#""security":"#));
+}
+
+#[test]
 fn a_token_is_a_bearer_or_the_password_of_basic() {
     start().play(
         r#"
