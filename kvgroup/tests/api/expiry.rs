@@ -84,20 +84,28 @@ fn a_deadline_passes_while_the_server_is_down_unless_it_was_extended() {
     server.play("GET /v1/keys/a?at=2 => 200\nGET /v1/keys/a?at=3 => 404 key-not-found");
 }
 
+#[cfg(target_os = "linux")]
 #[test]
 fn other_writes_flow_while_many_keys_expire_at_once() {
-    let mut server = Server::start();
-    server.fill("k", 20_000, r#","ttl":"2s""#);
-    let deadline = SystemTime::now() + Duration::from_secs(2);
-    server.kill();
-    // Down for all of their deadlines, it finds them due at one instant.
-    outlast(deadline);
-    server.restart();
-    let mut keys_seen = Vec::new();
-    eventually("all are swept", || {
-        server.request("PUT /v1/keys/other").send();
-        keys_seen.push(server.status()["keys"].as_u64().unwrap());
-        keys_seen.last() == Some(&1)
+    use crate::batches::{faulty, hold_sync};
+
+    let server = faulty("kvgroup", &[]);
+    let thousands = (0..10).map(|n| {
+        let put = |m| serde_json::json!({"op": "put", "key": format!("{n}/{m}"), "value": "", "ttl": "1ms"});
+        format!("POST /v1/txn | {}", serde_json::json!({"ops": Vec::from_iter((0..1000).map(put))}))
     });
-    assert!(keys_seen.len() > 1, "the first write waited for the whole sweep");
+    let writes = Vec::from_iter(["PUT /v1/keys/first".to_owned()].into_iter().chain(thousands));
+    let _clients = hold_sync(&server, &Vec::from_iter(writes.iter().map(String::as_str)));
+    // They share a batch, and so a deadline. The sync after theirs is that of the first sweep.
+    while server.version() < 11 {
+        server.disk().release_one();
+        server.disk().wait_until_held();
+    }
+    let mut other = server.request("PUT /v1/keys/other").begin();
+    server.await_metric("kv_queue_depth", 1);
+    server.disk().release();
+
+    other.answer().unwrap().meets(r#"201 | ETag: "13""#);
+    server.await_metric("kv_keys", 2);
+    assert!(server.version() > 13, "one sweep took them all");
 }
