@@ -17,6 +17,7 @@ const MIN_SYNC_TIME: Duration = Duration::from_millis(1);
 const QUIET_SHARE: f64 = 1.0 / 8.0;
 /// And in any case after this share.
 const MAX_SHARE: f64 = 1.0 / 2.0;
+const MIN_GAIN: f64 = 1.1;
 /// After a wait that did not pay, the next try is at most this many batches away.
 const MAX_REST_BATCHES: u32 = 256;
 
@@ -69,13 +70,20 @@ impl Gather {
             batch.push(job);
             batch.fill(queue);
         }
-        self.rest.note_wait(pays(before, batch.len(), start.elapsed(), self.sync_time));
+        // Without any waiting the writers would take turns, half of them in each batch.
+        self.rest.note_wait(pays(
+            before.max(expected / 2),
+            batch.len(),
+            start.elapsed(),
+            self.sync_time,
+        ));
     }
 }
 
-/// Whether a batch that grew from `before` to `after` writes by waiting stores more in a second.
-fn pays(before: usize, after: usize, waited: Duration, sync_time: Duration) -> bool {
-    sync_time.mul_f64(after as f64) > (sync_time + waited).mul_f64(before as f64)
+/// Whether batches of `with` writes and a wait clearly store more in a second than batches of
+/// `without` writes and none.
+fn pays(without: usize, with: usize, waited: Duration, sync_time: Duration) -> bool {
+    sync_time.mul_f64(with as f64) > (sync_time + waited).mul_f64(without as f64 * MIN_GAIN)
 }
 
 impl Rest {
@@ -96,10 +104,10 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_wait_pays_if_the_batch_grows_by_more_than_the_time_does() {
+    fn a_wait_pays_if_the_batch_grows_clearly_more_than_the_time_does() {
         let (waited, sync_time) = (Duration::from_millis(1), Duration::from_millis(5));
-        assert!(pays(10, 13, waited, sync_time));
-        assert!(!pays(10, 11, waited, sync_time));
+        assert!(pays(10, 14, waited, sync_time));
+        assert!(!pays(10, 13, waited, sync_time));
     }
 
     #[test]
