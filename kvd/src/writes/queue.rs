@@ -15,7 +15,7 @@ use crate::wire::Outcome;
 const MAX_WAIT: Duration = Duration::from_secs(2);
 /// Once a limit has been hit, only this many batches may wait until the queue has run empty. A
 /// full queue would store no more than a short one, and would outlast the overload.
-const BATCHES_WHILE_SHEDDING: usize = 8;
+const SHORT_QUEUE_BATCHES: usize = 8;
 
 /// One write that is waiting for the committer.
 #[derive(Debug)]
@@ -43,6 +43,8 @@ impl Job {
 pub(super) struct Waiter {
     number: u64,
     pub(super) since: Instant,
+    /// How many were waiting when it came.
+    ahead: usize,
     reply: oneshot::Sender<Reply>,
     _body: Option<Charge>,
 }
@@ -59,7 +61,7 @@ impl Waiter {
 pub(crate) struct Queue {
     line: Mutex<Line>,
     max_depth: usize,
-    max_depth_while_shedding: usize,
+    short_depth: usize,
 }
 
 struct Line {
@@ -80,8 +82,8 @@ impl Queue {
         let (waiting, committing) = Default::default();
         let line =
             Line { channel: Some(sender), waiting, committing, next_number: 0, shedding: false };
-        let max_depth_while_shedding = batch.saturating_mul(BATCHES_WHILE_SHEDDING).min(max_depth);
-        (Self { line: Mutex::new(line), max_depth, max_depth_while_shedding }, receiver)
+        let short_depth = batch.saturating_mul(SHORT_QUEUE_BATCHES).min(max_depth);
+        (Self { line: Mutex::new(line), max_depth, short_depth }, receiver)
     }
 
     pub(crate) fn depth(&self) -> usize {
@@ -98,8 +100,15 @@ impl Queue {
     ) -> Result<Result<Committed, WriteError>, Refusal> {
         let answer = {
             let (now, mut line) = (Instant::now(), self.line.lock());
-            let limit = if line.shedding { self.max_depth_while_shedding } else { self.max_depth };
-            let late = line.waiting.front().is_some_and(|oldest| now - oldest.since >= MAX_WAIT);
+            let limit = if line.shedding { self.short_depth } else { self.max_depth };
+            let late = line.waiting.front().is_some_and(|oldest| {
+                expected_wait(
+                    now - oldest.since,
+                    oldest.ahead,
+                    line.waiting.len(),
+                    self.short_depth,
+                ) >= MAX_WAIT
+            });
             if line.channel.is_some() && (late || line.waiting.len() >= limit) {
                 line.shedding = true;
                 return Err(Refusal::overloaded("writes are arriving faster than they are stored"));
@@ -159,6 +168,16 @@ impl Queue {
     }
 }
 
+/// How long a write would wait behind `depth` others, given that the oldest of them has `waited`
+/// for the `ahead` before it. A short queue goes in a few batches, and says nothing of the pace.
+fn expected_wait(waited: Duration, ahead: usize, depth: usize, short_depth: usize) -> Duration {
+    if ahead < short_depth {
+        waited
+    } else {
+        waited.mul_f64((depth as f64 / ahead as f64).max(1.0))
+    }
+}
+
 impl Line {
     fn push(
         &mut self,
@@ -172,10 +191,24 @@ impl Line {
         let job = Job { number, write, size_bytes, arrived_at: since };
         if self.channel.as_ref().is_some_and(|channel| channel.try_send(job).is_ok()) {
             self.next_number += 1;
-            self.waiting.push_back(Waiter { number, since, reply, _body: body });
+            let ahead = self.waiting.len();
+            self.waiting.push_back(Waiter { number, since, ahead, reply, _body: body });
         } else {
             let _ = reply.send(Err(Outcome::NotApplied));
         }
         answer
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_growing_queue_is_judged_by_the_wait_of_its_newest_write() {
+        let second = Duration::from_secs(1);
+        assert_eq!(expected_wait(second, 100, 300, 64), 3 * second);
+        assert_eq!(expected_wait(second, 100, 50, 64), second);
+        assert_eq!(expected_wait(second, 0, 4000, 64), second);
     }
 }
