@@ -6,41 +6,27 @@ mod list;
 mod logs;
 mod openapi;
 mod operating;
+mod router;
 mod routes;
 mod txn;
 mod watch;
 
 use std::time::Instant;
 
-use axum::Router;
 use axum::body::HttpBody;
 use axum::extract::Request;
 use axum::http::header::{ALLOW, CONNECTION};
 use axum::http::{HeaderValue, Method};
 use axum::response::Response;
-use axum::routing::any;
 
 use crate::access::refuse_foreign_pages;
 use crate::app::App;
 use crate::refusal::Refusal;
 use crate::wire::ProblemKind;
 use call::Call;
-use routes::{Endpoint, KEY_PATH, ROUTES, Route};
+use routes::{Endpoint, KEY_PATH, Route};
 
-pub(crate) fn router(app: &'static App) -> Router {
-    let mut router = Router::new().fallback(move |request| answer(app, None, request));
-    for route in ROUTES {
-        let handler = any(move |request| answer(app, Some(route), request));
-        router = match route.path.strip_suffix("{key}") {
-            // A key may have slashes, and an empty one is for its handler to refuse.
-            Some(stem) => {
-                router.route(stem, handler.clone()).route(&format!("{stem}{{*key}}"), handler)
-            }
-            None => router.route(route.path, handler),
-        };
-    }
-    router
-}
+pub(crate) use router::Api;
 
 async fn answer(app: &'static App, route: Option<&'static Route>, request: Request) -> Response {
     let start = Instant::now();

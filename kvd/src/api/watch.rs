@@ -121,6 +121,7 @@ impl Feed {
                 self.watcher = self.app.reader.watch(self.topic.clone(), before)?;
                 return Ok(Some(bytes));
             }
+            chunk.reserve(bytes + 256);
             answer::sized(bytes, || {
                 write_event(chunk, "change", Some(event.version), &describe(&event))
             });

@@ -4,7 +4,6 @@ use std::convert::Infallible;
 use std::pin::pin;
 use std::time::Duration;
 
-use axum::Router;
 use axum::http::HeaderValue;
 use axum::http::header::CONNECTION;
 use hyper::server::conn::http1;
@@ -14,9 +13,9 @@ use tokio::io::{AsyncRead, AsyncWrite, copy, sink};
 use tokio::net::TcpStream;
 use tokio::time::timeout;
 use tokio_rustls::TlsAcceptor;
-use tower_service::Service;
 
 use super::stall::StallGuard;
+use crate::api::Api;
 use crate::app::App;
 use crate::metrics::Counted;
 use crate::refusal::Refusal;
@@ -27,7 +26,7 @@ const REFUSE_WITHIN: Duration = Duration::from_secs(1);
 const LINGER: Duration = Duration::from_secs(2);
 
 pub(super) enum Welcome {
-    Serve(Router),
+    Serve(Api),
     /// The connection is past the limit, and gets one answer that says so.
     Refuse,
 }
@@ -75,7 +74,7 @@ async fn speak_http(
     let welcome = &welcome;
     let service = service_fn(move |request| async move {
         match welcome {
-            Welcome::Serve(router) => router.clone().call(request).await,
+            Welcome::Serve(api) => Ok(api.answer(request).await),
             Welcome::Refuse => {
                 let refusal = Refusal::overloaded("the server has reached --max-connections");
                 let refusal = refusal.header(CONNECTION, HeaderValue::from_static("close"));

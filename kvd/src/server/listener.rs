@@ -11,7 +11,7 @@ use tokio::task::JoinSet;
 
 use super::connection::{self, Welcome};
 use super::tls::Tls;
-use crate::api;
+use crate::api::Api;
 use crate::app::App;
 
 const BACKLOG: u32 = 4096;
@@ -32,7 +32,7 @@ pub(super) async fn accept_until_stopped(
     app: &'static App,
     tls: Option<Tls>,
 ) {
-    let router = api::router(app);
+    let api = Api::new(app);
     let serving = Arc::new(Semaphore::new(app.limits.max_connections as usize));
     let refusing = Arc::new(Semaphore::new(MAX_REFUSING));
     let mut connections = JoinSet::new();
@@ -53,7 +53,7 @@ pub(super) async fn accept_until_stopped(
             }
         };
         let served =
-            serving.clone().try_acquire_owned().map(|it| (it, Welcome::Serve(router.clone())));
+            serving.clone().try_acquire_owned().map(|it| (it, Welcome::Serve(api.clone())));
         let refused = |_| refusing.clone().try_acquire_owned().map(|it| (it, Welcome::Refuse));
         if let Ok((place, welcome)) = served.or_else(refused) {
             let tls = tls.as_ref().map(Tls::acceptor);

@@ -9,6 +9,8 @@ use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 use tokio::net::TcpStream;
 use tokio::time::{Sleep, sleep};
 
+const MAX_JOINED_BYTES: usize = 1024;
+
 /// A stream whose writes fail once they have made no progress for `limit`.
 pub(super) struct StallGuard<'a> {
     stream: &'a mut TcpStream,
@@ -62,6 +64,12 @@ impl AsyncWrite for StallGuard<'_> {
         context: &mut Context,
         slices: &[IoSlice],
     ) -> Poll<io::Result<usize>> {
+        // For a small answer, a copy and a plain send cost less than the kernel's vectored write.
+        if slices.iter().map(|slice| slice.len()).sum::<usize>() <= MAX_JOINED_BYTES {
+            let mut joined = [0; MAX_JOINED_BYTES];
+            let length = io::Write::write_vectored(&mut joined.as_mut_slice(), slices)?;
+            return self.poll_write(context, &joined[..length]);
+        }
         let written = Pin::new(&mut self.stream).poll_write_vectored(context, slices);
         self.watch(context, written)
     }

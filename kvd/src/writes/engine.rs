@@ -45,11 +45,9 @@ impl Engine {
 
         let results = self.store.commit(&writes);
 
-        // One task answers them all, so the runtime is woken once for the batch and not once for
-        // each reply. It also frees the writes, on the thread that allocated them.
         let (waiters, sync_time) = (queue.end_batch(), self.store.sync_time());
         let synced = sync_time.map(|time| (time, Instant::now()));
-        self.runtime.spawn(async move {
+        let answer_all = move || {
             metrics.queue_wait_seconds.observe(waited.as_secs_f64());
             metrics.batch_writes.observe(writes.len() as f64);
             sync_time.inspect(|time| metrics.sync_seconds.observe(time.as_secs_f64()));
@@ -60,7 +58,14 @@ impl Engine {
             }
             drop(writes);
             waiters.into_iter().zip(results).for_each(|(waiter, result)| waiter.answer(result));
-        });
+        };
+        if taken == 1 {
+            answer_all();
+        } else {
+            // Through a task, the runtime is woken once for the batch and not once for each
+            // answer. The writes are also freed on the thread that allocated them.
+            self.runtime.spawn(async move { answer_all() });
+        }
         synced
     }
 }
