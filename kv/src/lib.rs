@@ -59,6 +59,7 @@ mod simulation;
 mod tests;
 
 pub use backup::Backup;
+pub use bytes::Bytes;
 pub use entry::Entry;
 pub use error::{Damage, Error, Fault};
 pub use housekeeper::Housekeeper;

@@ -122,7 +122,7 @@ pub enum OpFailure {
     #[error("the key does not exist")]
     KeyNotFound,
     /// A delete by prefix matches too much.
-    #[error("one transaction may delete at most 10,000 keys by prefix")]
+    #[error("one transaction may delete at most 10,000 keys by prefix, and not over and over")]
     TooManyKeys,
     /// The gets read too much.
     #[error("one transaction may get at most 16 MiB of values")]

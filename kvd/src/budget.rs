@@ -19,6 +19,7 @@ pub(crate) struct Budget {
 }
 
 /// Some of the budget, until it is dropped.
+#[must_use]
 pub(crate) struct Charge {
     budget: &'static Budget,
     bytes: u64,
@@ -37,19 +38,34 @@ impl Budget {
         Charge { budget: self, bytes: 0 }
     }
 
-    pub(crate) fn has_room_for_answer(&self, bytes: usize) -> bool {
-        bytes <= FREE_ANSWER_BYTES || self.used_bytes() <= self.max_bytes / 4 * 3
+    fn has_room_for_answer(&self, used_bytes: u64) -> bool {
+        used_bytes <= self.max_bytes / 4 * 3
     }
 
-    /// For an answer that may be refused.
-    pub(crate) fn admit_answer(&self, bytes: usize) -> Result<(), Refusal> {
-        if self.has_room_for_answer(bytes) { Ok(()) } else { Err(exhausted()) }
+    /// Takes the room for an answer of about this size, for while it is being made.
+    pub(crate) fn admit_answer(&'static self, bytes: usize) -> Result<Charge, Refusal> {
+        if bytes <= FREE_ANSWER_BYTES {
+            return Ok(self.empty_charge());
+        }
+        let take = |used| self.has_room_for_answer(used).then_some(used + bytes as u64);
+        self.used_bytes.fetch_update(Relaxed, Relaxed, take).map_err(|_| exhausted())?;
+        Ok(Charge { budget: self, bytes: bytes as u64 })
     }
 
-    /// For an answer that is owed. The wait ends, since stalled readers are cut off.
-    pub(crate) async fn wait_for_room(&self, bytes: usize) {
-        while !self.has_room_for_answer(bytes) {
+    /// Resolves when a large answer may be admitted again.
+    pub(crate) async fn wait_for_room(&self) {
+        while !self.has_room_for_answer(self.used_bytes()) {
             tokio::time::sleep(LOOK_AGAIN_AFTER).await;
+        }
+    }
+
+    /// Refuses a body that would not fit now. It takes nothing: a declared length is cheap to send.
+    pub(crate) fn expect_body(&self, bytes: u64) -> Result<(), Refusal> {
+        let used = self.used_bytes();
+        if used == 0 || bytes == 0 || used + bytes <= self.max_bytes {
+            Ok(())
+        } else {
+            Err(exhausted())
         }
     }
 
@@ -91,10 +107,27 @@ impl Charge {
 
 impl Drop for Charge {
     fn drop(&mut self) {
-        self.budget.used_bytes.fetch_sub(self.bytes, Relaxed);
+        if self.bytes > 0 {
+            self.budget.used_bytes.fetch_sub(self.bytes, Relaxed);
+        }
     }
 }
 
 fn exhausted() -> Refusal {
     Refusal::overloaded("bodies and answers in flight fill --queue-memory")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn answers_that_are_still_being_made_count_and_leave_room_for_bodies() {
+        let budget = &*Box::leak(Box::new(Budget::new(8 << 20)));
+        let admitted: Vec<_> = (0..100).filter_map(|_| budget.admit_answer(1 << 20).ok()).collect();
+        assert_eq!(admitted.len(), 7);
+        assert!(budget.empty_charge().raise_to(1 << 20).is_ok());
+        drop(admitted);
+        assert_eq!(budget.used_bytes(), 0);
+    }
 }

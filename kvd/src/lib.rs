@@ -15,7 +15,8 @@
 //! # }
 //! ```
 //!
-//! Without the default feature `server`, only [`wire`] remains.
+//! Without the default feature `server`, only [`wire`] remains. That these types implement the
+//! traits of `clap` and `schemars` holds for the versions of those crates that this one uses.
 
 pub mod wire;
 
@@ -23,7 +24,7 @@ pub mod wire;
 pub use {
     args::Args,
     server::serve,
-    writes::{Engine, Job},
+    writes::{Engine, Job, Synced},
 };
 
 // The way of a request: `server` accepts it, `api` routes it past `access` to a handler, which

@@ -47,8 +47,15 @@ impl Refusal {
     }
 
     pub(crate) fn condition_failed(current: Option<Version>) -> Self {
-        let state = current.map_or("does not exist".to_owned(), |it| format!("is at version {it}"));
-        let detail = format!("the condition does not hold: the key {state}; read it and try again");
+        let detail = match current {
+            Some(version) => format!(
+                "the condition does not hold: the key exists, at version {version}; read it, and \
+                 compare its tag or its exact bytes with what the request expects"
+            ),
+            None => "the condition does not hold: the key does not exist; to ask for that, use \
+                     If-None-Match: * or a check with \"exists\":false"
+                .to_owned(),
+        };
         Self::new(ProblemKind::ConditionFailed, detail)
             .with(|problem| problem.current_version = Some(current.map(Version::get)))
     }

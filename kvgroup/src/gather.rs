@@ -7,7 +7,7 @@
 use std::sync::mpsc::Receiver;
 use std::time::{Duration, Instant};
 
-use kvd::Job;
+use kvd::{Job, Synced};
 
 use crate::committer::Batch;
 
@@ -38,9 +38,9 @@ struct Rest {
 }
 
 impl Gather {
-    pub(crate) fn note_commit(&mut self, answered: usize, synced: Option<(Duration, Instant)>) {
-        self.last = synced.map(|(_, answered_at)| (answered, answered_at));
-        if let Some((time, _)) = synced {
+    pub(crate) fn note_commit(&mut self, answered: usize, synced: Option<Synced>) {
+        self.last = synced.map(|synced| (answered, synced.at));
+        if let Some(Synced { took: time, .. }) = synced {
             // One stall of the disk must not turn into long waits afterwards.
             self.sync_time =
                 (self.sync_time * 7 + time.min(2 * self.sync_time + MIN_SYNC_TIME)) / 8;

@@ -10,6 +10,8 @@ use crate::state::Logs;
 use crate::{Entry, Key, Op, OpFailure, OpResult};
 
 const MAX_PREFIX_KEYS: usize = 10_000;
+/// Keys that a prefix covers after the same write has changed them. Each costs a look again.
+const MAX_OVERLAP_KEYS: usize = 100_000;
 const MAX_GOT_BYTES: usize = 16 << 20;
 const MAX_TOUCHED_BYTES: usize = 64 << 20;
 const MAX_STORED_BYTES: usize = 1 << 30;
@@ -18,6 +20,7 @@ const MAX_STORED_BYTES: usize = 1 << 30;
 #[derive(Default)]
 pub(super) struct Spent {
     prefix_keys: usize,
+    overlap_keys: usize,
     got_bytes: usize,
     touched_bytes: usize,
     stored_bytes: usize,
@@ -55,6 +58,8 @@ impl Transaction<'_> {
     }
 
     fn delete_prefix(&mut self, prefix: &str) -> Result<OpResult, OpFailure> {
+        let overlap = self.staged_under(prefix.as_bytes()).len();
+        spend(&mut self.spent.overlap_keys, overlap, MAX_OVERLAP_KEYS, OpFailure::TooManyKeys)?;
         let mut keys = BTreeSet::new();
         for key in self.keys_under(prefix.as_bytes()).filter(|key| self.get(key).is_some()) {
             keys.insert(key.clone());

@@ -103,8 +103,14 @@ impl<'a> Transaction<'a> {
             let range = map.range::<[u8], _>(from_bound(Bound::Included(prefix)));
             range.map(|(key, _)| key).take_while(under)
         };
-        let staged = self.staging.keys.iter().map(|(key, _)| key).filter(under);
+        let staged = self.staged_under(prefix).iter().map(|(key, _)| key);
         layer(self.context.state.keys.map()).chain(layer(&self.overlay.keys)).chain(staged)
+    }
+
+    pub(super) fn staged_under(&self, prefix: &[u8]) -> &[(Key, Entry)] {
+        let keys = &self.staging.keys;
+        let from_prefix = &keys[keys.partition_point(|(key, _)| key.as_bytes() < prefix)..];
+        &from_prefix[..from_prefix.partition_point(|(key, _)| key.as_bytes().starts_with(prefix))]
     }
 
     /// Stages `entry`, and says whether the key existed.

@@ -23,6 +23,16 @@ fn one_write_deletes_at_most_ten_thousand_keys_by_prefix() {
 }
 
 #[test]
+fn one_write_cannot_go_over_the_same_keys_again_and_again() {
+    let mut store = store(Options::default());
+    store.commit(&Vec::from_iter((0..1000).map(|n| put(&format!("k{n}"), ""))));
+    let repeated = |times| Write::new(vec![Op::DeletePrefix("k".to_owned()); times]);
+    let answers = store.commit(&[repeated(102), repeated(101)]);
+    assert_eq!(op_failure(&answers[0]), Some(OpFailure::TooManyKeys));
+    assert!(answers[1].is_ok());
+}
+
+#[test]
 fn a_small_request_cannot_ask_for_unbounded_bytes() {
     let mut store = store(Options::default());
     store.commit(&[put("big", vec![1; 1 << 20])]);

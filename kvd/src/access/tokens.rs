@@ -95,6 +95,9 @@ fn parse_line(line: &str) -> Result<Option<Grant>, &'static str> {
         // Read as a comment, a prefix would grant every key.
         return Err("the third word could be a prefix or a comment; start a comment with \"# \"");
     }
+    if prefix.ends_with('*') {
+        return Err("a prefix takes no wildcard; leave out the *");
+    }
     if level == Level::Admin && !prefix.is_empty() {
         return Err("admin takes no prefix");
     }
@@ -123,9 +126,16 @@ mod tests {
 
     #[test]
     fn a_doubtful_line_is_named_and_never_widens_a_grant() {
-        for line in
-            ["a", "a reed", "a admin x/", "a read #x", "a read x y", "é read", "a read \x07"]
-        {
+        for line in [
+            "a",
+            "a reed",
+            "a admin x/",
+            "a read #x",
+            "a read x/*",
+            "a read x y",
+            "é read",
+            "a read \x07",
+        ] {
             let text = format!("ok read\r\n\n{line}\n");
             assert!(matches!(Tokens::parse(text.as_bytes()), Err((3, _))), "{line}");
         }

@@ -79,7 +79,10 @@ impl Call {
     }
 
     pub(super) async fn read_value(&mut self) -> Result<Received, Refusal> {
-        read_body(self.app, &mut self.body, "a value", self.app.args.max_value).await
+        let body = read_body(self.app, &mut self.body, "a value", self.app.args.max_value).await?;
+        // The token may have been revoked while the body trickled in.
+        self.caller.require([(Level::Write, self.name().as_str())])?;
+        Ok(body)
     }
 
     pub(super) async fn read_transaction(&mut self) -> Result<Received, Refusal> {

@@ -112,7 +112,7 @@ fn value(call: &Call, entry: Entry) -> Result<Response, Refusal> {
             return Err(refusal.header(CONTENT_RANGE, content_range("*".to_owned())));
         }
     };
-    call.app.budget.admit_answer(if is_get { length } else { 0 })?;
+    let _room = call.app.budget.admit_answer(if is_get { length } else { 0 })?;
     *response.body_mut() = Body::from(call.app.budget.hold(entry).slice(range));
     let headers = response.headers_mut();
     headers.insert(CONTENT_TYPE, HeaderValue::from_static("application/octet-stream"));

@@ -29,7 +29,7 @@ pub(super) async fn keys(call: Call) -> Result<Response, Refusal> {
         key.as_bytes().len() + if with_values { entry.value().len() } else { 0 }
     };
     let bytes = page.entries.iter().map(size).chain(page.prefixes.iter().map(String::len)).sum();
-    app.budget.admit_answer(bytes)?;
+    let _room = app.budget.admit_answer(bytes)?;
     Ok(answer::sized(bytes, || {
         let keys =
             page.entries.iter().map(|(key, entry)| answer::key_info(key, entry, with_values));

@@ -39,7 +39,7 @@ pub(super) async fn head(call: Call) -> Result<Response, Refusal> {
         return Err(Refusal::new(ProblemKind::LogNotFound, detail));
     };
     let bytes = head.1.value().len();
-    call.app.budget.admit_answer(bytes)?;
+    let _room = call.app.budget.admit_answer(bytes)?;
     Ok(answer::sized(bytes, || answer::json(call.app, &log_entry(&head))))
 }
 
@@ -53,7 +53,7 @@ pub(super) async fn scan(mut call: Call) -> Result<Response, Refusal> {
     let page = call.read_until(Topic::Log, wait, read, |page| !page.entries.is_empty()).await?;
 
     let bytes = page.entries.iter().map(|(_, entry)| entry.value().len()).sum();
-    call.app.budget.admit_answer(bytes)?;
+    let _room = call.app.budget.admit_answer(bytes)?;
     Ok(answer::sized(bytes, || {
         let entries = page.entries.iter().map(log_entry).collect();
         answer::json(call.app, &LogPage { entries, next_from: page.next_from, first: page.first })
@@ -64,7 +64,7 @@ pub(super) async fn list(call: Call) -> Result<Response, Refusal> {
     let Call { app, query, .. } = call;
     let (prefix, after) = (query.prefix("prefix")?, query.prefix("after")?);
     let (logs, more) = app.reader.list_logs(prefix, after, query.limit()?);
-    app.budget.admit_answer(logs.iter().map(|log| log.name.as_bytes().len()).sum())?;
+    let _room = app.budget.admit_answer(logs.iter().map(|log| log.name.as_bytes().len()).sum())?;
     let next_after = logs.last().filter(|_| more).map(|log| log.name.to_string());
     let info =
         |log: kv::LogInfo| LogInfo { name: log.name.to_string(), first: log.first, head: log.head };

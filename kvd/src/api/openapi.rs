@@ -1,5 +1,7 @@
 //! The OpenAPI document, made from the table of routes and the wire types.
 
+use std::sync::OnceLock;
+
 use axum::http::StatusCode;
 use axum::response::Response;
 use kv::Version;
@@ -30,6 +32,12 @@ pub(super) const fn json<T: JsonSchema>() -> Content {
 }
 
 pub(super) async fn serve(call: Call) -> Result<Response, Refusal> {
+    static DOCUMENT: OnceLock<Vec<u8>> = OnceLock::new();
+    let bytes = DOCUMENT.get_or_init(|| answer::json_line(&document(call.app.tokens.is_some())));
+    Ok(answer::typed("application/json", bytes.as_slice()))
+}
+
+fn document(needs_tokens: bool) -> Value {
     let settings = SchemaSettings::draft2020_12().for_serialize();
     let mut schemas =
         settings.with(|it| it.definitions_path = "/components/schemas".into()).into_generator();
@@ -37,7 +45,7 @@ pub(super) async fn serve(call: Call) -> Result<Response, Refusal> {
     for route in ROUTES {
         for endpoint in route.endpoints {
             let mut operation = operation(route.path, endpoint, &mut schemas);
-            if call.app.tokens.is_some() && !matches!(endpoint.rule, Rule::Open) {
+            if needs_tokens && !matches!(endpoint.rule, Rule::Open) {
                 operation["security"] = json!([{"bearer": []}, {"basic": []}]);
             }
             paths[route.path][endpoint.method.to_lowercase()] = operation;
@@ -56,7 +64,7 @@ pub(super) async fn serve(call: Call) -> Result<Response, Refusal> {
         "description": "A number with a unit (ms, s, m, h or d), or a bare number of seconds.",
         "type": "string", "pattern": r"^ *[0-9.]", "examples": ["500ms"],
     });
-    let document = json!({
+    json!({
         "openapi": "3.1.0",
         "info": {
             "title": "kvgroup",
@@ -72,8 +80,7 @@ pub(super) async fn serve(call: Call) -> Result<Response, Refusal> {
                 "basic": {"type": "http", "scheme": "basic", "description": "The token is the password."},
             },
         },
-    });
-    Ok(answer::json(call.app, &document))
+    })
 }
 
 fn operation(path: &str, endpoint: &Endpoint, schemas: &mut SchemaGenerator) -> Value {

@@ -85,7 +85,7 @@ impl Feed {
                 return None;
             }
             match self.fill(&mut chunk) {
-                Ok(wanted_bytes) if chunk.is_empty() => self.wait(wanted_bytes).await,
+                Ok(needs_room) if chunk.is_empty() => self.wait(needs_room).await,
                 Ok(_) => self.progress_at = Instant::now() + PROGRESS_AFTER,
                 Err(error) => {
                     // With no id, or a client that reconnects would skip the gap.
@@ -98,8 +98,8 @@ impl Feed {
         Some(self.app.budget.hold(chunk))
     }
 
-    /// Adds the events that are ready. Returns the size of one that must wait for memory.
-    fn fill(&mut self, chunk: &mut Vec<u8>) -> Result<Option<usize>, ReadError> {
+    /// Adds the events that are ready. Says whether the next one must wait for memory.
+    fn fill(&mut self, chunk: &mut Vec<u8>) -> Result<bool, ReadError> {
         while chunk.len() < FREE_ANSWER_BYTES / 2 {
             let Some(event) = self.watcher.next_event()? else {
                 if !self.has_caught_up || (chunk.is_empty() && Instant::now() >= self.progress_at) {
@@ -115,26 +115,26 @@ impl Feed {
                 break;
             };
             let bytes = size_of_event(&event);
-            if !self.app.budget.has_room_for_answer(bytes) {
+            let Ok(_room) = self.app.budget.admit_answer(bytes) else {
                 // Keeping the event meanwhile would keep its values alive, so step back before it.
                 let before = Version::new(event.version.get() - 1);
                 self.watcher = self.app.reader.watch(self.topic.clone(), before)?;
-                return Ok(Some(bytes));
-            }
+                return Ok(true);
+            };
             chunk.reserve(bytes + 256);
             answer::sized(bytes, || {
                 write_event(chunk, "change", Some(event.version), &describe(&event))
             });
         }
-        Ok(None)
+        Ok(false)
     }
 
-    async fn wait(&mut self, wanted_bytes: Option<usize>) {
+    async fn wait(&mut self, needs_room: bool) {
         let Self { app, caller, scope, watcher, progress_at, .. } = self;
         let ready = async {
-            match wanted_bytes {
-                Some(bytes) => app.budget.wait_for_room(bytes).await,
-                None => tokio::select! {
+            match needs_room {
+                true => app.budget.wait_for_room().await,
+                false => tokio::select! {
                     () = poll_fn(|context| watcher.poll_ready(context)) => {}
                     () = sleep_until(*progress_at) => {}
                 },

@@ -31,17 +31,18 @@ pub(crate) async fn read_body(
     max_bytes: u64,
 ) -> Result<Received, Refusal> {
     let mut charge = app.budget.empty_charge();
-    let mut admit = |length: u64| {
+    let check_length = |length: u64| {
         if length > max_bytes {
             let detail = format!(
                 "{what} may have at most {max_bytes} bytes; split it, or raise --max-value"
             );
             return Err(Refusal::new(ProblemKind::TooLarge, detail));
         }
-        charge.raise_to(length).map_err(Refusal::closing)
+        Ok(())
     };
     let declared = body.size_hint().lower();
-    admit(declared)?;
+    check_length(declared)?;
+    app.budget.expect_body(declared).map_err(Refusal::closing)?;
 
     let mut whole = Vec::new();
     let mut waiting_since = None;
@@ -58,12 +59,13 @@ pub(crate) async fn read_body(
         };
         let Some(frame) = frame else { break };
         let Ok(data) = frame.map_err(broken_off)?.into_data() else { continue };
+        let length = (whole.len() + data.len()) as u64;
+        check_length(length)?;
+        charge.raise_to(length).map_err(Refusal::closing)?;
         if whole.is_empty() && data.len() as u64 == declared {
             // The usual case. The store copies it once, so it pins the read buffer only briefly.
             return Ok(Received { bytes: data, charge: Some(charge) });
         }
-        admit((whole.len() + data.len()) as u64)?;
-        whole.reserve((declared as usize).saturating_sub(whole.len()));
         whole.extend_from_slice(&data);
     }
     Ok(Received { bytes: whole.into(), charge: Some(charge) })

@@ -47,8 +47,8 @@ pub(super) enum StartError {
     #[error(transparent)]
     Tls(#[from] TlsError),
     #[error(
-        "{0}. Nothing was changed. Restore a backup, or see what a repair would lose with: \
-         kvctl repair --data {1:?}"
+        "{0}. Nothing was changed. Restore a backup into a new directory, or see what a repair \
+         would lose with: kvctl repair --data {1:?}"
     )]
     Damaged(kv::Damage, PathBuf),
     #[error(transparent)]

@@ -7,6 +7,7 @@ use std::time::Duration;
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 
 pub(crate) const MAX_TTL: Duration = Duration::from_secs(36_525 * 24 * 60 * 60);
+const MAX_DIGITS: usize = 13;
 
 /// Why a text is not a usable length of time.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
@@ -22,8 +23,9 @@ pub enum InvalidDuration {
 
 /// Reads `500ms`, `30s`, `5m`, `2h`, `7d`, `1h30m`, or a bare number of seconds.
 pub fn parse_duration(text: &str) -> Result<Duration, InvalidDuration> {
-    // To the parser `5M` is five months, which whoever typed it hardly meant.
-    if text.contains('M') {
+    // To the parser `5M` is five months, which whoever typed it hardly meant. And it panics on a
+    // sum of exactly 2^64 seconds, which cannot be written in so few digits.
+    if text.contains('M') || text.bytes().filter(u8::is_ascii_digit).count() > MAX_DIGITS {
         return Err(InvalidDuration::Malformed);
     }
     let bare = text.bytes().all(|byte| byte.is_ascii_digit() || byte == b'.');
@@ -110,6 +112,13 @@ mod tests {
             [("500ms", 500), ("30", 30_000), ("1.5", 1500), ("5m", 300_000), ("7d", 604_800_000)]
         {
             assert_eq!(text.parse::<Ttl>().unwrap().get().as_millis(), millis, "{text}");
+        }
+    }
+
+    #[test]
+    fn no_sum_of_huge_parts_panics() {
+        for text in ["18446744073709551615s1000ms", "584542046090y19769615s1000ms"] {
+            assert_eq!(parse_duration(text), Err(InvalidDuration::Malformed));
         }
     }
 

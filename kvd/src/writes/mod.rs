@@ -7,7 +7,7 @@ mod engine;
 mod queue;
 mod sweeper;
 
-pub use engine::Engine;
+pub use engine::{Engine, Synced};
 pub use queue::Job;
 pub(crate) use queue::Queue;
 pub(crate) use sweeper::sweep_forever;

@@ -62,12 +62,32 @@ fn bodies_in_flight_share_a_budget() {
     let mut slow =
         server.ask("PUT /v1/keys/a | Content-Length: 1000000 | Expect: 100-continue").begin();
     slow.head().unwrap().is(100);
+    // A length that is only declared holds nothing.
+    server.put_bytes("c", 100_000).is(201);
+    slow.write(vec![0; 999_999]).unwrap();
+    server.await_metric("kv_in_flight_bytes", 999_999);
     server.put_bytes("b", 100_000).meets(r#"503 overloaded | Retry-After: 1 | Connection: close"#);
     server.put_bytes("small", 100).is(201);
-    slow.write(vec![0; 1_000_000]).unwrap();
+    slow.write([0]).unwrap();
     slow.answer().unwrap().is(201);
     server.await_metric("kv_in_flight_bytes", 0);
     server.put_bytes("b", 2 << 20).is(201);
+}
+
+#[test]
+#[cfg(target_os = "linux")]
+fn a_small_transaction_with_a_large_answer_takes_its_room_before_it_is_queued() {
+    let launch = crate::harness::Launch::new("kvgroup").flags(&["--queue-memory", "1MiB"]);
+    let server = launch.faulty_disk().start();
+    server.put_bytes("a", 900_000).is(201);
+    let ops = r#"{"ops":[{"op":"touch","key":"a","ttl":null},{"op":"get","key":"a"}]}"#;
+    let renew = server.request("POST /v1/txn").body(ops);
+    server.disk().hold();
+    let mut first = renew.begin();
+    server.disk().wait_until_held();
+    renew.send().meets("503 overloaded");
+    server.disk().release();
+    first.answer().unwrap().is(200);
 }
 
 #[test]

@@ -134,6 +134,10 @@ fn sighup_ends_what_a_revoked_token_has_open() {
     let mut kept = Events::open(open("app", "watch?prefix=app/"));
     let mut key_wait = open("other", "keys/other/a?wait=10m").begin();
     let mut log_wait = open("app", "logs/shared%2Fl/entries?wait=10m").begin();
+    let upload = "PUT /v1/keys/app/late | Authorization: Bearer secret-app";
+    let mut upload =
+        server.ask(&format!("{upload} | Content-Length: 1 | Expect: 100-continue")).begin();
+    upload.head().unwrap().is(100);
     let metrics = server.ask("GET /metrics | Authorization: Bearer secret-admin");
     eventually("all five wait", || metrics.send().text().contains("\nkv_watchers 5\n"));
 
@@ -149,6 +153,8 @@ fn sighup_ends_what_a_revoked_token_has_open() {
     kept.expect("progress {\"version\":0}\nchange {\"version\":1,\"changes\":\"*\"}");
     key_wait.answer().unwrap().meets("401 unauthorized");
     log_wait.answer().unwrap().meets("403 forbidden");
+    upload.write("x").unwrap();
+    upload.answer().unwrap().meets("403 forbidden");
 
     assert!(server.stop().success());
     assert!(!server.log().contains("secret-"));

@@ -11,11 +11,14 @@ pub(super) use shapes::schema;
 use super::Call;
 use crate::answer;
 use crate::refusal::Refusal;
-use crate::wire::{self, InvalidTxn, ProblemKind, Txn, TxnAnswer};
+use crate::wire::{self, InvalidTxn, OpKind, ProblemKind, Txn, TxnAnswer};
+
+/// The store refuses a transaction that gets more.
+const MAX_ANSWER_BYTES: usize = 16 << 20;
 
 pub(super) async fn post(mut call: Call) -> Result<Response, Refusal> {
     let (app, body) = (call.app, call.read_transaction().await?);
-    let write = answer::sized(body.bytes.len(), || {
+    let (write, _room) = answer::sized(body.bytes.len(), || {
         let txn = Txn::parse(&body.bytes).map_err(|error| match error {
             InvalidTxn::TooMany { .. } => Refusal::new(ProblemKind::TooLarge, error),
             InvalidTxn::Malformed { .. } => {
@@ -23,7 +26,9 @@ pub(super) async fn post(mut call: Call) -> Result<Response, Refusal> {
             }
         })?;
         call.caller.require(translate::needs(&txn))?;
-        translate::to_write(txn, app.args.max_value)
+        // Once it is committed the answer is owed, so its room is taken first.
+        let room = app.budget.admit_answer(expected_answer_bytes(&txn, &app.reader))?;
+        Ok::<_, Refusal>((translate::to_write(txn, app.args.max_value)?, room))
     })?;
 
     let is_read = write.is_read_only();
@@ -35,12 +40,15 @@ pub(super) async fn post(mut call: Call) -> Result<Response, Refusal> {
         _ => 0,
     };
     let bytes = committed.results.iter().map(size).sum();
-    if is_read {
-        app.budget.admit_answer(bytes)?;
-    }
-    app.budget.wait_for_room(bytes).await;
     let response = answer::sized(bytes, || answer::json(app, &describe(&committed)));
     Ok(answer::of_write(&committed, response))
+}
+
+/// The size that the keys which it gets have now.
+fn expected_answer_bytes(txn: &Txn, reader: &kv::Reader) -> usize {
+    let gets = txn.ops.iter().filter(|op| op.op == OpKind::Get);
+    let entries = gets.filter_map(|op| reader.get(&op.key.as_ref()?.parse().ok()?));
+    entries.map(|entry| entry.value().len()).sum::<usize>().min(MAX_ANSWER_BYTES)
 }
 
 fn describe(committed: &Committed) -> TxnAnswer {
