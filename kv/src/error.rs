@@ -77,6 +77,9 @@ pub enum Fault {
     /// The file is not there, though other files show that it was.
     #[error("the file is missing")]
     Missing,
+    /// There is neither the log's first file nor a snapshot, and either may be the one that is lost.
+    #[error("the file is missing, or else a snapshot that stood for it is")]
+    MissingStart,
     /// The file does not begin as one of its kind does.
     #[error("it does not begin with the header of a {0}")]
     Header(&'static str),

@@ -63,6 +63,21 @@ fn when_the_server_dies_it_stops_and_has_listed_every_acknowledged_write() {
 }
 
 #[test]
+fn an_earlier_list_stays_until_a_write_is_acknowledged() {
+    let (acked, earlier) = (tempfile::NamedTempFile::new().unwrap(), "key\t1\n".repeat(20));
+    fs::write(&acked, &earlier).unwrap();
+    let run = |server: String| {
+        let mut command = kvbench(&server, "--clients 1 --writes 1 --acked");
+        command.arg(acked.path()).output().unwrap();
+        fs::read_to_string(&acked).unwrap()
+    };
+    let dying = serve(|_, _| None);
+    assert_eq!(run(dying), earlier);
+    let both_runs = "key-000-000000\t1\nkey-000-000000\t2\n";
+    assert_eq!(run(serve(|count, _| Some(at_version(count)))), both_runs);
+}
+
+#[test]
 fn refusals_are_counted_and_their_words_cannot_steer_the_terminal() {
     let body = r#"{"type":"/problems/overloaded","title":"","status":503,"detail":"a\u001b[2J"}"#;
     let refusal = format!("HTTP/1.1 503 No\r\nContent-Length: {}\r\n\r\n{body}", body.len());

@@ -103,8 +103,8 @@ impl Directory {
         self.failed("create", name)(ErrorKind::StorageFull.into())
     }
 
-    pub(crate) fn missing(&self, name: Name) -> Error {
-        Damage { path: self.path().join(name.to_string()), offset: 0, fault: Fault::Missing }.into()
+    pub(crate) fn missing(&self, name: Name, fault: Fault) -> Error {
+        Damage { path: self.path().join(name.to_string()), offset: 0, fault }.into()
     }
 
     pub(crate) fn read(&self, name: Name) -> Result<File, Error> {

@@ -2,6 +2,7 @@
 
 mod repair;
 mod restore;
+mod salvage;
 
 use std::path::Path;
 use std::time::{SystemTime, UNIX_EPOCH};

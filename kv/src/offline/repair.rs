@@ -3,27 +3,23 @@
 use std::fmt;
 use std::path::{Path, PathBuf};
 
+use super::salvage::{for_each_frame, salvage_snapshot};
 use crate::disk::{Directory, Lock, Name, RealDisk};
-use crate::format::{FileKind, FrameKind, FrameReader, HEADER_BYTES, Record, decode_versions};
+use crate::format::{FrameKind, Record};
 use crate::recovery::{Replay, Survey};
-use crate::{Damage, Error, Options, Summary, Version};
+use crate::{Damage, Error, Fault, Options, Summary, Version};
 
 /// What repairing a damaged store would keep and lose. Nothing changes before [`Repair::apply`].
 ///
 /// A repair keeps the log up to its first lost write, so that the result is the store as it once
 /// was. Of a damaged snapshot it keeps every frame that can be read.
 pub struct Repair {
-    /// The first damage, for which the store refuses to open.
-    pub damage: Damage,
-    /// What it would keep. Every write after this summary's version would be lost.
-    pub kept: Summary,
-    /// The highest version that can still be read anywhere. A damaged last batch may have gone
-    /// higher.
-    pub last_seen: Version,
-    /// If the snapshot is damaged or missing, or the log ends inside the versions that it was
-    /// copied over: keys, log entries and remembered answers that were written up to this
-    /// version may be lost too, or be out of step with each other.
-    pub uncertain_up_to: Option<Version>,
+    damage: Damage,
+    kept: Summary,
+    last_seen: Version,
+    uncertain_up_to: Option<Version>,
+    unreadable_snapshot_bytes: u64,
+    log_is_whole: bool,
     directory: Directory,
     replay: Replay,
     options: Options,
@@ -62,8 +58,8 @@ impl Repair {
         let (mut began, mut last_seen) = (base.began, base.last_seen);
         let mut unbroken = true;
         for id in directory.segments_from(first_segment) {
-            for_each_frame(&directory, Name::Segment(id), |kind, payload| {
-                if kind != FrameKind::Batch || !replay.decode(payload) {
+            for_each_frame(&directory, Name::Segment(id), |frame, payload| {
+                if frame.kind != FrameKind::Batch || !replay.decode(payload) {
                     return;
                 }
                 last_seen = replay.records.iter().map(Record::seen_at).fold(last_seen, Ord::max);
@@ -77,8 +73,20 @@ impl Repair {
                 }
             })?;
         }
-        let uncertain_up_to = (!base.whole || replay.finish().is_err())
-            .then(|| base.last_seen.max(began.unwrap_or_default()));
+        let finished = replay.finish().is_ok();
+        let log_start = match directory.newest_snapshot() {
+            Some(name) => damage.path.ends_with(name.to_string()).then_some(first_segment),
+            None if damage.fault == Fault::MissingStart => {
+                directory.segments_from(1).first().copied()
+            }
+            None => None,
+        };
+        let log_is_whole = match log_start {
+            Some(id) if unbroken && finished => Survey::frames_are_whole(&directory, &options, id)?,
+            _ => false,
+        };
+        let uncertain_up_to =
+            (!base.whole || !finished).then(|| base.last_seen.max(began.unwrap_or_default()));
         if began.is_none() {
             replay.state.version = last_seen;
         }
@@ -88,11 +96,48 @@ impl Repair {
             kept,
             last_seen,
             uncertain_up_to,
+            unreadable_snapshot_bytes: base.unreadable_bytes,
+            log_is_whole,
             directory,
             replay,
             options,
             lock: None,
         }))
+    }
+
+    /// The first damage, for which the store refuses to open.
+    pub fn damage(&self) -> &Damage {
+        &self.damage
+    }
+
+    /// What it would keep. Every write after this summary's version would be lost.
+    pub fn kept(&self) -> &Summary {
+        &self.kept
+    }
+
+    /// The highest version that can still be read anywhere. A damaged last batch may have gone
+    /// higher.
+    pub fn last_seen(&self) -> Version {
+        self.last_seen
+    }
+
+    /// If the snapshot is damaged or missing, or the log ends inside the versions that it was
+    /// copied over: keys, log entries and remembered answers that were written up to this
+    /// version may be lost too, or be out of step with each other.
+    pub fn uncertain_up_to(&self) -> Option<Version> {
+        self.uncertain_up_to
+    }
+
+    /// How many bytes of the snapshot's keys, log entries and remembered answers cannot be read.
+    /// What they hold would be lost, unless the log wrote it again. A missing file or a missing
+    /// end is not counted, since its length is unknown.
+    pub fn unreadable_snapshot_bytes(&self) -> u64 {
+        self.unreadable_snapshot_bytes
+    }
+
+    /// Whether all of the damage lies before the log, so that no later version would be lost.
+    pub fn log_is_whole(&self) -> bool {
+        self.log_is_whole
     }
 
     /// Keeps the old files aside, and puts a store of what could be read in their place. It goes
@@ -116,62 +161,6 @@ impl Repair {
         super::install(&directory, id, replay.state, version, &options)?;
         directory.remove_below(id)?;
         Ok(Repaired { version, kept_aside })
-    }
-}
-
-/// What is known of the store before its log begins.
-struct Base {
-    /// The version there, unless that is lost.
-    began: Option<Version>,
-    last_seen: Version,
-    whole: bool,
-}
-
-fn salvage_snapshot(directory: &Directory, replay: &mut Replay) -> Result<Base, Error> {
-    let mut last_seen = Version::default();
-    let Some(name) = directory.newest_snapshot() else {
-        let whole = directory.segments_from(1).first() == Some(&1);
-        return Ok(Base { began: whole.then_some(last_seen), last_seen, whole });
-    };
-    let (mut ends, mut all_loaded) = (None, true);
-    let no_gaps = for_each_frame(directory, name, |kind, payload| match kind {
-        FrameKind::Items if replay.decode(payload) => {
-            last_seen = replay.records.iter().map(Record::seen_at).fold(last_seen, Ord::max);
-            all_loaded &= replay.load_items();
-        }
-        FrameKind::SnapshotEnd => ends = decode_versions(payload),
-        _ => all_loaded = false,
-    })?;
-    let [began, ended] = ends.unwrap_or([Version::default(), last_seen]);
-    replay.end_snapshot(began, ended);
-    let whole = no_gaps && all_loaded && ends.is_some();
-    Ok(Base { began: ends.and(Some(began)), last_seen: ended, whole })
-}
-
-/// Visits every valid frame of a file, and says whether each began where the last one ended.
-fn for_each_frame(
-    directory: &Directory,
-    name: Name,
-    mut visit: impl FnMut(FrameKind, &[u8]),
-) -> Result<bool, Error> {
-    let kind = match name {
-        Name::Snapshot(_) => FileKind::Snapshot,
-        Name::Segment(_) => FileKind::Segment,
-    };
-    let mut reader = FrameReader::salvage(directory.read(name)?, kind, name.id())?;
-    let (mut offset, mut no_gaps) = (HEADER_BYTES, true);
-    loop {
-        match reader.frame_at(offset) {
-            Ok(Some(frame)) => {
-                visit(frame.kind, reader.payload(frame)?);
-                offset = frame.end;
-            }
-            Ok(None) | Err(Error::Damaged(_)) => match reader.find_header(offset + 1)? {
-                Some(next) => (offset, no_gaps) = (next, false),
-                None => return Ok(no_gaps),
-            },
-            Err(error) => return Err(error),
-        }
     }
 }
 

@@ -26,7 +26,8 @@ pub struct Summary {
     pub logs: u64,
     /// How many records were read, from the snapshot and the log.
     pub records: u64,
-    /// The length of the torn tail: a last batch that a crash cut short before it was answered.
+    /// The length of the torn tail: bytes after the log's last valid frame, such as a batch that a
+    /// crash cut short before it was answered.
     pub torn_bytes: u64,
 }
 

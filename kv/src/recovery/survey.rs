@@ -28,11 +28,12 @@ pub(crate) struct Survey {
     pub(crate) snapshot_bytes: u64,
 }
 
+/// What to do with each batch of the log.
+type OnBatch = fn(&mut Replay, &mut FrameReader, Frame) -> Result<(), Error>;
+
 impl Survey {
-    pub(crate) fn of(directory: &Directory, options: &Options) -> Result<Self, Error> {
-        let snapshot = directory.newest_snapshot();
-        let first_segment = snapshot.map_or(1, Name::id);
-        let mut survey = Self {
+    fn new(directory: &Directory, options: &Options, first_segment: u64) -> Self {
+        Self {
             replay: Replay::new(options),
             is_new: directory.names().is_empty(),
             first_segment,
@@ -41,7 +42,13 @@ impl Survey {
             torn_bytes: 0,
             log_bytes: 0,
             snapshot_bytes: 0,
-        };
+        }
+    }
+
+    pub(crate) fn of(directory: &Directory, options: &Options) -> Result<Self, Error> {
+        let snapshot = directory.newest_snapshot();
+        let first_segment = snapshot.map_or(1, Name::id);
+        let mut survey = Self::new(directory, options, first_segment);
         if let Some(name) = snapshot {
             let mut reader =
                 FrameReader::open(directory.read(name)?, FileKind::Snapshot, name.id())?;
@@ -51,27 +58,41 @@ impl Survey {
             }
         }
         if !survey.is_new {
-            survey.read_log(directory)?;
+            survey.read_log(directory, Replay::replay_batch)?;
         }
         Ok(survey)
+    }
+
+    /// Whether no frame is damaged or missing from segment `id` on, whatever the frames hold.
+    pub(crate) fn frames_are_whole(
+        directory: &Directory,
+        options: &Options,
+        id: u64,
+    ) -> Result<bool, Error> {
+        match Self::new(directory, options, id).read_log(directory, |_, _, _| Ok(())) {
+            Err(Error::Damaged(_)) => Ok(false),
+            read => read.map(|()| true),
+        }
     }
 
     pub(crate) fn summary(&self) -> Summary {
         Summary { torn_bytes: self.torn_bytes, ..self.replay.summary() }
     }
 
-    fn read_log(&mut self, directory: &Directory) -> Result<(), Error> {
+    fn read_log(&mut self, directory: &Directory, on_batch: OnBatch) -> Result<(), Error> {
         let segments = directory.segments_from(self.first_segment);
         let open = |id| {
             if !segments.contains(&id) {
-                return Err(directory.missing(Name::Segment(id)));
+                // Only a store without a snapshot looks for segment 1.
+                let fault = if id == 1 { Fault::MissingStart } else { Fault::Missing };
+                return Err(directory.missing(Name::Segment(id), fault));
             }
             FrameReader::open(directory.read(Name::Segment(id))?, FileKind::Segment, id)
         };
 
         let mut id = self.first_segment;
         let mut reader = open(id)?;
-        while self.read_segment(&mut reader, id)? {
+        while self.read_segment(&mut reader, id, on_batch)? {
             id += 1;
             reader = open(id)?;
         }
@@ -90,13 +111,18 @@ impl Survey {
     }
 
     /// Replays a segment's valid frames, and says whether the log goes on in the next one.
-    fn read_segment(&mut self, reader: &mut FrameReader, id: u64) -> Result<bool, Error> {
+    fn read_segment(
+        &mut self,
+        reader: &mut FrameReader,
+        id: u64,
+        on_batch: OnBatch,
+    ) -> Result<bool, Error> {
         self.tail = Tail::start_of(id, self.replay.state.version);
         while let Some(frame) = reader.frame_after(self.tail.end)? {
             self.last_frame = Some((id, frame));
             match frame.kind {
                 FrameKind::Batch => {
-                    self.replay.replay_batch(reader, frame)?;
+                    on_batch(&mut self.replay, reader, frame)?;
                     self.log_bytes += frame.end - frame.start;
                 }
                 FrameKind::Stop => {}

@@ -131,7 +131,8 @@ fn a_missing_segment_or_a_lost_link_between_segments_is_refused() {
         let mut files = files.clone();
         files.remove(name);
         let damage = trial.refusal(&files);
-        assert_eq!((damage.path, damage.fault), (Path::new("data").join(name), Fault::Missing));
+        let fault = if name == FIRST_SEGMENT { Fault::MissingStart } else { Fault::Missing };
+        assert_eq!((damage.path, damage.fault), (Path::new("data").join(name), fault));
     }
     let next = frames(&files[FIRST_SEGMENT]).pop().unwrap();
     assert_eq!(

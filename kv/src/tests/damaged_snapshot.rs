@@ -41,10 +41,10 @@ fn any_other_length_is_refused() {
 #[test]
 fn a_snapshot_or_its_segment_alone_is_refused() {
     let (trial, _) = snapshot_and_old_log();
-    for name in [SNAPSHOT, "log-0000000002"] {
+    for (name, fault) in [(SNAPSHOT, Fault::MissingStart), ("log-0000000002", Fault::Missing)] {
         let mut files = trial.disk.files();
         files.remove(name);
-        assert_eq!(trial.refusal(&files).fault, Fault::Missing);
+        assert_eq!(trial.refusal(&files).fault, fault);
     }
 }
 

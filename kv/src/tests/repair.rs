@@ -26,10 +26,10 @@ type Forecast = (u64, u64, Option<u64>);
 fn repair(trial: &Trial, files: &Files) -> (Forecast, Trial) {
     let trial = trial.with_files(files);
     let plan = Repair::plan_in(trial.disk.directory().unwrap(), small_options()).unwrap().unwrap();
-    assert_eq!(plan.damage, trial.refusal(files));
+    assert_eq!(*plan.damage(), trial.refusal(files));
     assert!(trial.disk.files() == *files, "planning changed the files");
-    let uncertain = plan.uncertain_up_to.map(Version::get);
-    let forecast = (plan.kept.version.get(), plan.last_seen.get(), uncertain);
+    let uncertain = plan.uncertain_up_to().map(Version::get);
+    let forecast = (plan.kept().version.get(), plan.last_seen().get(), uncertain);
     let repaired = plan.apply_from(version(0)).unwrap();
     assert_eq!((repaired.version.get(), repaired.kept_aside.len()), (forecast.1 + 1, files.len()));
     (forecast, trial)
@@ -96,14 +96,32 @@ fn damage_in_a_snapshot_loses_only_that_frame() {
 }
 
 #[test]
+fn a_plan_counts_a_snapshots_unreadable_items_and_knows_whether_the_log_is_whole() {
+    let (trial, _) = stopped_store();
+    let loss = |files: &Files| {
+        let directory = trial.with_files(files).disk.directory().unwrap();
+        let plan = Repair::plan_in(directory, small_options()).unwrap().unwrap();
+        (plan.unreadable_snapshot_bytes() as usize, plan.log_is_whole())
+    };
+    let files = trial.disk.files();
+    let (items, batches) = (frames(&files[SNAPSHOT]), frames(&files[SEGMENT]));
+    let holed = flipped(&files, SNAPSHOT, items[1].end - 1, 0);
+    assert_eq!(loss(&holed), (items[1].len(), true));
+    assert_eq!(loss(&flipped(&holed, SEGMENT, batches[2].end - 1, 0)), (items[1].len(), false));
+    assert_eq!(loss(&flipped(&files, SEGMENT, batches[2].end - 1, 0)), (0, false));
+    assert_eq!(loss(&flipped(&files, SNAPSHOT, files[SNAPSHOT].len() - 1, 0)), (0, true));
+}
+
+#[test]
 fn a_missing_file_loses_only_what_it_held() {
     let (trial, _) = stopped_store();
-    for (name, forecast, kept) in
-        [(SNAPSHOT, (9, 9, Some(6)), "xyz"), (SEGMENT, (6, 6, None), "abcdef")]
-    {
+    for (name, fault, forecast, kept) in [
+        (SNAPSHOT, Fault::MissingStart, (9, 9, Some(6)), "xyz"),
+        (SEGMENT, Fault::Missing, (6, 6, None), "abcdef"),
+    ] {
         let mut files = trial.disk.files();
         files.remove(name);
-        assert_eq!(trial.refusal(&files).fault, Fault::Missing);
+        assert_eq!(trial.refusal(&files).fault, fault);
         assert_eq!(keys_after_repair(&trial, &files), (forecast, kept.into()));
     }
 }

@@ -110,10 +110,10 @@ fn step_result(result: Option<OpResult>) -> StepResult {
         Some(OpResult::Got(found)) => {
             StepResult::Value(Some(found.value.map_or(GARBAGE, |value| number(value.as_bytes()))))
         }
-        Some(OpResult::Added { value }) => StepResult::Value(Some(number(value.as_bytes()))),
-        Some(OpResult::Put { created }) => StepResult::Created(created),
-        Some(OpResult::Deleted { deleted }) => StepResult::Deleted(deleted),
-        Some(OpResult::Appended {}) => StepResult::Appended,
+        Some(OpResult::Added { value, .. }) => StepResult::Value(Some(number(value.as_bytes()))),
+        Some(OpResult::Put { created, .. }) => StepResult::Created(created),
+        Some(OpResult::Deleted { deleted, .. }) => StepResult::Deleted(deleted),
+        Some(OpResult::Appended { .. }) => StepResult::Appended,
         Some(_) => StepResult::Value(Some(GARBAGE)),
     }
 }

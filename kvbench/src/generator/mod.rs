@@ -4,6 +4,7 @@
 //! where the rest of this program uses [`kvctl::Client`], which needs a thread for each request in
 //! flight. Requests are plain: no idempotency keys, no retries.
 
+mod acked_list;
 mod client;
 mod connection;
 mod endpoint;
@@ -13,8 +14,6 @@ mod tally;
 mod workload;
 
 use std::cell::{Cell, RefCell};
-use std::fs::File;
-use std::io::{BufWriter, Write};
 use std::rc::Rc;
 use std::time::{Duration, Instant};
 
@@ -24,6 +23,7 @@ use tokio::task::LocalSet;
 use tokio::time::sleep;
 
 use crate::interrupt;
+pub(crate) use acked_list::AckedList;
 pub(crate) use endpoint::Endpoint;
 pub(crate) use pace::Pace;
 pub(crate) use schedule::Schedule;
@@ -59,7 +59,7 @@ struct Run {
     start: Cell<Instant>,
     in_flight: Cell<u64>,
     tally: RefCell<Tally>,
-    acked: Option<RefCell<BufWriter<File>>>,
+    acked: Option<Rc<AckedList>>,
 }
 
 impl Plan {
@@ -76,7 +76,7 @@ impl Plan {
     }
 
     /// Runs the plan, and adds a line to `acked` for each write of a key that is acknowledged.
-    pub(crate) fn run(&self, endpoint: &Endpoint, acked: Option<&File>) -> Result<Tally> {
+    pub(crate) fn run(&self, endpoint: &Endpoint, acked: Option<Rc<AckedList>>) -> Result<Tally> {
         let mut random = fastrand::Rng::with_seed(0);
         let run = Rc::new(Run {
             endpoint: endpoint.clone(),
@@ -85,7 +85,7 @@ impl Plan {
             start: Cell::new(Instant::now()),
             in_flight: Cell::new(0),
             tally: RefCell::new(Tally::new()?),
-            acked: acked.map(File::try_clone).transpose()?.map(BufWriter::new).map(RefCell::new),
+            acked,
         });
         let bar = if self.progress { ProgressBar::new(1000) } else { ProgressBar::hidden() };
         bar.set_style(ProgressStyle::with_template("{wide_bar} {percent:>3}% {msg}")?);
@@ -98,7 +98,7 @@ impl Plan {
         });
         bar.finish_and_clear();
         if let Some(acked) = &run.acked {
-            acked.borrow_mut().flush().context("cannot write the acked file")?;
+            acked.flush().context("cannot write the acked file")?;
         }
         Ok(run.tally.replace(Tally::new()?))
     }
@@ -115,7 +115,7 @@ impl Run {
     fn acknowledge(&self, key: &str, version: u64) {
         self.tally.borrow_mut().writes += 1;
         if let Some(acked) = &self.acked
-            && let Err(error) = kvctl::acked::write_line(&mut *acked.borrow_mut(), key, version)
+            && let Err(error) = acked.add(key, version)
         {
             self.cut_short(format!("cannot write the acked file: {error}"));
         }

@@ -2,16 +2,17 @@
 
 mod report;
 
-use std::fs::{self, File};
+use std::fs;
 use std::path::PathBuf;
 use std::process::ExitCode;
+use std::rc::Rc;
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
 use bytesize::ByteSize;
 use clap::value_parser;
 
-use crate::generator::{Endpoint, Pace, Plan, Schedule, Workload};
+use crate::generator::{AckedList, Endpoint, Pace, Plan, Schedule, Workload};
 use crate::{Usage, say};
 use report::Report;
 
@@ -72,10 +73,10 @@ pub(crate) fn run(args: &Args) -> Result<ExitCode> {
     };
     let ca_cert = args.ca_cert.as_ref().map(read).transpose()?;
     let endpoint = Endpoint::new(&args.server, args.token.as_deref(), ca_cert.as_deref())?;
-    let create = |path: &PathBuf| {
-        File::create(path).with_context(|| format!("cannot write {}", path.display()))
+    let open = |path: &PathBuf| {
+        AckedList::open(path).with_context(|| format!("cannot write {}", path.display()))
     };
-    let acked = args.acked.as_ref().map(create).transpose()?;
+    let acked = args.acked.as_ref().map(open).transpose()?.map(Rc::new);
     if args.reads_stored_keys() {
         args.plan(1).fill(&endpoint)?;
     }
@@ -84,7 +85,7 @@ pub(crate) fn run(args: &Args) -> Result<ExitCode> {
     for &clients in &args.clients {
         let plan = args.plan(clients);
         let before = endpoint.client.status().ok();
-        let tally = plan.run(&endpoint, acked.as_ref())?;
+        let tally = plan.run(&endpoint, acked.clone())?;
         let after = tally.cut_short.is_none().then(|| endpoint.client.status().ok()).flatten();
         let report = Report::new(&plan, &tally, before.zip(after));
         // A run that never began has nothing to report but the reason.

@@ -54,6 +54,11 @@ impl Failure {
         Self { message: format!("{context}: {}", self.message), ..self }
     }
 
+    /// The same failure, in the command's own terms.
+    pub(crate) fn reworded(self, message: impl Display) -> Self {
+        Self { message: message.to_string(), ..self }
+    }
+
     /// The same failure, in a command that had done part of its work.
     pub(crate) fn midway(self, context: impl Display) -> Self {
         Self { code: UNFINISHED, ..self.context(context) }
@@ -132,6 +137,11 @@ fn advice(error: &Error, server: &str) -> Option<String> {
             "pass the authority that signed the server's certificate with --ca-cert, and use a \
              host name that the certificate lists"
                 .to_owned()
+        }
+        Error::NotSent(cause) if cause.to_string().contains("InvalidContentType") => {
+            format!(
+                "{server} does not answer in TLS; if it has none, its address starts with http://"
+            )
         }
         Error::NotSent(_) | Error::NoAnswer(_) => {
             format!(

@@ -1,7 +1,9 @@
 //! The command line. Each command is an `Args` struct with a `run` method, in a file of its own.
 
 mod acked;
+mod compact;
 mod failure;
+mod hints;
 mod input;
 mod keys;
 mod lines;
@@ -62,6 +64,7 @@ enum Command {
     #[command(subcommand)]
     Log(logs::Log),
     Status(status::Status),
+    Compact(compact::Compact),
     Load(acked::Load),
     Verify(acked::Verify),
     Export(transfer::Export),
@@ -96,6 +99,7 @@ fn run(command: Command, settings: &Settings) -> Result<ExitCode> {
         Command::Lock(lock) => return lock.run(settings),
         Command::Log(log) => log.run(settings),
         Command::Status(status) => status.run(settings),
+        Command::Compact(compact) => compact.run(settings),
         Command::Load(load) => load.run(settings),
         Command::Verify(verify) => verify.run(settings),
         Command::Export(export) => export.run(settings),

@@ -13,11 +13,8 @@ pub(crate) fn counting(things: &'static str, total: Option<u64>) -> ProgressBar 
     .with_message(things)
 }
 
-pub(crate) fn bytes(total: Option<u64>) -> ProgressBar {
-    match total {
-        Some(_) => bar(total, "{wide_bar} {bytes}/{total_bytes}, {eta} left"),
-        None => bar(total, "{spinner} {bytes}, {bytes_per_sec}"),
-    }
+pub(crate) fn bytes() -> ProgressBar {
+    bar(None, "{spinner} {bytes}, {bytes_per_sec}")
 }
 
 /// Shows that work of unknown length is going on.

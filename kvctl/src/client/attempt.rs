@@ -29,17 +29,27 @@ pub(super) enum Fault {
     Unsendable(Cause),
     #[error("{0}")]
     NotConnected(Cause),
-    /// The connection ended, or a proxy gave up, before the whole answer came.
+    /// The connection ended before the whole answer came.
     #[error("{0}")]
     Lost(Cause),
     /// The request may still be on its way.
     #[error("the server did not answer in time")]
     Silent,
+    /// A proxy gave up. The request may still be on its way.
+    #[error("HTTP {0}")]
+    Abandoned(StatusCode),
     /// Whatever answered does not speak this API.
     #[error("the answer is not that of a kvgroup or kvd server ({0})")]
     Foreign(Cause),
     #[error("{problem}")]
     Refused { problem: Box<Problem>, retry_after: Duration },
+}
+
+impl Fault {
+    /// Whether the request may reach the store even after a later attempt has.
+    pub(super) fn may_yet_arrive(&self) -> bool {
+        matches!(self, Self::Silent | Self::Abandoned(_))
+    }
 }
 
 impl From<ureq::Error> for Fault {
@@ -126,11 +136,11 @@ fn refusal(mut response: Response) -> Fault {
     let retry_after = Duration::from_secs(seconds.unwrap_or(0));
     let mut json = Vec::new();
     if let Err(error) = response.body_mut().as_reader().take(PROBLEM_BYTES).read_to_end(&mut json) {
-        return error.into();
+        return if status.is_server_error() { Fault::Abandoned(status) } else { error.into() };
     }
     match serde_json::from_slice(&json) {
         Ok(problem) => Fault::Refused { problem, retry_after },
-        Err(_) if status.is_server_error() => Fault::Lost(format!("HTTP {status}").into()),
+        Err(_) if status.is_server_error() => Fault::Abandoned(status),
         Err(_) => Fault::Foreign(format!("HTTP {status}").into()),
     }
 }

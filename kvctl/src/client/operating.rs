@@ -25,11 +25,9 @@ impl Client {
         self.call(Request { writes: false, wait: SNAPSHOT_TIME, ..request }, json)
     }
 
-    /// Starts a backup, and gives its bytes and, if the server says, how many there will be.
-    pub fn backup(&self) -> Result<(impl Read + use<>, Option<u64>), Error> {
+    /// Starts a backup, and gives its bytes.
+    pub fn backup(&self) -> Result<impl Read + use<>, Error> {
         let request = Request { wait: SNAPSHOT_TIME, ..Request::new(Method::GET, "/v1/backup") };
-        let body = self.call(request, Ok)?.into_body();
-        let length = body.content_length();
-        Ok((body.into_reader(), length))
+        Ok(self.call(request, Ok)?.into_body().into_reader())
     }
 }

@@ -55,7 +55,10 @@ impl Client {
             let Some(pause) = pause.filter(|&pause| pause + FIRST_PAUSE < left) else {
                 return Err(conclude(fault, doubt, request.writes));
             };
-            if request.writes && may_have_stored(&fault) && !matches!(doubt, Some(Fault::Silent)) {
+            if request.writes
+                && may_have_stored(&fault)
+                && !doubt.as_ref().is_some_and(Fault::may_yet_arrive)
+            {
                 doubt = Some(fault);
             }
             thread::sleep(pause);
@@ -68,7 +71,7 @@ impl Client {
         match fault {
             _ if !self.retries => None,
             Fault::NotConnected(_) if self.reached.load(Ordering::Relaxed) => Some(Duration::ZERO),
-            Fault::Lost(_) | Fault::Silent => Some(Duration::ZERO),
+            Fault::Lost(_) | Fault::Silent | Fault::Abandoned(_) => Some(Duration::ZERO),
             Fault::Refused { problem, retry_after } if problem.status == 503 => {
                 Some(self.timeout.min(*retry_after))
             }
@@ -87,7 +90,7 @@ fn unique_key() -> Result<String, Error> {
 fn may_have_stored(fault: &Fault) -> bool {
     match fault {
         Fault::Unsendable(_) | Fault::NotConnected(_) => false,
-        Fault::Lost(_) | Fault::Silent | Fault::Foreign(_) => true,
+        Fault::Lost(_) | Fault::Silent | Fault::Abandoned(_) | Fault::Foreign(_) => true,
         Fault::Refused { problem, .. } => {
             problem.status >= 500 && problem.outcome != Some(Outcome::NotApplied)
         }
@@ -117,13 +120,15 @@ fn conclude(last: Fault, doubt: Option<Fault>, writes: bool) -> Error {
         return Error::Unknown(last.into());
     }
     let doubt = doubt.filter(|_| !unacceptable(&last));
-    // An attempt that met silence may yet arrive, whatever the store has said since.
-    if let Some(doubt) = doubt.filter(|d| matches!(d, Fault::Silent) || !judged_by_store(&last)) {
+    // An attempt that may yet arrive leaves its doubt, whatever the store has said since.
+    if let Some(doubt) = doubt.filter(|d| d.may_yet_arrive() || !judged_by_store(&last)) {
         return Error::Unknown(format!("{doubt}; and on the last retry: {last}").into());
     }
     match last {
         Fault::Refused { problem, .. } => Error::Refused(problem),
         Fault::Unsendable(cause) | Fault::NotConnected(cause) => Error::NotSent(cause),
-        Fault::Lost(_) | Fault::Silent | Fault::Foreign(_) => Error::NoAnswer(last.into()),
+        Fault::Lost(_) | Fault::Silent | Fault::Abandoned(_) | Fault::Foreign(_) => {
+            Error::NoAnswer(last.into())
+        }
     }
 }

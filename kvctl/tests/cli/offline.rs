@@ -66,10 +66,36 @@ fn only_a_whole_backup_is_restored_and_only_where_there_is_no_data() {
 #[test]
 fn a_backup_replaces_nothing_but_a_plain_file() {
     let scene = Scene::new();
-    for target in ["-", "data", "no/such/folder"] {
-        scene.run(2, &format!("backup {target}"));
+    for target in ["-", "data"] {
+        scene.run(2, &format!("backup {target} --force"));
     }
+    assert!(scene.run(2, "backup no/such/file").ends_with("there is no directory no/such\n"));
     assert!(scene.mock.requests().is_empty());
+}
+
+#[test]
+fn a_backup_replaces_a_file_only_by_force() {
+    let scene = Scene::new();
+    fs::write(scene.path("old"), "precious").unwrap();
+    assert!(scene.run(2, "backup old").contains("--force"));
+    assert!(scene.mock.requests().is_empty());
+    assert_eq!(fs::read(scene.path("old")).unwrap(), b"precious");
+    scene.run(0, "backup old --force");
+    scene.run(0, "restore old --data new");
+}
+
+#[test]
+fn a_backup_spares_a_file_that_appears_while_it_downloads() {
+    let mut scene = Scene::new();
+    scene.run(0, "backup first");
+    let (backup, late) = (fs::read(scene.path("first")).unwrap(), scene.path("late"));
+    scene.mock = Mock::new(move |_, _| {
+        fs::write(&late, "precious").unwrap();
+        reply(200, "", &backup)
+    });
+    assert!(scene.run(2, "backup late").contains("--force"));
+    assert_eq!(fs::read(scene.path("late")).unwrap(), b"precious");
+    assert_eq!(fs::read_dir(&scene.folder).unwrap().count(), 3, "a draft was left");
 }
 
 #[test]
@@ -105,4 +131,35 @@ fn a_directory_without_a_stopped_store_does_not_pass_the_check() {
     assert!(!scene.path("misspelt").exists());
     let _running = Store::open(scene.path("data"), Options::default()).unwrap();
     assert!(scene.run(3, "check --data data").contains("in use"));
+}
+
+#[test]
+fn the_loss_of_a_snapshot_is_told_as_certain() {
+    let scene = Scene::new();
+    let store = Store::open(scene.path("data"), Options::default()).unwrap();
+    store.housekeeper().compact().unwrap();
+    store.close().unwrap();
+    let is_snapshot = |path: &Path| path.file_name().unwrap().to_str().unwrap().starts_with("snap");
+    let (path, mut bytes) =
+        files(&scene.path("data")).into_iter().find(|(path, _)| is_snapshot(path)).unwrap();
+    let at = bytes.windows(6).position(|window| window == b"second").unwrap();
+    bytes[at] ^= 1;
+    fs::write(&path, bytes).unwrap();
+    let said = scene.run(1, "repair --data data");
+    assert!(said.contains("keeps: 0 keys") && said.contains("WILL LOSE: every key"), "{said}");
+    assert!(!said.contains("any version") && !said.contains("may lose"), "{said}");
+
+    fs::remove_file(path).unwrap();
+    let said = scene.run(1, "repair --data data");
+    assert!(said.contains("or else a snapshot") && said.contains("WILL LOSE: all"), "{said}");
+}
+
+#[test]
+fn stray_bytes_after_a_clean_stop_are_not_called_a_write() {
+    let scene = Scene::new();
+    let path = scene.path("data/log-0000000001");
+    let mut bytes = fs::read(&path).unwrap();
+    *bytes.last_mut().unwrap() = 1;
+    fs::write(path, bytes).unwrap();
+    assert!(scene.run(0, "check --data data").contains("bytes that are no whole write"));
 }

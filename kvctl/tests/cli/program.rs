@@ -125,3 +125,16 @@ fn a_transaction_reads_the_same_however_it_was_saved() {
         assert_eq!(sent, r#"{"checks":[],"ops":[{"op":"get","key":"é"}]}"#.as_bytes());
     }
 }
+
+#[test]
+fn likely_slips_get_a_hint() {
+    let mock = Mock::replying([problem(403, "forbidden", None)]);
+    let errors = |arguments: &str| mock.run(&arguments.split(' ').collect::<Vec<_>>(), "").2;
+    for command in ["list", "log list", "del --prefix", "watch --prefix", "export --prefix"] {
+        assert!(errors(&format!("{command} a/*")).contains("not a pattern"), "{command}");
+        assert_eq!(errors(&format!("{command} a/")), "kvctl: forbidden\n");
+    }
+    assert!(errors("list a/* --json").starts_with('{'));
+    assert!(errors("watch a/").contains("use --prefix"));
+    assert!(errors("lock --wait l -- true").contains("if this is the key, put it first"));
+}

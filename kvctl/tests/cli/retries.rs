@@ -61,10 +61,18 @@ fn a_doubt_outlasts_refusals_that_speak_only_of_their_own_attempt() {
         [hang_up(), problem(401, "unauthorized", None)],
         [problem(503, "store-unavailable", Some("unknown")), shed()],
         [Reply::Silence, problem(412, "condition-failed", None)],
+        [reply(504, "", "gateway timeout"), problem(412, "condition-failed", None)],
     ] {
         let error = failed_put(&replies);
         assert!(matches!(error, Error::Unknown(_)), "{error}");
     }
+}
+
+#[test]
+fn a_lost_answer_does_not_hide_a_request_that_a_proxy_gave_up_on() {
+    let error =
+        failed_put(&[reply(504, "", ""), hang_up(), problem(412, "condition-failed", None)]);
+    assert!(matches!(error, Error::Unknown(_)) && error.to_string().contains("504"), "{error}");
 }
 
 #[test]

@@ -99,7 +99,7 @@ fn a_bad_backup_leaves_the_old_one_and_nothing_else() {
         let file = folder.path().join("store.backup");
         std::fs::write(&file, "old").unwrap();
         let (code, _, errors) =
-            Mock::replying([answer]).run(&["backup", file.to_str().unwrap()], "");
+            Mock::replying([answer]).run(&["backup", "--force", file.to_str().unwrap()], "");
         assert_eq!(code, 3);
         assert!(errors.contains("was not kept"), "{errors}");
         assert_eq!(std::fs::read(&file).unwrap(), b"old");

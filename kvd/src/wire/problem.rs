@@ -47,6 +47,7 @@ pub enum Outcome {
     /// It is certainly not stored.
     NotApplied,
     /// It may be there after a restart.
+    #[serde(other)]
     Unknown,
 }
 

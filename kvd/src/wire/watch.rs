@@ -45,6 +45,10 @@ pub enum ChangeKind {
     Delete,
     /// The key was swept after its deadline.
     Expire,
+    /// A kind that this release does not know.
+    #[serde(other)]
+    #[cfg_attr(feature = "server", schemars(skip))]
+    Other,
 }
 
 /// A `progress` event.

@@ -30,3 +30,17 @@ fn a_deleted_or_altered_key_is_missing() {
     assert!(errors.contains("\"key-000019\": it holds another value"), "{errors}");
     assert!(errors.contains("2 of the acknowledged"), "{errors}");
 }
+
+#[test]
+fn an_earlier_list_stays_until_a_write_is_acknowledged() {
+    let mut rig = Rig::start(&[]);
+    rig.ok(&["load", "--count", "3", "--acked", "acked"]);
+    let earlier = fs::read(rig.path("acked")).unwrap();
+    rig.kill();
+    rig.fails(3, &["load", "--acked", "acked"]);
+    assert_eq!(fs::read(rig.path("acked")).unwrap(), earlier);
+    rig.restart();
+    rig.ok(&["load", "--count", "2", "--acked", "acked"]);
+    assert_eq!(fs::read_to_string(rig.path("acked")).unwrap(), "key-000000\t4\nkey-000001\t5\n");
+    rig.ok(&["load", "--count", "1"]);
+}

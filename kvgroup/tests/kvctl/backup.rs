@@ -23,3 +23,12 @@ fn a_backup_restores_and_no_version_is_used_again() {
     assert_eq!(rig.ok(&["log", "head", "l"]), "0\tentry\n");
     assert!(rig.client().put("k", "new").unwrap() > 3);
 }
+
+#[test]
+fn compact_leaves_a_snapshot_of_all_that_was_written() {
+    let rig = Rig::start(&[]);
+    rig.ok(&["put", "k", "v"]);
+    assert!(rig.ok(&["compact"]).starts_with("compacted up to version 1;"));
+    assert!(rig.path("data/snapshot-0000000002").exists());
+    assert_eq!(rig.json(&["compact"])["version"], 1);
+}

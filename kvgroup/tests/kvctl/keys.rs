@@ -30,7 +30,7 @@ fn conditions_absence_and_the_past() {
     let rig = Rig::start(&[]);
     rig.fails(1, &["get", "k"]);
     rig.ok(&["put", "k", "one", "--create"]);
-    rig.fails(1, &["put", "k", "two", "--create"]);
+    assert!(rig.fails(1, &["put", "k", "two", "--create"]).contains("\"k\" already exists"));
     rig.fails(1, &["put", "k", "two", "--if-match", "9"]);
     rig.ok(&["put", "k", "two", "--if-match", "\"1\"", "--ttl", "1h"]);
     assert!(rig.json(&["get", "k"])["expires_at"].is_string());
@@ -86,6 +86,7 @@ fn a_transaction_succeeds_fails_or_is_malformed() {
     assert_eq!(rig.ok(&["txn", once]), "{\"version\":1,\"results\":[{\"value\":\"2\"}]}\n");
     rig.fails(1, &["txn", once]);
     assert!(rig.fails(2, &["txn", &once.replace("by", "bye")]).contains("ops[0]"));
+    assert!(rig.fails(2, &["txn", "[{}]"]).contains("expected an object"));
 }
 
 #[test]
@@ -99,4 +100,12 @@ fn a_token_with_a_prefix_can_export_and_import_inside_it() {
     rig.ok(&["put", "app/k", "v", token]);
     fs::write(rig.path("export"), rig.ok(&["export", "--prefix", "app/", token])).unwrap();
     assert_eq!(rig.json(&["import", "export", token])["keys"], 1);
+}
+
+#[test]
+fn https_to_a_plain_server_is_told_to_use_http() {
+    let rig = Rig::start(&[]);
+    let server = rig.client().server().replace("http:", "https:");
+    let errors = rig.fails(3, &["get", "k", "--server", &server]);
+    assert!(errors.contains("starts with http://"), "{errors}");
 }

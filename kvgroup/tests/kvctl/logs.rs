@@ -14,6 +14,9 @@ fn a_log_is_extended_read_and_truncated() {
     assert_eq!(rig.ok(&["log", "scan", "a/b"]), "0\tzero\n1\tone\n");
     rig.fails(1, &["log", "truncate", "a/b", "--below", "2"]);
     assert_eq!(rig.ok(&["log", "truncate", "a/b", "--below", "1"]), "1 deleted\n");
+    assert!(rig.fails(3, &["log", "scan", "a/b", "--from", "0"]).contains("starts at --from 1"));
+    assert_eq!(rig.ok(&["log", "scan", "a/b", "--from", "1"]), "1\tone\n");
+    assert_eq!(rig.ok(&["log", "scan", "a/b"]), "1\tone\n");
     assert_eq!(rig.ok(&["log", "head", "a/b"]), "1\tone\n");
     assert_eq!(rig.ok(&["log", "list"]), "a/b\t1\t1\n");
 }

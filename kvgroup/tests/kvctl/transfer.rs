@@ -91,6 +91,8 @@ fn an_import_goes_on_with_the_same_log_and_never_touches_another() {
     write(["0", "1", "2"]).unwrap();
     rig.ok(&["import", "file"]);
     assert_eq!(rig.ok(&["log", "scan", "l"]), "0\t0\n1\t1\n2\t2\n");
+    append(&rig, "l", 3..4);
+    assert!(rig.fails(1, &["import", "file"]).contains("longer than the file's: it ends at 3"));
 }
 
 #[test]

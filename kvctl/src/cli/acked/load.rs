@@ -1,6 +1,7 @@
 //! `kvctl load`.
 
 use std::fs::File;
+use std::io;
 use std::path::PathBuf;
 use std::time::Instant;
 
@@ -23,7 +24,8 @@ pub(crate) struct Load {
     /// How many keys to write
     #[arg(long, default_value_t = 1000, value_parser = clap::value_parser!(u64).range(1..))]
     count: u64,
-    /// Write a line here for each acknowledged key, for `kvctl verify`
+    /// Write a line here for each acknowledged key, for `kvctl verify`; the first replaces what
+    /// the file held
     #[arg(long, value_name = "FILE")]
     acked: Option<PathBuf>,
 }
@@ -33,14 +35,18 @@ impl Load {
         let client = settings.plain_client()?;
         let path = self.acked.unwrap_or("/dev/null".into());
         let unwritable = |error| format!("cannot write {}: {error}", path.display());
-        let mut list = File::create(&path).map_err(unwritable).map_err(Failure::usage)?;
+        let list = File::options().append(true).create(true).open(&path);
+        let mut list = list.map_err(unwritable).map_err(Failure::usage)?;
         let bar = progress::counting("writes", Some(self.count));
         let started = Instant::now();
         let loaded = (0..self.count).try_for_each(|number| {
             let key = format!("key-{number:06}");
             let version = client.put(&key, acked::value_of(&key))?;
             bar.inc(1);
-            acked::write_line(&mut list, &key, version)
+            // An earlier run's list is evidence, which a run that stores nothing must not destroy.
+            let emptied = if number == 0 { empty(&list) } else { Ok(()) };
+            emptied
+                .and_then(|()| acked::write_line(&mut list, &key, version))
                 .map_err(unwritable)
                 .map_err(Failure::unfinished)
         });
@@ -56,4 +62,9 @@ impl Load {
         };
         loaded.and(printed)
     }
+}
+
+/// A pipe or a device holds nothing, and cannot be truncated.
+fn empty(list: &File) -> io::Result<()> {
+    if list.metadata()?.is_file() { list.set_len(0) } else { Ok(()) }
 }

@@ -8,7 +8,7 @@ use serde_json::json;
 use super::{absent, parse_version};
 use crate::failure::{Failure, Result};
 use crate::settings::Settings;
-use crate::{output, progress};
+use crate::{hints, output, progress};
 
 /// Delete a key, or every key under a prefix
 #[derive(clap::Args)]
@@ -32,6 +32,7 @@ pub(crate) struct Del {
 impl Del {
     pub(crate) fn run(self, settings: &Settings) -> Result {
         let client = settings.client()?;
+        hints::prefix(self.prefix.as_deref(), settings);
         let deleted = match (self.key, self.if_match) {
             (Some(key), Some(version)) if client.delete_if(&key, version)? => 1,
             (Some(key), None) if client.delete(&key)? => 1,
@@ -70,7 +71,8 @@ fn delete_prefix(client: &Client, prefix: &str) -> Result<u64> {
 
 /// Runs deleting `ops`, in halves if they are too much for one request, and counts the keys.
 fn delete(client: &Client, mut ops: Vec<Op>) -> Result<u64, Error> {
-    let count = |result| if let Some(OpResult::Deleted { deleted }) = result { deleted } else { 0 };
+    let count =
+        |result| if let Some(OpResult::Deleted { deleted, .. }) = result { deleted } else { 0 };
     match client.txn(&Txn::new([], ops.as_slice())) {
         Err(error) if error.is(ProblemKind::TooLarge) && ops.len() > 1 => {
             let rest = ops.split_off(ops.len() / 2);

@@ -6,7 +6,7 @@ use kvctl::wire::KeyPage;
 use super::parse_version;
 use crate::failure::{Failure, Result};
 use crate::settings::Settings;
-use crate::{FULL_PAGE, output};
+use crate::{FULL_PAGE, hints, output};
 
 /// List keys in byte order, as they were at one version
 #[derive(clap::Args)]
@@ -45,6 +45,7 @@ impl List {
         let mut left = self.limit.unwrap_or(u64::MAX);
         let mut query = ListQuery::default();
         query.prefix = self.start.or(self.prefix).unwrap_or_default();
+        hints::prefix(Some(&query.prefix), settings);
         query.after = self.after;
         query.limit = Some(left.min(FULL_PAGE));
         query.values = self.values;

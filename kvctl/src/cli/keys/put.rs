@@ -1,11 +1,11 @@
 //! `kvctl put`.
 
-use kvctl::wire::Ttl;
+use kvctl::wire::{ProblemKind, Ttl};
 use kvctl::{Condition, PutOptions};
 use serde_json::json;
 
 use super::parse_version;
-use crate::failure::Result;
+use crate::failure::{Failure, Result};
 use crate::input::Value;
 use crate::output;
 use crate::settings::Settings;
@@ -40,7 +40,13 @@ impl Put {
         let condition =
             self.if_match.map(Condition::Version).or(self.create.then_some(Condition::Absent));
         let options = PutOptions::default().condition(condition).ttl(self.ttl);
-        let version = client.put_with(&self.key, self.value.read(&client)?, options)?;
+        let stored = client.put_with(&self.key, self.value.read(&client)?, options);
+        let version = stored.map_err(|error| match Failure::from(error) {
+            failure if self.create && failure.is(ProblemKind::ConditionFailed) => {
+                failure.reworded(format!("the key {:?} already exists", self.key))
+            }
+            failure => failure,
+        })?;
         if settings.json {
             output::json(&json!({"key": self.key, "version": version}))
         } else {

@@ -26,7 +26,8 @@ impl Txn {
     pub(crate) fn run(self, settings: &Settings) -> Result {
         let client = settings.client()?;
         let argument = self.file.as_os_str().as_encoded_bytes();
-        let (name, json) = if argument.trim_ascii().starts_with(b"{") && !self.file.exists() {
+        let looks_like_json = matches!(argument.trim_ascii().first(), Some(b'{' | b'['));
+        let (name, json) = if looks_like_json && !self.file.exists() {
             ("the argument".to_owned(), argument.to_vec())
         } else {
             let source = Source::open(&self.file)?;

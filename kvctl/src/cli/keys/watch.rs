@@ -6,8 +6,8 @@ use kvctl::{WatchEvent, Watched};
 use super::parse_version;
 use crate::failure::{Failure, Result};
 use crate::outage::Outage;
-use crate::output;
 use crate::settings::Settings;
+use crate::{hints, output};
 
 /// Print changes as they happen, and resume by itself after a lost connection
 ///
@@ -32,6 +32,8 @@ pub(crate) struct Watch {
 
 impl Watch {
     pub(crate) fn run(self, settings: &Settings) -> Result {
+        hints::watched_key(self.key.as_deref(), settings);
+        hints::prefix(self.prefix.as_deref(), settings);
         let watched =
             self.key.map_or(Watched::Prefix(self.prefix.unwrap_or_default()), Watched::Key);
         let mut watch = settings.client()?.watch(watched, self.after);
@@ -60,7 +62,8 @@ fn lines(event: &ChangeEvent) -> String {
         let kind = match change.kind {
             ChangeKind::Put => "put",
             ChangeKind::Expire => "expire",
-            _ => "delete",
+            ChangeKind::Delete => "delete",
+            _ => "other",
         };
         lines += &format!("{}\t{kind}\t{}", event.version, change.key);
         if let Some(value) = &change.value {

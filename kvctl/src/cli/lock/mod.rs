@@ -41,7 +41,7 @@ pub(crate) struct Lock {
     #[arg(long, value_name = "DURATION", default_value = "30s", value_parser = parse_ttl)]
     ttl: Ttl,
     /// If another holds the lock, wait for it: this long, or without limit
-    #[arg(long, value_name = "DURATION", value_parser = parse_duration)]
+    #[arg(long, value_name = "DURATION", value_parser = parse_wait)]
     wait: Option<Option<Duration>>,
     /// The command and its arguments
     #[arg(last = true, required = true)]
@@ -66,4 +66,11 @@ fn parse_ttl(text: &str) -> Result<Ttl, String> {
         }
         ttl => ttl.map_err(|error| error.to_string()),
     }
+}
+
+/// A `--wait` without a limit takes a key that follows it for one.
+fn parse_wait(text: &str) -> Result<Duration, String> {
+    parse_duration(text).map_err(|error| {
+        format!("{error}; if this is the key, put it first: kvctl lock KEY --wait -- COMMAND")
+    })
 }

@@ -8,8 +8,8 @@ use kvctl::wire::{LogEntry, LogInfo};
 use serde_json::json;
 
 use crate::failure::{Failure, Result};
-use crate::output;
 use crate::settings::Settings;
+use crate::{hints, output};
 
 /// Read and extend compare-and-set logs
 #[derive(clap::Subcommand)]
@@ -57,6 +57,7 @@ impl Log {
                 deleted => output::line(format_args!("{deleted} deleted")),
             },
             Self::List { prefix } => {
+                hints::prefix(prefix.as_deref(), settings);
                 for_each_log(&client, &prefix.unwrap_or_default(), |log| match settings.json {
                     true => output::json(&log),
                     false => {

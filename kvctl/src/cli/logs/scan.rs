@@ -20,7 +20,7 @@ const LONG_POLL: Duration = Duration::from_secs(15);
 pub(crate) struct Scan {
     /// The log's name
     log: String,
-    /// Start at this number, instead of the first that is kept
+    /// Start at this number, instead of the first that is kept; exit with 3 if it is truncated
     #[arg(long, value_name = "SEQNO")]
     from: Option<u64>,
     /// Stop after this many
@@ -36,7 +36,7 @@ impl Scan {
         output::exit_when_unread();
         let mut query = ScanQuery::starting_at(self.from.unwrap_or(0));
         let mut left = self.limit.unwrap_or(u64::MAX);
-        let mut may_skip = self.from.is_none() || !self.follow;
+        let mut may_skip = self.from.is_none();
         let mut outage = Outage::default();
         loop {
             query.limit = Some(left.min(FULL_PAGE));

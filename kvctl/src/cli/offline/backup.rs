@@ -15,14 +15,17 @@ use crate::{output, progress, signals};
 
 /// Copy a running store, at one version, into a file
 ///
-/// The file gets its name only once it is on disk and has been read back without a fault. Until
-/// then, an older file of that name stays as it is.
+/// The file gets its name only once it is on disk and has been read back without a fault. A file
+/// that has the name already is replaced only with --force, and only then.
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   kvctl backup \"store-$(date +%F).backup\"")]
 pub(crate) struct Backup {
     /// Where to put it
     file: PathBuf,
+    /// Replace the file if it exists
+    #[arg(long)]
+    force: bool,
 }
 
 impl Backup {
@@ -34,6 +37,14 @@ impl Backup {
                 "{name} is not a plain file; a backup is read back, so it needs a file's name"
             )));
         }
+        let taken = || {
+            Failure::usage(format!(
+                "{name} exists; choose another name, or add --force to replace it"
+            ))
+        };
+        if !self.force && fs::symlink_metadata(&self.file).is_ok() {
+            return Err(taken());
+        }
         let folder = self.file.parent().filter(|folder| *folder != Path::new(""));
         let folder = folder.unwrap_or(Path::new("."));
         let unwritable = |error| format!("cannot write {name}: {error}");
@@ -41,7 +52,13 @@ impl Backup {
 
         let draft =
             tempfile::Builder::new().prefix(".kvctl-").suffix(".partial").tempfile_in(folder);
-        let mut draft = draft.map_err(|error| Failure::usage(unwritable(error.kind().into())))?;
+        let mut draft = draft.map_err(|error| match error.kind() {
+            io::ErrorKind::NotFound => Failure::usage(format!(
+                "cannot write {name}: there is no directory {}",
+                folder.display()
+            )),
+            kind => Failure::usage(unwritable(kind.into())),
+        })?;
         let leftover = draft.path().to_owned();
         signals::handle([SIGHUP, SIGINT, SIGTERM], move |signal| {
             // The process is ending either way.
@@ -49,12 +66,19 @@ impl Backup {
             let _ = emulate_default_handler(signal as i32);
         })?;
 
-        let (stream, length) = client.backup()?;
-        let bytes = download(stream, length, |part| draft.write_all(part).map_err(failed))?;
+        let bytes = download(client.backup()?, |part| draft.write_all(part).map_err(failed))?;
         draft.as_file().sync_all().map_err(failed)?;
         let summary = progress::during("verifying", || kv::verify_backup(draft.path()))
             .map_err(|error| Failure::from(error).midway("the copy is bad, and was not kept"))?;
-        draft.persist(&self.file).map_err(|refused| failed(refused.error))?;
+        let named = if self.force {
+            draft.persist(&self.file)
+        } else {
+            draft.persist_noclobber(&self.file)
+        };
+        named.map_err(|refused| match refused.error.kind() {
+            io::ErrorKind::AlreadyExists => taken(),
+            _ => failed(refused.error),
+        })?;
         File::open(folder).and_then(|folder| folder.sync_all()).map_err(failed)?;
 
         if settings.json {
@@ -70,12 +94,8 @@ impl Backup {
     }
 }
 
-fn download(
-    mut stream: impl Read,
-    length: Option<u64>,
-    mut write: impl FnMut(&[u8]) -> Result,
-) -> Result<u64> {
-    let bar = progress::bytes(length);
+fn download(mut stream: impl Read, mut write: impl FnMut(&[u8]) -> Result) -> Result<u64> {
+    let bar = progress::bytes();
     let mut buffer = vec![0; 256 << 10];
     loop {
         match stream.read(&mut buffer) {

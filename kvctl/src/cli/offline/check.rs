@@ -31,8 +31,8 @@ impl Check {
             Ok(summary) => {
                 if summary.torn_bytes > 0 {
                     output::note(format_args!(
-                        "the log ends in {} bytes of a write that a crash cut short; the server \
-                         cuts them when it starts",
+                        "the log ends in {} bytes that are no whole write, such as a crash can \
+                         leave; the server cuts them when it starts",
                         summary.torn_bytes
                     ));
                 }

@@ -2,6 +2,7 @@
 
 use std::path::PathBuf;
 
+use indicatif::HumanBytes;
 use serde_json::{Value, json};
 
 use super::{damage_in_json, in_json, in_words};
@@ -11,8 +12,9 @@ use crate::{output, progress};
 
 /// Say what repairing a damaged store would lose; with --yes, repair it
 ///
-/// A repair keeps the writes before the damage and drops those after it. The files as they were
-/// stay in the directory under other names.
+/// A repair keeps the writes before the damage and drops those after it. Of a damaged snapshot it
+/// drops each frame that cannot be read, with all its keys. The files as they were stay in the
+/// directory under other names.
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   kvctl repair --data data
@@ -61,30 +63,48 @@ impl Repair {
 
 /// The first and last version that is known to be lost.
 fn lost(plan: &kv::Repair) -> Option<[u64; 2]> {
-    (plan.last_seen > plan.kept.version)
-        .then(|| [plan.kept.version.get() + 1, plan.last_seen.get()])
+    (plan.last_seen() > plan.kept().version)
+        .then(|| [plan.kept().version.get() + 1, plan.last_seen().get()])
 }
 
 fn plan_in_words(plan: &kv::Repair) -> String {
-    let lost = match lost(plan) {
-        Some([first, last]) => {
-            format!("versions {first} to {last}, and any later that cannot be read")
-        }
-        None => format!("any version after {}; none can be read", plan.kept.version),
-    };
-    let mut words = format!("{}\nkeeps: {}\nloses: {lost}\n", plan.damage, in_words(&plan.kept));
-    if let Some(version) = plan.uncertain_up_to {
-        words += &format!("may also lose: keys and log entries written up to version {version}\n");
+    let mut losses = Vec::new();
+    if let Some([first, last]) = lost(plan) {
+        losses
+            .push(format!("loses: versions {first} to {last}, and any later that cannot be read"));
+    } else if !plan.log_is_whole() {
+        losses.push(format!("loses: any version after {}; none can be read", plan.kept().version));
     }
-    words
+    let (unreadable, fault) = (plan.unreadable_snapshot_bytes(), plan.damage().fault);
+    if unreadable > 0 {
+        losses.push(format!(
+            "WILL LOSE: every key and log entry in the {} of the snapshot that cannot be read, \
+             unless it was written again since",
+            HumanBytes(unreadable)
+        ));
+    }
+    if fault == kv::Fault::MissingStart {
+        losses.push(
+            "WILL LOSE: all that the missing file held, unless it was written again since"
+                .to_owned(),
+        );
+    } else if let Some(version) = plan.uncertain_up_to()
+        && (unreadable == 0 || fault == kv::Fault::CutShort)
+    {
+        losses.push(format!("may lose: any key or log entry written up to version {version}"));
+    }
+    let losses = if losses.is_empty() { "loses: nothing".to_owned() } else { losses.join("\n") };
+    format!("{}\nkeeps: {}\n{losses}\n", plan.damage(), in_words(plan.kept()))
 }
 
 fn plan_in_json(plan: &kv::Repair) -> Value {
     json!({
-        "damage": damage_in_json(&plan.damage),
-        "kept": in_json(&plan.kept),
+        "damage": damage_in_json(plan.damage()),
+        "kept": in_json(plan.kept()),
         "lost_versions": lost(plan),
-        "uncertain_up_to": plan.uncertain_up_to.map(kv::Version::get),
+        "uncertain_up_to": plan.uncertain_up_to().map(kv::Version::get),
+        "unreadable_snapshot_bytes": plan.unreadable_snapshot_bytes(),
+        "log_is_whole": plan.log_is_whole(),
         "repaired": null,
     })
 }

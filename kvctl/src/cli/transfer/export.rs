@@ -9,6 +9,7 @@ use super::record::{self, Record};
 use super::spool::Spool;
 use super::{consul, json_lines};
 use crate::failure::{Failure, Result};
+use crate::hints;
 use crate::logs::for_each_log;
 use crate::output::{self, Buffered};
 use crate::settings::Settings;
@@ -44,6 +45,7 @@ enum Format {
 impl Export {
     pub(crate) fn run(self, settings: &Settings) -> Result {
         let client = settings.client()?;
+        hints::prefix(self.prefix.as_deref(), settings);
         let prefix = self.prefix.unwrap_or_default();
         for _ in 0..ATTEMPTS {
             match Picture::take(&client, &prefix, self.format) {

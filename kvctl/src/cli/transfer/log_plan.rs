@@ -59,7 +59,14 @@ impl LogPlan {
         for (name, log) in &mut self.0 {
             let Some(head) = client.log_head(name)? else { continue };
             let filler = head.value.as_bytes() == FILLER.as_bytes();
-            if head.seqno > log.head || (head.seqno < log.first && !filler) {
+            if head.seqno > log.head {
+                return Err(Failure::no(format!(
+                    "the server's log {name:?} is longer than the file's: it ends at {}, and the \
+                     file's at {}; rename it in the file, or leave it out",
+                    head.seqno, log.head
+                )));
+            }
+            if head.seqno < log.first && !filler {
                 return Err(conflict(name));
             }
             log.next = head.seqno + 1;

@@ -1,11 +1,13 @@
 //! Transactions and their answers.
 
+mod answer;
 mod parse;
 
 use serde::{Deserialize, Serialize};
 
-use super::{KeyInfo, Payload, Ttl, present};
+use super::{Payload, Ttl, present};
 
+pub use answer::{OpResult, TxnAnswer, UnknownResult};
 pub use parse::InvalidTxn;
 
 /// The most checks, and the most ops, in one transaction.
@@ -199,48 +201,4 @@ impl Op {
     pub fn with_ttl(self, ttl: Ttl) -> Self {
         Self { ttl: Some(Some(ttl)), ..self }
     }
-}
-
-/// The answer to a transaction that succeeded.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
-#[cfg_attr(feature = "server", derive(schemars::JsonSchema))]
-#[non_exhaustive]
-pub struct TxnAnswer {
-    /// The version that it took, or the one that it read at if it changed nothing.
-    pub version: u64,
-    /// A result for each op; null for a `get` of an absent key.
-    pub results: Vec<Option<OpResult>>,
-}
-
-/// The result of one op.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
-#[cfg_attr(feature = "server", derive(schemars::JsonSchema))]
-#[serde(untagged)]
-#[non_exhaustive]
-pub enum OpResult {
-    /// Of `put`.
-    Put {
-        /// Whether the key was absent before.
-        created: bool,
-    },
-    /// Of `delete` and `delete_prefix`.
-    Deleted {
-        /// How many keys it removed.
-        deleted: u64,
-    },
-    /// Of `get`.
-    Got(KeyInfo),
-    /// Of `add`.
-    Added {
-        /// The new value, in decimal.
-        value: String,
-    },
-    /// Of `touch`.
-    Touched {
-        /// The new deadline in RFC 3339, or null.
-        #[serde(deserialize_with = "Option::deserialize")]
-        expires_at: Option<String>,
-    },
-    /// Of `append`.
-    Appended {},
 }

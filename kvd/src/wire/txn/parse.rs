@@ -24,7 +24,7 @@ pub enum InvalidTxn {
         /// The path to the fault, such as `ops[2].ttl`.
         place: String,
         /// The fault, with its line and column.
-        cause: serde_json::Error,
+        cause: Box<dyn std::error::Error + Send + Sync>,
     },
     /// A list is longer than [`MAX_TXN_ITEMS`].
     #[error("{place}: more than {MAX_TXN_ITEMS} items; split the transaction")]
@@ -57,7 +57,7 @@ fn locate(json: &[u8], cause: serde_json::Error) -> InvalidTxn {
     if cause.to_string().starts_with(TOO_MANY) {
         InvalidTxn::TooMany { place }
     } else {
-        InvalidTxn::Malformed { place, cause }
+        InvalidTxn::Malformed { place, cause: cause.into() }
     }
 }
 

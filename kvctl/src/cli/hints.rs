@@ -1,0 +1,20 @@
+//! Notes on arguments that are valid, but seldom what was meant.
+//!
+//! There are none with `--json`, where a script reads standard error.
+
+use crate::output;
+use crate::settings::Settings;
+
+pub(crate) fn prefix(prefix: Option<&str>, settings: &Settings) {
+    if !settings.json && prefix.is_some_and(|prefix| prefix.ends_with('*')) {
+        output::note("a prefix is not a pattern, so its * matches only a *; try it without");
+    }
+}
+
+pub(crate) fn watched_key(key: Option<&str>, settings: &Settings) {
+    if !settings.json && key.is_some_and(|key| key.ends_with(['/', '*'])) {
+        output::note(
+            "this watches one key of exactly that name; for the keys under it, use --prefix",
+        );
+    }
+}
