@@ -36,7 +36,7 @@ pub(crate) struct Args {
     /// What to measure [default: all]
     #[arg(value_enum, value_name = "SCENARIO")]
     scenarios: Vec<Scenario>,
-    /// Who takes part, each as [LABEL=]PROGRAM [FLAGS]: kvgroup, kvd, valkey, etcd, postgres, or
+    /// Who takes part, each as `[LABEL=]PROGRAM [FLAGS]`: kvgroup, kvd, valkey, etcd, postgres, or
     /// the path of another kvgroup. Ratios are taken to the first [default: by scenario]
     #[arg(long, value_delimiter = ',', value_name = "LIST")]
     entrants: Vec<Entrant>,
