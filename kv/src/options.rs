@@ -48,7 +48,7 @@ impl Default for Options {
                 frame_bytes: 16 * MIB,
                 snapshot_log_bytes: 64 * MIB,
                 snapshot_frame_bytes: 128 * KIB,
-                snapshot_sync_bytes: MIB,
+                snapshot_sync_bytes: 512 * KIB,
                 items_per_lock: 256,
                 sweep_keys: 1000,
             },

@@ -5,10 +5,8 @@ use std::time::Duration;
 
 use parking_lot::{Condvar, Mutex};
 
-use crate::Error;
-use crate::log::Claim;
+use super::Compaction;
 use crate::shared::Shared;
-use crate::snapshot::SnapshotWriter;
 use crate::state::Chunk;
 
 #[derive(Default)]
@@ -23,22 +21,6 @@ pub(crate) struct Chores {
     closed: AtomicBool,
     inbox: Mutex<Inbox>,
     bell: Condvar,
-}
-
-pub(super) struct Compaction {
-    pub(super) snapshot: SnapshotWriter,
-    /// How much of the log it will stand for.
-    pub(super) log_bytes: u64,
-    pub(super) claim: Claim,
-}
-
-impl Compaction {
-    /// Copies one frame's worth, and says whether there is more.
-    pub(super) fn step(&mut self, shared: &Shared) -> Result<bool, Error> {
-        let more = self.snapshot.step(&shared.state)?;
-        self.claim.note_drafted(self.snapshot.length);
-        Ok(more)
-    }
 }
 
 #[derive(Default)]

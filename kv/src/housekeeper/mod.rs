@@ -1,6 +1,7 @@
 //! The work that keeps the disk in order: spare segments, snapshots, and dropping the old log.
 
 mod chores;
+mod compaction;
 
 use std::fmt;
 use std::sync::Arc;
@@ -8,7 +9,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
 pub(crate) use chores::Chores;
-use chores::Compaction;
+use compaction::{Compaction, Pace};
 
 use crate::disk::Name;
 use crate::shared::Shared;
@@ -173,11 +174,12 @@ impl Housekeeper {
         drop(log);
         let (id, began) = (tail.segment, tail.version_before_segment);
         let snapshot = SnapshotWriter::new(directory, id, began, state, options.sizes)?;
-        Ok(Compaction { snapshot, log_bytes, claim: self.shared.spares.headroom.claim() })
+        let claim = self.shared.spares.headroom.claim();
+        Ok(Compaction { snapshot, log_bytes, claim, pace: Pace::default() })
     }
 
     fn finish(&self, compaction: Compaction) -> Result<(), Error> {
-        let Compaction { snapshot, log_bytes, claim: _claim } = compaction;
+        let Compaction { snapshot, log_bytes, claim: _claim, .. } = compaction;
         let Shared { chores, directory, gauges, retention, state, .. } = &*self.shared;
         let id = snapshot.id;
         let length = snapshot.install(state)?;
