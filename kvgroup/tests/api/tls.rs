@@ -4,12 +4,13 @@
 use std::fs;
 use std::io::{self, Read, Write};
 use std::net::TcpStream;
+use std::process::Command;
 
 use rustls::pki_types::CertificateDer;
 use rustls::pki_types::pem::PemObject;
 use rustls::{ClientConfig, ClientConnection, RootCertStore, StreamOwned};
 
-use crate::harness::{Launch, Server, Signal, eventually};
+use crate::harness::{Launch, Server, Signal, binary, eventually};
 
 const FIRST: [&str; 2] =
     [include_str!("../fixtures/first.crt"), include_str!("../fixtures/first.key")];
@@ -50,6 +51,24 @@ fn https_is_served_and_plain_http_is_not() {
     let answer = https(&server, FIRST[0], "PUT /v1/keys/a | =secret").unwrap();
     assert!(answer.starts_with("HTTP/1.1 201"), "{answer}");
     assert!(https(&server, FIRST[0], "GET /v1/keys/a").unwrap().ends_with("\r\n\r\nsecret"));
+}
+
+#[test]
+fn the_clients_trust_the_certificate_that_they_are_given_and_no_other() {
+    let server = launch(FIRST).start();
+    fs::write(server.launch.path("other"), SECOND[0]).unwrap();
+    let url = server.url().replace("http://127.0.0.1", "https://localhost");
+    for (program, work) in [("kvctl", &["put", "a", "b"][..]), ("kvbench", &["--writes", "2"])] {
+        for (trusted, code) in [(Some("cert"), 0), (Some("other"), 3), (None, 3)] {
+            let mut command = Command::new(binary(program));
+            command.env_clear().current_dir(server.launch.path("")).args(work);
+            command.args(["--server", &url]).args(trusted.iter().flat_map(|it| ["--ca-cert", it]));
+            let output = command.output().unwrap();
+            let errors = String::from_utf8_lossy(&output.stderr);
+            assert_eq!(output.status.code(), Some(code), "{program} with {trusted:?}: {errors}");
+            assert_eq!(errors.contains("certificate"), code != 0, "{errors}");
+        }
+    }
 }
 
 #[test]
