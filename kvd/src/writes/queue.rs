@@ -46,7 +46,7 @@ pub(super) struct Waiter {
     /// How many were waiting when it came.
     ahead: usize,
     reply: oneshot::Sender<Reply>,
-    _body: Option<Charge>,
+    body: Option<Charge>,
 }
 
 /// The store's answer, or what a shutdown made of the write.
@@ -54,6 +54,8 @@ type Reply = Result<Result<Committed, WriteError>, Outcome>;
 
 impl Waiter {
     pub(super) fn answer(self, result: Result<Committed, WriteError>) {
+        // First, or the client's next request could be refused for the room that this one held.
+        drop(self.body);
         let _ = self.reply.send(Ok(result));
     }
 }
@@ -192,7 +194,7 @@ impl Line {
         if self.channel.as_ref().is_some_and(|channel| channel.try_send(job).is_ok()) {
             self.next_number += 1;
             let ahead = self.waiting.len();
-            self.waiting.push_back(Waiter { number, since, ahead, reply, _body: body });
+            self.waiting.push_back(Waiter { number, since, ahead, reply, body });
         } else {
             let _ = reply.send(Err(Outcome::NotApplied));
         }
