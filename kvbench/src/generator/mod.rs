@@ -4,7 +4,6 @@
 //! where the rest of this program uses [`kvctl::Client`], which needs a thread for each request in
 //! flight. Requests are plain: no idempotency keys, no retries.
 
-mod acked_list;
 mod client;
 mod connection;
 mod endpoint;
@@ -23,7 +22,6 @@ use tokio::task::LocalSet;
 use tokio::time::sleep;
 
 use crate::interrupt;
-pub(crate) use acked_list::AckedList;
 pub(crate) use endpoint::Endpoint;
 pub(crate) use pace::Pace;
 pub(crate) use schedule::Schedule;
@@ -51,6 +49,9 @@ pub(crate) struct Plan {
     pub(crate) progress: bool,
 }
 
+/// One list serves every client of every run in a sweep.
+type AckedList = Rc<RefCell<kvctl::acked::List>>;
+
 /// What the clients of one run share.
 struct Run {
     endpoint: Endpoint,
@@ -59,7 +60,7 @@ struct Run {
     start: Cell<Instant>,
     in_flight: Cell<u64>,
     tally: RefCell<Tally>,
-    acked: Option<Rc<AckedList>>,
+    acked: Option<AckedList>,
 }
 
 impl Plan {
@@ -76,7 +77,7 @@ impl Plan {
     }
 
     /// Runs the plan, and adds a line to `acked` for each write of a key that is acknowledged.
-    pub(crate) fn run(&self, endpoint: &Endpoint, acked: Option<Rc<AckedList>>) -> Result<Tally> {
+    pub(crate) fn run(&self, endpoint: &Endpoint, acked: Option<AckedList>) -> Result<Tally> {
         let mut random = fastrand::Rng::with_seed(0);
         let run = Rc::new(Run {
             endpoint: endpoint.clone(),
@@ -98,7 +99,7 @@ impl Plan {
         });
         bar.finish_and_clear();
         if let Some(acked) = &run.acked {
-            acked.flush().context("cannot write the acked file")?;
+            acked.borrow_mut().flush().context("cannot write the acked file")?;
         }
         Ok(run.tally.replace(Tally::new()?))
     }
@@ -115,7 +116,7 @@ impl Run {
     fn acknowledge(&self, key: &str, version: u64) {
         self.tally.borrow_mut().writes += 1;
         if let Some(acked) = &self.acked
-            && let Err(error) = acked.add(key, version)
+            && let Err(error) = acked.borrow_mut().add(key, version)
         {
             self.cut_short(format!("cannot write the acked file: {error}"));
         }

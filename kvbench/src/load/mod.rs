@@ -2,6 +2,7 @@
 
 mod report;
 
+use std::cell::RefCell;
 use std::fs;
 use std::path::PathBuf;
 use std::process::ExitCode;
@@ -12,7 +13,7 @@ use anyhow::{Context, Result, bail};
 use bytesize::ByteSize;
 use clap::value_parser;
 
-use crate::generator::{AckedList, Endpoint, Pace, Plan, Schedule, Workload};
+use crate::generator::{Endpoint, Pace, Plan, Schedule, Workload};
 use crate::{Usage, say};
 use report::Report;
 
@@ -74,9 +75,9 @@ pub(crate) fn run(args: &Args) -> Result<ExitCode> {
     let ca_cert = args.ca_cert.as_ref().map(read).transpose()?;
     let endpoint = Endpoint::new(&args.server, args.token.as_deref(), ca_cert.as_deref())?;
     let open = |path: &PathBuf| {
-        AckedList::open(path).with_context(|| format!("cannot write {}", path.display()))
+        kvctl::acked::List::open(path).with_context(|| format!("cannot write {}", path.display()))
     };
-    let acked = args.acked.as_ref().map(open).transpose()?.map(Rc::new);
+    let acked = args.acked.as_ref().map(open).transpose()?.map(RefCell::new).map(Rc::new);
     if args.reads_stored_keys() {
         args.plan(1).fill(&endpoint)?;
     }

@@ -1,7 +1,5 @@
 //! `kvctl load`.
 
-use std::fs::File;
-use std::io;
 use std::path::PathBuf;
 use std::time::Instant;
 
@@ -35,18 +33,15 @@ impl Load {
         let client = settings.plain_client()?;
         let path = self.acked.unwrap_or("/dev/null".into());
         let unwritable = |error| format!("cannot write {}: {error}", path.display());
-        let list = File::options().append(true).create(true).open(&path);
-        let mut list = list.map_err(unwritable).map_err(Failure::usage)?;
+        let mut list = acked::List::open(&path).map_err(unwritable).map_err(Failure::usage)?;
         let bar = progress::counting("writes", Some(self.count));
         let started = Instant::now();
         let loaded = (0..self.count).try_for_each(|number| {
             let key = format!("key-{number:06}");
             let version = client.put(&key, acked::value_of(&key))?;
             bar.inc(1);
-            // An earlier run's list is evidence, which a run that stores nothing must not destroy.
-            let emptied = if number == 0 { empty(&list) } else { Ok(()) };
-            emptied
-                .and_then(|()| acked::write_line(&mut list, &key, version))
+            list.add(&key, version)
+                .and_then(|()| list.flush())
                 .map_err(unwritable)
                 .map_err(Failure::unfinished)
         });
@@ -62,9 +57,4 @@ impl Load {
         };
         loaded.and(printed)
     }
-}
-
-/// A pipe or a device holds nothing, and cannot be truncated.
-fn empty(list: &File) -> io::Result<()> {
-    if list.metadata()?.is_file() { list.set_len(0) } else { Ok(()) }
 }
