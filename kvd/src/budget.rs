@@ -59,10 +59,14 @@ impl Budget {
         }
     }
 
+    /// A body that is alone may be larger than the whole budget.
+    fn has_room_for_body(&self, used_bytes: u64, own_bytes: u64, more_bytes: u64) -> bool {
+        used_bytes == own_bytes || used_bytes + more_bytes <= self.max_bytes
+    }
+
     /// Refuses a body that would not fit now. It takes nothing: a declared length is cheap to send.
     pub(crate) fn expect_body(&self, bytes: u64) -> Result<(), Refusal> {
-        let used = self.used_bytes();
-        if used == 0 || bytes == 0 || used + bytes <= self.max_bytes {
+        if bytes == 0 || self.has_room_for_body(self.used_bytes(), 0, bytes) {
             Ok(())
         } else {
             Err(exhausted())
@@ -89,10 +93,10 @@ impl Budget {
 }
 
 impl Charge {
-    /// Raises the charge to `bytes`. A body that is alone may be larger than the whole budget.
+    /// Raises a body's charge to `bytes`.
     pub(crate) fn raise_to(&mut self, bytes: u64) -> Result<(), Refusal> {
         let more = bytes.saturating_sub(self.bytes);
-        let fits = |used: u64| used == self.bytes || used + more <= self.budget.max_bytes;
+        let fits = |used| self.budget.has_room_for_body(used, self.bytes, more);
         if more > 0 {
             let raise = |used| fits(used).then_some(used + more);
             self.budget
