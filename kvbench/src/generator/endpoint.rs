@@ -1,6 +1,6 @@
 //! Where the load goes, and with which credentials.
 
-use std::io::{self, BufRead, BufReader};
+use std::io;
 use std::net::{SocketAddr, ToSocketAddrs};
 use std::sync::Arc;
 use std::time::Duration;
@@ -8,7 +8,7 @@ use std::time::Duration;
 use anyhow::{Context, Result};
 use http::Uri;
 use kvctl::Client;
-use kvctl::wire::text_reader;
+use kvctl::wire::read_pem;
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, ServerName};
 use rustls::{ClientConfig, RootCertStore};
@@ -80,11 +80,8 @@ impl Endpoint {
 fn connector(ca_cert: Option<&[u8]>) -> Result<TlsConnector> {
     let mut roots = RootCertStore::empty();
     if let Some(ca_cert) = ca_cert {
-        let mut pem = String::new();
-        for line in BufReader::new(text_reader(ca_cert)).lines() {
-            pem += &format!("{}\n", line?.trim());
-        }
-        roots.add_parsable_certificates(CertificateDer::pem_slice_iter(pem.as_bytes()).flatten());
+        let pem = read_pem(ca_cert)?;
+        roots.add_parsable_certificates(CertificateDer::pem_slice_iter(&pem).flatten());
     } else {
         roots.extend(webpki_roots::TLS_SERVER_ROOTS.iter().cloned());
     }

@@ -1,12 +1,11 @@
 //! A client's settings.
 
 use std::fmt;
-use std::io::Read;
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 use std::time::Duration;
 
-use kvd::wire::text_reader;
+use kvd::wire::read_pem;
 use ureq::http::{HeaderValue, Uri};
 use ureq::tls::{PemItem, RootCerts, TlsConfig, parse_pem};
 
@@ -152,11 +151,9 @@ fn tls(ca_cert: Option<&[u8]>) -> Result<TlsConfig, ConfigError> {
     let provider = Arc::new(rustls::crypto::ring::default_provider());
     let config = TlsConfig::builder().unversioned_rustls_crypto_provider(provider);
     let Some(ca_cert) = ca_cert else { return Ok(config.build()) };
-    let mut text = Vec::new();
-    text_reader(ca_cert).read_to_end(&mut text).map_err(|_| ConfigError::CaCert)?;
-    let lines: Vec<_> = text.split(|&byte| byte == b'\n').map(<[u8]>::trim_ascii).collect();
+    let pem = read_pem(ca_cert).map_err(|_| ConfigError::CaCert)?;
     let mut roots = Vec::new();
-    for item in parse_pem(&lines.join(&b'\n')) {
+    for item in parse_pem(&pem) {
         if let PemItem::Certificate(root) = item.map_err(|_| ConfigError::CaCert)? {
             roots.push(root);
         }

@@ -12,7 +12,7 @@ use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use tokio_rustls::TlsAcceptor;
 
 use crate::Args;
-use crate::wire::text_reader;
+use crate::wire::read_pem;
 
 const MAX_FILE_BYTES: u64 = 1 << 20;
 
@@ -72,12 +72,7 @@ fn configure(cert: &Path, key: &Path) -> Result<Arc<ServerConfig>, TlsError> {
     Ok(Arc::new(config))
 }
 
-/// Without the indentation that pasting adds, which would hide a block's first line.
 fn read(path: &Path) -> Result<Vec<u8>, TlsError> {
-    let mut bytes = Vec::new();
-    File::open(path)
-        .and_then(|file| text_reader(file).take(MAX_FILE_BYTES).read_to_end(&mut bytes))
-        .map_err(|cause| TlsError::Read(path.to_owned(), cause))?;
-    let lines: Vec<_> = bytes.split(|byte| *byte == b'\n').map(<[u8]>::trim_ascii).collect();
-    Ok(lines.join(&b'\n'))
+    let pem = File::open(path).and_then(|file| read_pem(file.take(MAX_FILE_BYTES)));
+    pem.map_err(|cause| TlsError::Read(path.to_owned(), cause))
 }

@@ -20,7 +20,7 @@ pub use logs::{Deleted, LogEntry, LogInfo, LogList, LogPage};
 pub use payload::Payload;
 pub use problem::{Outcome, Problem, ProblemKind};
 pub use status::{Compacted, Health, Limits, Status};
-pub use text::text_reader;
+pub use text::{read_pem, text_reader};
 pub use txn::{
     Check, InvalidTxn, MAX_TXN_ITEMS, Op, OpKind, OpResult, Txn, TxnAnswer, UnknownResult,
 };

@@ -1,6 +1,6 @@
 //! Text as editors and shells save it.
 
-use std::io::{BufRead, BufReader, Read};
+use std::io::{self, BufRead, BufReader, Read};
 
 use encoding_rs_io::DecodeReaderBytesBuilder;
 
@@ -11,4 +11,15 @@ pub fn text_reader(source: impl Read) -> impl BufRead {
     BufReader::new(
         DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(source),
     )
+}
+
+/// Reads PEM as [`text_reader`] does, and trims each line: a PEM parser passes over a block whose
+/// first line is indented, as pasting often leaves it.
+pub fn read_pem(source: impl Read) -> io::Result<Vec<u8>> {
+    let mut pem = Vec::new();
+    for line in text_reader(source).split(b'\n') {
+        pem.extend_from_slice(line?.trim_ascii());
+        pem.push(b'\n');
+    }
+    Ok(pem)
 }
