@@ -1,38 +1,103 @@
-//! Runs the shell recipes of the manual as they are written, each on an empty store.
+//! Runs the tutorial and the recipes as they are written, and compares what they print with the
+//! `text` blocks that follow them.
+
+#![allow(clippy::unwrap_used, reason = "a failure here fails the test")]
 
 mod harness;
 
 use std::fs::{self, File};
+use std::net::TcpListener;
 use std::os::unix::process::CommandExt;
-use std::process::Command;
+use std::process::{Child, Command, Stdio};
 
 use harness::{Server, Signal, binary, eventually};
 use rustix::process::{Pid, kill_process_group};
 
-#[test]
-fn each_recipe_prints_what_the_manual_says() {
-    let manual = include_str!("../../docs/recipes.md");
-    let blocks = |language| manual.split("```").filter_map(move |it| it.strip_prefix(language));
-    assert_eq!((blocks("sh\n").count(), blocks("text\n").count()), (7, 7));
+const RECIPES: &str = include_str!("../../docs/recipes.md");
+const STRICT_BASH: &[&str] = &["bash", "-euo", "pipefail"];
 
-    for (script, expected) in blocks("sh\n").zip(blocks("text\n")) {
+#[test]
+fn the_tutorial_runs_in_one_shell() {
+    // Its own port may belong to a server with real data.
+    let free = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().to_string();
+    let page = include_str!("../../docs/tutorial.md").replace("127.0.0.1:7001", &free);
+    let (script, expected): (String, String) = examples(&page, "sh").into_iter().unzip();
+    assert_prints(&["bash"], &script, "", &expected);
+}
+
+/// Users have copied these, and they read JSON with `sed`, so members must keep their order.
+#[test]
+fn the_recipes_of_the_first_release_still_work() {
+    assert_recipes(include_str!("fixtures/recipes-1.0.0.md"), "sh", STRICT_BASH);
+}
+
+#[test]
+#[ignore = "needs jq; .ci/recipes runs it"]
+fn the_shell_recipes_work() {
+    assert_recipes(RECIPES, "sh", STRICT_BASH);
+}
+
+#[test]
+#[ignore = "needs Python; .ci/recipes runs it"]
+fn the_python_recipes_work() {
+    assert_recipes(RECIPES, "python", &["python3"]);
+}
+
+fn assert_recipes(page: &str, language: &str, interpreter: &[&str]) {
+    for (script, expected) in examples(page, language) {
         let server = Server::start();
-        let output = server.launch.path("output");
-        let programs = binary("kvctl").with_file_name("");
-        let mut shell = Command::new("bash")
-            .args(["-euo", "pipefail", "-c", script])
-            .env_clear()
-            .env("KV", server.url())
-            .env("PATH", format!("{}:{}", programs.display(), std::env::var("PATH").unwrap()))
-            .current_dir(server.launch.path(""))
-            .stdout(File::create(&output).unwrap())
-            .process_group(0)
-            .spawn()
-            .unwrap();
-        eventually("the recipe ends", || shell.try_wait().unwrap().is_some());
-        // What a recipe leaves running in the background, if anything.
-        let _ = kill_process_group(Pid::from_child(&shell), Signal::KILL);
-        assert!(shell.wait().unwrap().success(), "{script}");
-        assert_eq!(fs::read_to_string(output).unwrap().trim_end(), expected.trim_end(), "{script}");
+        assert_prints(interpreter, script, &server.url(), expected);
+    }
+}
+
+/// Each block in `language`, with the next `text` block.
+fn examples<'a>(page: &'a str, language: &str) -> Vec<(&'a str, &'a str)> {
+    let mut blocks = page.split("```").skip(1).step_by(2).map(|it| it.split_once('\n').unwrap());
+    let mut examples = Vec::new();
+    while let Some((_, script)) = blocks.find(|(tag, _)| *tag == language) {
+        examples.push((script, blocks.clone().find(|(tag, _)| *tag == "text").unwrap().1));
+    }
+    assert!(!examples.is_empty(), "the page has no {language} block");
+    examples
+}
+
+/// Runs `script` in an empty directory. In a line of `expected`, one `…` stands for any text.
+fn assert_prints(interpreter: &[&str], script: &str, url: &str, expected: &str) {
+    let directory = tempfile::tempdir().unwrap();
+    let output = directory.path().join("output");
+    let programs = binary("kvctl").with_file_name("");
+    let child = Command::new(interpreter[0])
+        .args(&interpreter[1..])
+        .args(["-c", script])
+        .env_clear()
+        .env("KV", url)
+        .env("PATH", format!("{}:{}", programs.display(), std::env::var("PATH").unwrap()))
+        .current_dir(&directory)
+        .stdin(Stdio::null())
+        .stdout(File::create(&output).unwrap())
+        .process_group(0)
+        .spawn();
+    let mut group = Group(child.expect(interpreter[0]));
+    eventually("the script ends", || group.0.try_wait().unwrap().is_some());
+
+    let printed = fs::read_to_string(output).unwrap();
+    let fits = |(line, pattern): (&str, &str)| match pattern.split_once('…') {
+        Some((start, end)) => line.starts_with(start) && line.ends_with(end),
+        None => line == pattern,
+    };
+    assert!(
+        group.0.wait().unwrap().success()
+            && printed.lines().count() == expected.lines().count()
+            && printed.lines().zip(expected.lines()).all(fits),
+        "{script}\nfailed, or printed\n{printed}\ninstead of\n{expected}"
+    );
+}
+
+/// The leader of a process group. Dropping it kills whatever the script left running.
+struct Group(Child);
+
+impl Drop for Group {
+    fn drop(&mut self) {
+        let _ = kill_process_group(Pid::from_child(&self.0), Signal::KILL);
     }
 }
