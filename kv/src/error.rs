@@ -1,7 +1,7 @@
 //! What can go wrong with the store's files.
 
 use std::io;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use crate::Version;
@@ -52,6 +52,12 @@ pub enum Error {
 }
 
 impl Error {
+    /// Whether the cause is a lack of space, on the disk or in a quota.
+    pub fn is_disk_full(&self) -> bool {
+        use io::ErrorKind::{QuotaExceeded, StorageFull};
+        matches!(self, Self::Io { source, .. } if matches!(source.kind(), StorageFull | QuotaExceeded))
+    }
+
     pub(crate) fn io(action: &'static str, path: impl Into<PathBuf>, source: io::Error) -> Self {
         Self::Io { action, path: path.into(), source }
     }
@@ -68,6 +74,12 @@ pub struct Damage {
     pub offset: u64,
     /// What is wrong there.
     pub fault: Fault,
+}
+
+impl Damage {
+    pub(crate) fn at(path: &Path, offset: u64, fault: Fault) -> Error {
+        Self { path: path.to_owned(), offset, fault }.into()
+    }
 }
 
 /// A kind of [`Damage`].

@@ -64,7 +64,9 @@ pub use entry::Entry;
 pub use error::{Damage, Error, Fault};
 pub use housekeeper::Housekeeper;
 pub use key::{InvalidKey, Key};
-pub use offline::{Repair, Repaired, check, restore, verify_backup};
+pub use offline::{
+    Repair, Repaired, check, restore, restore_stream, verify_backup, verify_backup_stream,
+};
 pub use options::Options;
 pub use outcome::{Committed, OpFailure, OpResult, WriteError};
 pub use read::{
@@ -74,4 +76,4 @@ pub use read::{
 pub use recovery::Summary;
 pub use store::Store;
 pub use version::Version;
-pub use write::{Condition, Op, Write};
+pub use write::{Condition, MAX_GET_BYTES, Op, Write};

@@ -1,6 +1,5 @@
 //! What a write is answered with.
 
-use std::io;
 use std::sync::Arc;
 use std::time::SystemTime;
 
@@ -94,15 +93,8 @@ pub enum WriteError {
 impl WriteError {
     /// For a failure before anything of the write reached the log.
     pub(crate) fn no_room(error: Error) -> Self {
-        match &error {
-            Error::Io { source, .. } if is_disk_full(source) => Self::DiskFull,
-            _ => Self::Unavailable(Arc::new(error)),
-        }
+        if error.is_disk_full() { Self::DiskFull } else { Self::Unavailable(Arc::new(error)) }
     }
-}
-
-fn is_disk_full(error: &io::Error) -> bool {
-    matches!(error.kind(), io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded)
 }
 
 /// Why an [`Op`](crate::Op) could not run.

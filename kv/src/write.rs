@@ -6,6 +6,9 @@ use bytes::Bytes;
 
 use crate::{Entry, Key, Version};
 
+/// The most bytes of values that the gets of one [`Write`] may read.
+pub const MAX_GET_BYTES: usize = 16 << 20;
+
 /// Checks, then ops: all or nothing, under one version. A plain put is the one-op case.
 #[derive(Debug, Clone, Default)]
 pub struct Write {

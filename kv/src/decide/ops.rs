@@ -7,12 +7,11 @@ use super::Transaction;
 use crate::clock::Timestamp;
 use crate::format::Record;
 use crate::state::Logs;
-use crate::{Entry, Key, Op, OpFailure, OpResult};
+use crate::{Entry, Key, MAX_GET_BYTES, Op, OpFailure, OpResult};
 
 const MAX_PREFIX_KEYS: usize = 10_000;
 /// Keys that a prefix covers after the same write has changed them. Each costs a look again.
 const MAX_OVERLAP_KEYS: usize = 100_000;
-const MAX_GOT_BYTES: usize = 16 << 20;
 const MAX_TOUCHED_BYTES: usize = 64 << 20;
 const MAX_STORED_BYTES: usize = 1 << 30;
 
@@ -47,7 +46,7 @@ impl Transaction<'_> {
             Op::Get(key) => {
                 let Some(entry) = self.get(key).cloned() else { return Ok(OpResult::NotFound) };
                 let (spent, bytes) = (&mut self.spent.got_bytes, entry.value().len());
-                spend(spent, bytes, MAX_GOT_BYTES, OpFailure::AnswerTooLarge)?;
+                spend(spent, bytes, MAX_GET_BYTES, OpFailure::AnswerTooLarge)?;
                 Ok(OpResult::Found(key.clone(), entry))
             }
             Op::Add { key, by, min, max, ttl } => self.add(key, *by, *min, *max, *ttl),

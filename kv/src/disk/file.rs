@@ -19,12 +19,6 @@ impl File {
         Self { handle, path }
     }
 
-    /// Opens a file that is not part of a data directory, for reading.
-    pub(crate) fn open(path: &Path) -> Result<Self, Error> {
-        let file = std::fs::File::open(path).map_err(|error| Error::io("open", path, error))?;
-        Ok(Self::new(Box::new(file), path.to_owned()))
-    }
-
     pub(crate) fn path(&self) -> &Path {
         &self.path
     }
@@ -56,6 +50,6 @@ impl File {
     }
 
     pub(crate) fn damage(&self, offset: u64, fault: Fault) -> Error {
-        Damage { path: self.path.clone(), offset, fault }.into()
+        Damage::at(&self.path, offset, fault)
     }
 }

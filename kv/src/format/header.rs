@@ -1,9 +1,11 @@
 //! The first bytes of every file.
 
+use std::path::Path;
+
 use super::Salt;
 use super::fields::{Fields, Out};
 use crate::disk::File;
-use crate::{Error, Fault};
+use crate::{Damage, Error, Fault};
 
 /// The version of the format that this release writes.
 pub(crate) const FORMAT: u32 = 1;
@@ -51,9 +53,20 @@ impl FileHeader {
         let length = file.length()?;
         let mut bytes = vec![0; length.min(HEADER_BYTES) as usize];
         file.read_at(&mut bytes, 0)?;
+        let header = Self::decode(&bytes, kind, id, file.path())?;
+        if length < header.length { Err(file.damage(length, Fault::CutShort)) } else { Ok(header) }
+    }
+
+    /// The same for a file's first bytes: [`HEADER_BYTES`] of them, or all if it has fewer.
+    pub(super) fn decode(
+        bytes: &[u8],
+        kind: FileKind,
+        id: u64,
+        path: &Path,
+    ) -> Result<Self, Error> {
         let (magic, name) = kind.magic_and_name();
         if !bytes.starts_with(magic) {
-            return Err(file.damage(0, Fault::Header(name)));
+            return Err(Damage::at(path, 0, Fault::Header(name)));
         }
         let mut fields = Fields(&bytes[magic.len()..]);
         let mut parse = || {
@@ -62,15 +75,14 @@ impl FileHeader {
             Some((format, header, fields.array::<4>()?))
         };
         let Some((format, header, checksum)) = parse() else {
-            return Err(file.damage(length, Fault::CutShort));
+            return Err(Damage::at(path, bytes.len() as u64, Fault::CutShort));
         };
         let expected = header.encode();
         match format {
-            FORMAT if bytes != expected => Err(file.damage(0, Fault::Header(name))),
-            FORMAT if length < header.length => Err(file.damage(length, Fault::CutShort)),
+            FORMAT if bytes != expected => Err(Damage::at(path, 0, Fault::Header(name))),
             FORMAT => Ok(header),
-            _ if expected.ends_with(&checksum) => Err(file.damage(8, Fault::Format(format))),
-            _ => Err(Error::UnknownFormat { path: file.path().to_owned(), format }),
+            _ if expected.ends_with(&checksum) => Err(Damage::at(path, 8, Fault::Format(format))),
+            _ => Err(Error::UnknownFormat { path: path.to_owned(), format }),
         }
     }
 }

@@ -11,8 +11,8 @@ use parking_lot::RwLock;
 
 pub use repair::{Repair, Repaired};
 #[cfg(test)]
-pub(crate) use restore::{load, restore_in};
-pub use restore::{restore, verify_backup};
+pub(crate) use restore::restore_in;
+pub use restore::{restore, restore_stream, verify_backup, verify_backup_stream};
 
 use crate::disk::{Directory, Lock, RealDisk};
 use crate::log::Segment;

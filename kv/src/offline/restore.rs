@@ -1,57 +1,56 @@
 //! Reading a backup, and making a store of it.
 
+use std::fs::File;
+use std::io::{BufReader, Read};
 use std::path::Path;
 
-use crate::disk::{Directory, File, Lock, Name, RealDisk};
-use crate::format::{FileKind, FrameKind, FrameReader, decode_versions};
+use crate::disk::{Directory, Lock, Name, RealDisk};
 use crate::recovery::{Replay, Survey};
-use crate::{Error, Fault, Options, Summary, Version};
+use crate::{Error, Options, Summary, Version};
 
-/// Reads all of the backup in the file `path`, as a restore would. It needs as much memory as the
-/// store did. A backup that is cut short or altered is [`Error::Damaged`].
+/// Reads all of the backup in the file or pipe `path`, and checks it as a restore would. It keeps
+/// no values in memory. A backup that is cut short or altered is [`Error::Damaged`].
 pub fn verify_backup(path: impl AsRef<Path>) -> Result<Summary, Error> {
-    Ok(load(File::open(path.as_ref())?, &super::options())?.summary())
+    verify_backup_stream(open(path.as_ref())?, path)
 }
 
-/// Makes a store in the directory `path`, which must hold no data, of the file `backup`.
+/// Like [`verify_backup`], for the bytes of `source`. Errors call it `name`.
+pub fn verify_backup_stream(source: impl Read, name: impl AsRef<Path>) -> Result<Summary, Error> {
+    let mut replay = Replay::counting(&super::options());
+    replay.load_backup(BufReader::new(source), name.as_ref())?;
+    Ok(replay.summary())
+}
+
+/// Makes a store in the directory `path`, which must hold no data, of the file or pipe `backup`.
 ///
 /// The store has no history. It goes on from the backup's version plus one or the Unix time in
 /// microseconds, whichever is more, so that no version given out after the backup is used again.
 /// After an error, the directory holds no data.
 pub fn restore(backup: impl AsRef<Path>, path: impl AsRef<Path>) -> Result<Summary, Error> {
+    restore_stream(open(backup.as_ref())?, backup, path)
+}
+
+/// Like [`restore`], for the bytes of `source`. Errors call it `name`.
+pub fn restore_stream(
+    source: impl Read,
+    name: impl AsRef<Path>,
+    path: impl AsRef<Path>,
+) -> Result<Summary, Error> {
     let (path, options) = (path.as_ref(), super::options());
     if path.exists() {
         // The directory is checked first too, since the backup may take minutes to read.
         let _lock = Lock::take_if_present(path)?;
         require_no_data(&RealDisk::directory(path)?, &options)?;
     }
-    let replay = load(File::open(backup.as_ref())?, &options)?;
+    let mut replay = Replay::new(&options);
+    replay.load_backup(BufReader::new(source), name.as_ref())?;
     RealDisk::make(path)?;
     let _lock = Lock::take(path)?;
     restore_in(&RealDisk::directory(path)?, replay, super::clock_version(), &options)
 }
 
-pub(crate) fn load(file: File, options: &Options) -> Result<Replay, Error> {
-    let mut reader = FrameReader::open(file, FileKind::Backup, 0)?;
-    let mut replay = Replay::new(options);
-    let mut end = replay.load_snapshot(&mut reader)?;
-    loop {
-        let frame = reader.synced_frame_after(end)?;
-        end = frame.end;
-        if frame.kind == FrameKind::Batch {
-            replay.replay_batch(&mut reader, frame)?;
-            continue;
-        }
-        let version = decode_versions(reader.payload(frame)?);
-        if frame.kind != FrameKind::BackupEnd || version != Some([replay.state.version]) {
-            return Err(reader.file.damage(frame.start, Fault::Content));
-        }
-        if end != reader.length {
-            return Err(reader.file.damage(end, Fault::Content));
-        }
-        replay.finish().map_err(|fault| reader.file.damage(end, fault))?;
-        return Ok(replay);
-    }
+fn open(path: &Path) -> Result<File, Error> {
+    File::open(path).map_err(|error| Error::io("open", path, error))
 }
 
 pub(crate) fn restore_in(

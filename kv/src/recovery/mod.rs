@@ -3,6 +3,7 @@
 
 mod replay;
 mod survey;
+mod tally;
 
 use std::io;
 

@@ -1,10 +1,13 @@
 //! Rebuilding the state from a snapshot's frames and the log's.
 
 use std::collections::BTreeMap;
+use std::io::Read;
+use std::path::Path;
 
 use super::Summary;
+use super::tally::Tally;
 use crate::format::{
-    Frame, FrameKind, FrameReader, HEADER_BYTES, Record, decode_records, decode_versions,
+    FrameKind, FrameReader, FrameStream, HEADER_BYTES, Record, decode_records, decode_versions,
 };
 use crate::state::{Garbage, Keys, State};
 use crate::{Entry, Error, Fault, Key, Options, Version};
@@ -17,52 +20,88 @@ pub(crate) struct Replay {
     /// The records of the frame that was decoded last.
     pub(crate) records: Vec<Record>,
     garbage: Garbage,
+    /// If present, records go here and not into `state`.
+    tally: Option<Tally>,
 }
 
 impl Replay {
     pub(crate) fn new(options: &Options) -> Self {
         let (entries, records, garbage) = Default::default();
-        Self { state: State::new(options), record_count: 0, entries, records, garbage }
+        Self { state: State::new(options), record_count: 0, entries, records, garbage, tally: None }
+    }
+
+    /// One that checks records and counts them, but builds no state.
+    pub(crate) fn counting(options: &Options) -> Self {
+        Self { tally: Some(Tally::default()), ..Self::new(options) }
     }
 
     pub(crate) fn summary(&self) -> Summary {
         Summary {
             version: self.state.version,
-            keys: self.state.keys.map().len() as u64,
+            keys: self.tally.as_ref().map_or(self.state.keys.map().len() as u64, Tally::keys),
             logs: self.state.logs.map().len() as u64,
             records: self.record_count,
             torn_bytes: 0,
         }
     }
 
-    /// Loads the snapshot that a file begins with, and returns where it ends.
+    /// Loads a snapshot's file, and returns where its last frame ends.
     pub(crate) fn load_snapshot(&mut self, reader: &mut FrameReader) -> Result<u64, Error> {
         let mut end = HEADER_BYTES;
         loop {
             let frame = reader.synced_frame_after(end)?;
             end = frame.end;
-            let payload = reader.payload(frame)?;
-            match (frame.kind, decode_versions(payload)) {
-                (FrameKind::Items, _) if self.decode(payload) && self.load_items() => {}
-                (FrameKind::SnapshotEnd, Some([began, ended])) if began <= ended => {
-                    self.end_snapshot(began, ended);
-                    return Ok(end);
-                }
-                _ => return Err(reader.file.damage(frame.start, Fault::Content)),
+            if !self.load_snapshot_frame(frame.kind, reader.payload(frame)?) {
+                return Err(reader.file.damage(frame.start, Fault::Content));
+            }
+            if frame.kind == FrameKind::SnapshotEnd {
+                return Ok(end);
             }
         }
     }
 
-    pub(crate) fn replay_batch(
-        &mut self,
-        reader: &mut FrameReader,
-        frame: Frame,
-    ) -> Result<(), Error> {
-        if !(self.decode(reader.payload(frame)?) && self.versions_follow() && self.logs_follow()) {
-            return Err(reader.file.damage(frame.start, Fault::Content));
+    /// Loads a backup: the frames of a snapshot, then batches, then the frame that ends it.
+    pub(crate) fn load_backup(&mut self, source: impl Read, name: &Path) -> Result<(), Error> {
+        let mut stream = FrameStream::open(source, name)?;
+        let mut in_snapshot = true;
+        loop {
+            let (kind, payload) = stream.next_frame()?;
+            let is_valid = match kind {
+                _ if in_snapshot => self.load_snapshot_frame(kind, payload),
+                FrameKind::Batch => self.load_batch(payload),
+                FrameKind::BackupEnd => decode_versions(payload) == Some([self.state.version]),
+                _ => false,
+            };
+            match kind {
+                _ if !is_valid => return Err(stream.damage(Fault::Content)),
+                FrameKind::SnapshotEnd => in_snapshot = false,
+                FrameKind::BackupEnd => break,
+                _ => {}
+            }
         }
-        self.apply_batch();
-        Ok(())
+        stream.expect_end()?;
+        self.finish().map_err(|fault| stream.damage(fault))
+    }
+
+    /// Takes in one frame of a snapshot, and says whether it is valid.
+    fn load_snapshot_frame(&mut self, kind: FrameKind, payload: &[u8]) -> bool {
+        match (kind, decode_versions(payload)) {
+            (FrameKind::Items, _) => self.decode(payload) && self.load_items(),
+            (FrameKind::SnapshotEnd, Some([began, ended])) if began <= ended => {
+                self.end_snapshot(began, ended);
+                true
+            }
+            _ => false,
+        }
+    }
+
+    /// Applies one batch of the log, if it is valid and follows the last, and says whether it did.
+    pub(crate) fn load_batch(&mut self, payload: &[u8]) -> bool {
+        let is_valid = self.decode(payload) && self.versions_follow() && self.logs_follow();
+        if is_valid {
+            self.apply_batch();
+        }
+        is_valid
     }
 
     /// A snapshot is exact only once the log has been replayed to where its copy ended.
@@ -81,11 +120,17 @@ impl Replay {
     pub(crate) fn load_items(&mut self) -> bool {
         self.record_count += self.records.len() as u64;
         for record in self.records.drain(..) {
-            match record {
-                Record::Key(key, entry) if !entry.is_marker() => self.entries.push((key, entry)),
-                Record::Append { log, seqno, entry } => self.state.logs.append(log, seqno, entry),
-                Record::Receipt(receipt) => self.state.receipts.push(receipt, &mut self.garbage),
-                Record::Key(..) | Record::Truncate { .. } => return false,
+            match (record, &mut self.tally) {
+                (Record::Key(_, entry), _) if entry.is_marker() => return false,
+                (Record::Truncate { .. }, _) => return false,
+                (record, Some(tally)) => tally.count(record, &mut self.state),
+                (Record::Key(key, entry), None) => self.entries.push((key, entry)),
+                (Record::Append { log, seqno, entry }, None) => {
+                    self.state.logs.append(log, seqno, entry);
+                }
+                (Record::Receipt(receipt), None) => {
+                    self.state.receipts.push(receipt, &mut self.garbage);
+                }
             }
         }
         self.garbage.clear();
@@ -137,7 +182,11 @@ impl Replay {
 
     pub(crate) fn apply_batch(&mut self) {
         self.record_count += self.records.len() as u64;
-        self.state.apply(self.records.drain(..), &mut self.garbage);
+        let records = self.records.drain(..);
+        match &mut self.tally {
+            Some(tally) => records.for_each(|record| tally.count(record, &mut self.state)),
+            None => self.state.apply(records, &mut self.garbage),
+        }
         self.garbage.clear();
     }
 }

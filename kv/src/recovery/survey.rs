@@ -28,8 +28,8 @@ pub(crate) struct Survey {
     pub(crate) snapshot_bytes: u64,
 }
 
-/// What to do with each batch of the log.
-type OnBatch = fn(&mut Replay, &mut FrameReader, Frame) -> Result<(), Error>;
+/// Takes the payload of each batch of the log, and says whether it is valid.
+type OnBatch = fn(&mut Replay, &[u8]) -> bool;
 
 impl Survey {
     fn new(directory: &Directory, options: &Options, first_segment: u64) -> Self {
@@ -58,7 +58,7 @@ impl Survey {
             }
         }
         if !survey.is_new {
-            survey.read_log(directory, Replay::replay_batch)?;
+            survey.read_log(directory, Replay::load_batch)?;
         }
         Ok(survey)
     }
@@ -69,7 +69,7 @@ impl Survey {
         options: &Options,
         id: u64,
     ) -> Result<bool, Error> {
-        match Self::new(directory, options, id).read_log(directory, |_, _, _| Ok(())) {
+        match Self::new(directory, options, id).read_log(directory, |_, _| true) {
             Err(Error::Damaged(_)) => Ok(false),
             read => read.map(|()| true),
         }
@@ -121,8 +121,7 @@ impl Survey {
         while let Some(frame) = reader.frame_after(self.tail.end)? {
             self.last_frame = Some((id, frame));
             match frame.kind {
-                FrameKind::Batch => {
-                    on_batch(&mut self.replay, reader, frame)?;
+                FrameKind::Batch if on_batch(&mut self.replay, reader.payload(frame)?) => {
                     self.log_bytes += frame.end - frame.start;
                 }
                 FrameKind::Stop => {}

@@ -1,6 +1,5 @@
 //! A store and its model, kept in step through commits, crashes and restores.
 
-use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
@@ -9,7 +8,6 @@ use fastrand::Rng;
 use super::audit::{self, Follower};
 use super::{Crash, Mishap, Model, SimulatedDisk, Trigger, key, workload};
 use crate::clock::Timestamp;
-use crate::disk::{Disk, File};
 use crate::options::Sizes;
 use crate::recovery::Replay;
 use crate::{
@@ -200,10 +198,13 @@ impl Trial {
         }
     }
 
+    /// Verifying a backup must come to the same result as loading it.
     pub(crate) fn load_backup(&self, bytes: &[u8]) -> Result<Replay, Error> {
-        let disk = SimulatedDisk::holding(0, &BTreeMap::from([("backup".into(), bytes.to_vec())]));
-        let file = File::new(disk.open("backup", false).unwrap(), "backup".into());
-        offline::load(file, &self.options)
+        let mut replay = Replay::new(&self.options);
+        let loaded = replay.load_backup(bytes, "backup".as_ref()).map(|()| replay.summary());
+        let verified = crate::verify_backup_stream(bytes, "backup");
+        assert_eq!(format!("{verified:?}"), format!("{loaded:?}"));
+        loaded.map(|_| replay)
     }
 
     /// Restores a backup of `self.model` onto this trial's disk.

@@ -124,7 +124,7 @@ impl Logs {
         self.name_bytes += name_bytes;
     }
 
-    pub(super) fn truncate(&mut self, name: &Key, below: u64, at: Version, garbage: &mut Garbage) {
+    pub(crate) fn truncate(&mut self, name: &Key, below: u64, at: Version, garbage: &mut Garbage) {
         let Some(log) = self.map.get_mut(name) else { return };
         let below = below.clamp(log.span.first, log.span.head);
         let whole_chunks = below / CHUNK_ENTRIES - log.span.first / CHUNK_ENTRIES;
