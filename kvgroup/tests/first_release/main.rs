@@ -5,6 +5,7 @@
 //! lists never change.
 
 #![allow(dead_code, reason = "the uses of the libraries are compiled, not run")]
+#![allow(clippy::unwrap_used, reason = "a failure here fails the test")]
 
 #[path = "../harness/mod.rs"]
 mod harness;
