@@ -18,39 +18,25 @@
 //! Without the default feature `server`, only [`wire`] remains. That these types implement the
 //! traits of `clap` and `schemars` holds for the versions of those crates that this one uses.
 
+// Four layers, each of which uses only those after it:
+//
+//   server    the process: flags, sockets, TLS, signals
+//   api       routes: HTTP in, HTTP out
+//   service   what any protocol needs: access, budgets, the write queue, waiting. No HTTP types.
+//   wire      the JSON types, which clients share
+#[cfg(feature = "server")]
+mod api;
+#[cfg(feature = "server")]
+mod server;
+#[cfg(feature = "server")]
+mod service;
 pub mod wire;
 
 #[cfg(feature = "server")]
 pub use {
-    args::Args,
-    server::serve,
-    writes::{Engine, Job, Synced},
+    server::{Args, serve},
+    service::{Engine, Job, Synced},
 };
-
-// The way of a request: `server` accepts it, `api` routes it past `access` to a handler, which
-// reads it with `request`, and either asks the store's reader or submits to `writes`.
-#[cfg(feature = "server")]
-mod access;
-#[cfg(feature = "server")]
-mod answer;
-#[cfg(feature = "server")]
-mod api;
-#[cfg(feature = "server")]
-mod app;
-#[cfg(feature = "server")]
-mod args;
-#[cfg(feature = "server")]
-mod budget;
-#[cfg(feature = "server")]
-mod metrics;
-#[cfg(feature = "server")]
-mod refusal;
-#[cfg(feature = "server")]
-mod request;
-#[cfg(feature = "server")]
-mod server;
-#[cfg(feature = "server")]
-mod writes;
 
 /// Runs the manual's Rust recipe.
 #[cfg(all(doctest, feature = "server"))]

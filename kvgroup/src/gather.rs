@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 
 use kvd::{Job, Synced};
 
-use crate::committer::Batch;
+use crate::batch::Batch;
 
 /// Below this a sync is cheaper than putting a thread to sleep for a fraction of it.
 const MIN_SYNC_TIME: Duration = Duration::from_millis(1);

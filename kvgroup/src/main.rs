@@ -1,5 +1,6 @@
 //! The server that users run: every write that is waiting shares one sync.
 
+mod batch;
 mod committer;
 mod gather;
 

@@ -1,60 +1,104 @@
 //! A request that has passed its route's access rule.
+//!
+//! A handler takes a [`Call`], and the only way to get one is [`Call::admit`], so no handler can
+//! forget to check the token.
 
-use std::future::poll_fn;
 use std::time::Duration;
 
 use axum::body::Body;
 use axum::extract::Request;
+use axum::http::Method;
 use axum::http::request::Parts;
+use axum::response::Response;
+use bytes::Bytes;
 use kv::{Committed, Key, Topic, Write, WriteError};
+use serde::Serialize;
 
-use super::routes::{Endpoint, Rule};
-use crate::access::{Caller, Level};
-use crate::app::App;
-use crate::metrics::Counted;
-use crate::refusal::Refusal;
-use crate::request::{
-    Query, Received, idempotency_key, key_in_path, make_idempotent, read_body,
-    refuse_limits_on_write,
+use super::events::EventCache;
+use super::json::{Encoder, Size, Values};
+use super::refusal::Refusal;
+use super::request::{
+    Idempotency, Param, Query, Received, key_in_path, presented_token, read_body,
+    reject_unsupported_write_headers,
 };
+use crate::service::{Caller, Level, Service};
+
+/// What the handlers share.
+pub(super) struct Context {
+    pub(super) service: &'static Service,
+    pub(super) stall_timeout: Duration,
+    pub(super) openapi: Bytes,
+    pub(super) events: EventCache,
+}
+
+impl Context {
+    pub(super) fn encoder(&self) -> Encoder {
+        Encoder { budget: &self.service.budget, pacer: &self.service.pacer }
+    }
+}
+
+/// What a token must be granted.
+#[derive(Clone, Copy)]
+pub(super) enum Rule {
+    /// No token is needed.
+    Open,
+    Admin,
+    /// This level over the key in the path.
+    Key(Level),
+    /// This level over the log in the path.
+    Log(Level),
+    /// Reading all that the `key` or `prefix` parameter covers.
+    Prefix,
+    /// Whatever each name in the body needs, which the handler checks.
+    EachName,
+}
+
+impl Rule {
+    /// The key or log name in `path`, still percent-encoded.
+    pub(super) fn name_in(self, path: &str) -> Option<&str> {
+        let after_stem = || path.splitn(4, '/').nth(3);
+        match self {
+            Self::Key(_) => after_stem(),
+            Self::Log(_) => after_stem()?.split('/').next(),
+            _ => None,
+        }
+    }
+}
 
 pub(super) struct Call {
-    pub(super) app: &'static App,
+    pub(super) context: &'static Context,
+    pub(super) service: &'static Service,
     pub(super) caller: Caller,
     pub(super) request: Parts,
     pub(super) query: Query,
     body: Body,
     name: Option<Key>,
+    idempotency: Option<Idempotency>,
 }
 
 impl Call {
     pub(super) fn admit(
-        app: &'static App,
-        endpoint: &Endpoint,
+        context: &'static Context,
+        rule: Rule,
+        params: &'static [Param],
         request: Request,
     ) -> Result<Self, Refusal> {
-        let (request, body) = request.into_parts();
-        let caller = Caller::new(app, &request.headers);
+        let ((request, body), service) = (request.into_parts(), context.service);
+        let caller = service.access.caller(|| presented_token(&request.headers));
+        let is_key = matches!(rule, Rule::Key(_));
         let read_target = || {
-            let query = Query::parse(request.uri.query(), endpoint.params)?;
-            // What follows `/v1/keys/` or `/v1/logs/`.
-            let rest = || request.uri.path().splitn(4, '/').nth(3).unwrap_or_default();
-            let name = match endpoint.rule {
-                Rule::Key(_) => Some(key_in_path(rest(), "the key")?),
-                Rule::Log(_) => {
-                    Some(key_in_path(rest().split('/').next().unwrap_or_default(), "the log name")?)
-                }
-                _ => None,
-            };
-            Ok((query, name))
+            let query = Query::parse(request.uri.query(), params)?;
+            let place = if is_key { "the key" } else { "the log name" };
+            let name = rule.name_in(request.uri.path()).map(|name| key_in_path(name, place));
+            Ok::<_, Refusal>((query, name.transpose()?))
         };
         // A stranger is asked for a token before being told what else is wrong.
-        let (query, name) = read_target().or_else(|refusal| match endpoint.rule {
-            Rule::Open => Err(refusal),
-            _ => caller.require([]).and(Err(refusal)),
+        let (query, name) = read_target().map_err(|refusal| match rule {
+            Rule::Open => refusal,
+            _ => caller.require([]).map_or_else(Refusal::from, |()| refusal),
         })?;
 
-        match endpoint.rule {
+        match rule {
             Rule::Open => {}
             Rule::Admin => caller.require([(Level::Admin, "")])?,
             Rule::Key(level) | Rule::Log(level) => {
@@ -66,11 +110,12 @@ impl Call {
             }
             Rule::EachName => caller.require([])?,
         }
-        if endpoint.method != "GET" {
-            refuse_limits_on_write(&request.headers, matches!(endpoint.rule, Rule::Key(_)))?;
-            idempotency_key(&request.headers)?;
+        let mut idempotency = None;
+        if !matches!(request.method, Method::GET | Method::HEAD) {
+            reject_unsupported_write_headers(&request.headers, is_key)?;
+            idempotency = Idempotency::of(&request.headers, &caller)?;
         }
-        Ok(Self { app, caller, request, query, body, name })
+        Ok(Self { context, service, caller, request, query, body, name, idempotency })
     }
 
     /// The key or log that the path names.
@@ -79,56 +124,64 @@ impl Call {
     }
 
     pub(super) async fn read_value(&mut self) -> Result<Received, Refusal> {
-        let body = read_body(self.app, &mut self.body, "a value", self.app.args.max_value).await?;
+        let body = self.read_body("a value", self.service.limits.max_value_bytes).await?;
         // The token may have been revoked while the body trickled in.
         self.caller.require([(Level::Write, self.name().as_str())])?;
         Ok(body)
     }
 
     pub(super) async fn read_transaction(&mut self) -> Result<Received, Refusal> {
-        read_body(self.app, &mut self.body, "a transaction", 2 * self.app.args.max_value).await
+        self.read_body("a transaction", 2 * self.service.limits.max_value_bytes).await
+    }
+
+    fn read_body(
+        &mut self,
+        what: &str,
+        max_bytes: u64,
+    ) -> impl Future<Output = Result<Received, Refusal>> {
+        read_body(&mut self.body, what, max_bytes, &self.service.budget, self.context.stall_timeout)
     }
 
     /// Hands `write` to the committer, and waits until it is durable or refused.
     pub(super) async fn submit(
         &mut self,
-        write: Write,
+        mut write: Write,
         body: Received,
     ) -> Result<Result<Committed, WriteError>, Refusal> {
-        let Received { bytes, charge } = body;
-        let write = make_idempotent(write, &self.request, &bytes, &self.caller)?;
+        let (Received { bytes, charge }, request) = (body, &self.request);
+        if let Some(idempotency) = &self.idempotency {
+            let hash = || idempotency.apply(write, request, &bytes);
+            write = self.service.pacer.run(bytes.len(), hash).await;
+        }
         let size_bytes = bytes.len() as u64;
         drop(bytes);
-        self.app.queue.submit(write, size_bytes, charge).await
+        Ok(self.service.queue.submit(write, size_bytes, charge).await?)
     }
 
-    /// Gives what `read` does. With `wait`, while that is not yet `wanted`, it reads again after
-    /// each change of the path's key or log, until the time is up or the server stops.
+    /// Gives what `read` does with the path's key or log. With `wait`, it first waits for that to
+    /// be `wanted`.
     pub(super) async fn read_until<T>(
         &mut self,
         topic: fn(Key) -> Topic,
         wait: Option<Duration>,
-        read: impl Fn(&Self) -> Result<T, Refusal>,
-        mut wanted: impl FnMut(&T) -> bool,
+        read: impl Fn(&Key) -> Result<T, Refusal>,
+        wanted: impl FnMut(&T) -> bool,
     ) -> Result<T, Refusal> {
-        let Some(wait) = wait else { return read(self) };
-        let (app, caller, name) = (self.app, self.caller, self.name().clone());
-        let mut changes = app.reader.subscribe(topic(name.clone()));
-        let _counted = Counted::new(&app.metrics.watchers);
-        let deadline = tokio::time::Instant::now() + wait;
-        loop {
-            let found = read(self)?;
-            if wanted(&found) {
-                return Ok(found);
-            }
-            drop(found);
-            tokio::select! {
-                biased;
-                ended = caller.interrupted((Level::Read, name.as_str())) => break ended?,
-                () = tokio::time::sleep_until(deadline) => break,
-                () = poll_fn(|context| changes.poll_changed(context)) => {}
-            }
-        }
-        read(self)
+        let name = self.name();
+        let Some(wait) = wait else { return read(name) };
+        let (waiting, reader) =
+            (self.service.waiting(), (self.caller, (Level::Read, name.as_str())));
+        // Boxed, or every read would carry the room for it.
+        Box::pin(waiting.read_until(reader, topic(name.clone()), wait, || read(name), wanted)).await
+    }
+
+    /// Answers a read with the JSON of what `describe` returns, if the budget has room for it.
+    pub(super) async fn respond<T: Serialize>(
+        self,
+        size: Size,
+        describe: impl FnOnce(&mut Values) -> T,
+    ) -> Result<Response, Refusal> {
+        let room = self.service.budget.admit_answer(size.whole_bytes)?;
+        Ok(self.context.encoder().respond(room, size, describe).await)
     }
 }

@@ -1,18 +1,18 @@
 //! One key: PUT, GET and DELETE.
+//!
+//! A write's conditions become checks of the `kv::Write`, so the committer judges them in the same
+//! step as it applies the change. A read's conditions are judged here, against the entry that it got.
 
-use axum::body::Body;
-use axum::http::header::{
-    ACCEPT_RANGES, CACHE_CONTROL, CONTENT_LENGTH, CONTENT_RANGE, CONTENT_TYPE, ETAG,
-    X_CONTENT_TYPE_OPTIONS,
-};
+use axum::http::header::{ACCEPT_RANGES, CACHE_CONTROL, CONTENT_LENGTH, CONTENT_RANGE, ETAG};
 use axum::http::{HeaderName, HeaderValue, Method, StatusCode};
 use axum::response::Response;
+use bytes::Bytes;
 use kv::{Condition, Entry, Key, Op, OpResult, Topic, Write, WriteError};
 
-use super::Call;
-use crate::answer;
-use crate::refusal::Refusal;
-use crate::request::{Conditions, Received, Selection, select_range};
+use super::answer;
+use super::call::Call;
+use super::refusal::Refusal;
+use super::request::{Conditions, Received, Selection, select_range};
 use crate::wire::ProblemKind;
 
 pub(super) async fn put(mut call: Call) -> Result<Response, Refusal> {
@@ -51,13 +51,20 @@ enum Found {
     Value(Entry),
 }
 
+#[derive(Clone, Copy, PartialEq)]
+enum Presence {
+    Absent,
+    Present,
+}
+
 pub(super) async fn get(mut call: Call) -> Result<Response, Refusal> {
     let Conditions { if_match, if_none_match } = Conditions::of(&call.request.headers)?;
     let (wait, at) = (call.query.wait()?, call.query.number("at")?);
-    let read = |call: &Call| {
+    let reader = &call.service.reader;
+    let read = |key: &Key| {
         let entry = match at {
-            Some(version) => call.app.reader.get_at(call.name(), version)?,
-            None => call.app.reader.get(call.name()),
+            Some(version) => reader.get_at(key, version)?,
+            None => reader.get(key),
         };
         let Some(entry) = entry else { return Ok(Found::Absent) };
         let fails = |it: &Option<Condition>| it.as_ref().is_some_and(|it| !it.holds(Some(&entry)));
@@ -67,12 +74,16 @@ pub(super) async fn get(mut call: Call) -> Result<Response, Refusal> {
             (false, false) => Found::Value(entry),
         })
     };
-    // A client with a tag has seen the key, so that its absence is news already.
-    let mut was_absent = matches!(if_none_match, Some(Condition::VersionNotIn(_))).then_some(false);
-    let is_news = |found: &Found| match found {
-        Found::Absent => !*was_absent.get_or_insert(true),
-        Found::Unchanged(_) => *was_absent.get_or_insert(false),
-        Found::Mismatch(_) | Found::Value(_) => true,
+    // A client with a tag has seen the key, so its absence is news already.
+    let has_tag = matches!(if_none_match, Some(Condition::VersionNotIn(_)));
+    let mut first_seen = has_tag.then_some(Presence::Present);
+    let is_news = |found: &Found| {
+        let presence = match found {
+            Found::Absent => Presence::Absent,
+            Found::Unchanged(_) => Presence::Present,
+            Found::Mismatch(_) | Found::Value(_) => return true,
+        };
+        presence != *first_seen.get_or_insert(presence)
     };
 
     match call.read_until(Topic::Key, wait, read, is_news).await? {
@@ -81,7 +92,7 @@ pub(super) async fn get(mut call: Call) -> Result<Response, Refusal> {
             Err(Refusal::condition_failed(Some(entry.version())).etag(entry.version()))
         }
         Found::Unchanged(entry) => {
-            let mut response = described(StatusCode::NOT_MODIFIED, &entry);
+            let mut response = described(answer::empty(StatusCode::NOT_MODIFIED), &entry);
             if call.request.method == Method::HEAD {
                 // The router would say 0, and a 304 may give no length but the value's.
                 response.headers_mut().insert(CONTENT_LENGTH, entry.value().len().into());
@@ -96,7 +107,7 @@ fn value(call: &Call, entry: Entry) -> Result<Response, Refusal> {
     let (length, is_get) = (entry.value().len(), call.request.method == Method::GET);
     let content_range = |range: String| HeaderValue::try_from(format!("bytes {range}/{length}"));
     let content_range = |range| content_range(range).expect("digits and punctuation");
-    let mut response = described(StatusCode::OK, &entry);
+    let mut response = described(answer::typed("application/octet-stream", ()), &entry);
     let range = match is_get.then(|| select_range(&call.request.headers, entry.version(), length)) {
         None | Some(Selection::Whole) => 0..length,
         Some(Selection::Part(range)) => {
@@ -112,18 +123,15 @@ fn value(call: &Call, entry: Entry) -> Result<Response, Refusal> {
             return Err(refusal.header(CONTENT_RANGE, content_range("*".to_owned())));
         }
     };
-    let _room = call.app.budget.admit_answer(if is_get { length } else { 0 })?;
-    *response.body_mut() = Body::from(call.app.budget.hold(entry).slice(range));
-    let headers = response.headers_mut();
-    headers.insert(CONTENT_TYPE, HeaderValue::from_static("application/octet-stream"));
-    headers.insert(X_CONTENT_TYPE_OPTIONS, HeaderValue::from_static("nosniff"));
-    headers.insert(ACCEPT_RANGES, HeaderValue::from_static("bytes"));
+    let value =
+        if is_get { call.service.budget.admit_value(entry)? } else { Bytes::from_owner(entry) };
+    *response.body_mut() = value.slice(range).into();
+    response.headers_mut().insert(ACCEPT_RANGES, HeaderValue::from_static("bytes"));
     Ok(response)
 }
 
-/// An answer with the headers that a 200 and a 304 share.
-fn described(status: StatusCode, entry: &Entry) -> Response {
-    let mut response = answer::empty(status);
+/// Adds the headers that a 200 and a 304 share. A cache may keep a value, if it asks before each use.
+fn described(mut response: Response, entry: &Entry) -> Response {
     let headers = response.headers_mut();
     headers.insert(ETAG, answer::etag(entry.version()));
     headers.insert(CACHE_CONTROL, HeaderValue::from_static("no-cache"));

@@ -1,18 +1,23 @@
 //! Pages of keys.
+//!
+//! The server keeps nothing between pages: the client brings the last key that it saw, and the version
+//! if it wants one consistent picture.
 
 use axum::response::Response;
 use kv::List;
 
-use super::Call;
-use crate::answer;
-use crate::refusal::Refusal;
+use super::call::Call;
+use super::json::Size;
+use super::refusal::Refusal;
 use crate::wire::KeyPage;
 
 /// A page with values ends once it holds this much of them.
 pub(super) const PAGE_VALUE_BYTES: usize = 4 << 20;
+/// Finding an item of a page is about as much work as sending this much.
+pub(super) const ITEM_WORK_BYTES: usize = 256;
 
 pub(super) async fn keys(call: Call) -> Result<Response, Refusal> {
-    let Call { app, query, .. } = call;
+    let Call { service, query, .. } = &call;
     let given = |text: &str| (!text.is_empty()).then(|| text.to_owned());
     let with_values = query.flag("values")?;
     let mut list = List::new(query.prefix("prefix")?);
@@ -24,21 +29,21 @@ pub(super) async fn keys(call: Call) -> Result<Response, Refusal> {
         list.max_value_bytes = PAGE_VALUE_BYTES;
     }
 
-    let page = app.reader.list(&list)?;
-    let size = |(key, entry): &(kv::Key, kv::Entry)| {
-        key.as_bytes().len() + if with_values { entry.value().len() } else { 0 }
-    };
-    let bytes = page.entries.iter().map(size).chain(page.prefixes.iter().map(String::len)).sum();
-    let _room = app.budget.admit_answer(bytes)?;
-    Ok(answer::sized(bytes, || {
-        let keys =
-            page.entries.iter().map(|(key, entry)| answer::key_info(key, entry, with_values));
-        let page = KeyPage {
-            keys: keys.collect(),
-            prefixes: list.delimiter.and(Some(page.prefixes)),
-            next_after: page.next_after,
-            version: page.version.get(),
-        };
-        answer::json(app, &page)
-    }))
+    service.pacer.turn(list.limit * ITEM_WORK_BYTES).await;
+    let page = service.reader.list(&list)?;
+    let keys = page.entries.iter().map(|(key, entry)| {
+        (key.as_bytes().len(), if with_values { entry.value().len() } else { 0 })
+    });
+    let size = Size::of(keys.chain(page.prefixes.iter().map(|prefix| (prefix.len(), 0))));
+    call.respond(size, move |values| KeyPage {
+        keys: page
+            .entries
+            .iter()
+            .map(|(key, entry)| values.key_info(key, entry, with_values))
+            .collect(),
+        prefixes: list.delimiter.and(Some(page.prefixes)),
+        next_after: page.next_after,
+        version: page.version.get(),
+    })
+    .await
 }

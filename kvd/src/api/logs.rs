@@ -1,15 +1,17 @@
-//! Compare-and-set logs.
+//! Compare-and-set logs: runs of numbered entries, where an append names the number that it expects
+//! to take, and so only one of several racing writers wins it.
 
 use axum::http::StatusCode;
 use axum::response::Response;
-use kv::{Entry, Op, OpResult, Scan, Topic, Version, Write};
+use kv::{Entry, Key, Op, OpResult, Scan, Topic, Version, Write};
 
-use super::Call;
-use super::list::PAGE_VALUE_BYTES;
-use crate::answer;
-use crate::refusal::Refusal;
-use crate::request::{Received, parse_number};
-use crate::wire::{Deleted, LogEntry, LogInfo, LogList, LogPage, Payload, ProblemKind};
+use super::answer;
+use super::call::Call;
+use super::json::{Size, Values};
+use super::list::{ITEM_WORK_BYTES, PAGE_VALUE_BYTES};
+use super::refusal::Refusal;
+use super::request::{Received, parse_number};
+use crate::wire::{Deleted, LogEntry, LogInfo, LogList, LogPage, ProblemKind};
 
 pub(super) async fn append(mut call: Call) -> Result<Response, Refusal> {
     let seqno = call.request.uri.path().rsplit('/').next().unwrap_or_default();
@@ -30,17 +32,16 @@ pub(super) async fn truncate(mut call: Call) -> Result<Response, Refusal> {
     let [OpResult::Deleted(deleted)] = committed.results[..] else {
         unreachable!("a truncation counts what it deleted");
     };
-    Ok(answer::of_write(&committed, answer::json(call.app, &Deleted { deleted })))
+    Ok(answer::of_write(&committed, answer::json(&Deleted { deleted })))
 }
 
 pub(super) async fn head(call: Call) -> Result<Response, Refusal> {
-    let Some(head) = call.app.reader.log_head(call.name()) else {
+    let Some(head) = call.service.reader.log_head(call.name()) else {
         let detail = format!("there is no log {:?}; entry 0 creates it", call.name());
         return Err(Refusal::new(ProblemKind::LogNotFound, detail));
     };
-    let bytes = head.1.value().len();
-    let _room = call.app.budget.admit_answer(bytes)?;
-    Ok(answer::sized(bytes, || answer::json(call.app, &log_entry(&head))))
+    let size = Size::of([(0, head.1.value().len())]);
+    call.respond(size, move |values| log_entry(&head, values)).await
 }
 
 pub(super) async fn scan(mut call: Call) -> Result<Response, Refusal> {
@@ -49,28 +50,31 @@ pub(super) async fn scan(mut call: Call) -> Result<Response, Refusal> {
     scan.max_value_bytes = PAGE_VALUE_BYTES;
     scan.at = call.query.number("at")?;
     let wait = call.query.wait()?;
-    let read = |call: &Call| Ok(call.app.reader.scan_log(call.name(), &scan)?);
+    let service = call.service;
+    service.pacer.turn(scan.limit * ITEM_WORK_BYTES).await;
+    let read = |log: &Key| Ok(service.reader.scan_log(log, &scan)?);
     let page = call.read_until(Topic::Log, wait, read, |page| !page.entries.is_empty()).await?;
 
-    let bytes = page.entries.iter().map(|(_, entry)| entry.value().len()).sum();
-    let _room = call.app.budget.admit_answer(bytes)?;
-    Ok(answer::sized(bytes, || {
-        let entries = page.entries.iter().map(log_entry).collect();
-        answer::json(call.app, &LogPage { entries, next_from: page.next_from, first: page.first })
-    }))
+    let size = Size::of(page.entries.iter().map(|(_, entry)| (0, entry.value().len())));
+    call.respond(size, move |values| {
+        let entries = page.entries.iter().map(|entry| log_entry(entry, values)).collect();
+        LogPage { entries, next_from: page.next_from, first: page.first }
+    })
+    .await
 }
 
 pub(super) async fn list(call: Call) -> Result<Response, Refusal> {
-    let Call { app, query, .. } = call;
-    let (prefix, after) = (query.prefix("prefix")?, query.prefix("after")?);
-    let (logs, more) = app.reader.list_logs(prefix, after, query.limit()?);
-    let _room = app.budget.admit_answer(logs.iter().map(|log| log.name.as_bytes().len()).sum())?;
+    let Call { service, query, .. } = &call;
+    let (prefix, after, limit) = (query.prefix("prefix")?, query.prefix("after")?, query.limit()?);
+    service.pacer.turn(limit * ITEM_WORK_BYTES).await;
+    let (logs, more) = service.reader.list_logs(prefix, after, limit);
+    let size = Size::of(logs.iter().map(|log| (log.name.as_bytes().len(), 0)));
     let next_after = logs.last().filter(|_| more).map(|log| log.name.to_string());
     let info =
         |log: kv::LogInfo| LogInfo { name: log.name.to_string(), first: log.first, head: log.head };
-    Ok(answer::json(app, &LogList { logs: logs.into_iter().map(info).collect(), next_after }))
+    call.respond(size, |_| LogList { logs: logs.into_iter().map(info).collect(), next_after }).await
 }
 
-fn log_entry((seqno, entry): &(u64, Entry)) -> LogEntry {
-    LogEntry { seqno: *seqno, value: Payload::new(entry.value()) }
+fn log_entry((seqno, entry): &(u64, Entry), values: &mut Values) -> LogEntry {
+    LogEntry { seqno: *seqno, value: values.payload(entry) }
 }

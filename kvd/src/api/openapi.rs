@@ -1,43 +1,18 @@
 //! The OpenAPI document, made from the table of routes and the wire types.
 
-use std::sync::OnceLock;
-
 use axum::http::StatusCode;
-use axum::response::Response;
 use kv::Version;
+use schemars::SchemaGenerator;
 use schemars::generate::SchemaSettings;
-use schemars::{JsonSchema, SchemaGenerator};
 use serde_json::{Map, Value, json};
 
-use super::Call;
-use super::routes::{Endpoint, ROUTES, Rule};
-use crate::access::Level;
-use crate::answer;
-use crate::refusal::Refusal;
-use crate::request::ParamKind;
+use super::call::Rule;
+use super::request::ParamKind;
+use super::routes::{Content, Endpoint, ROUTES};
+use crate::service::Level;
 use crate::wire::{ChangeEvent, Problem, Progress};
 
-/// What a body holds.
-#[derive(Clone, Copy)]
-pub(super) enum Content {
-    None,
-    Bytes,
-    Text(&'static str),
-    Events,
-    Json(fn(&mut SchemaGenerator) -> Value),
-}
-
-pub(super) const fn json<T: JsonSchema>() -> Content {
-    Content::Json(|schemas| schemas.subschema_for::<T>().to_value())
-}
-
-pub(super) async fn serve(call: Call) -> Result<Response, Refusal> {
-    static DOCUMENT: OnceLock<Vec<u8>> = OnceLock::new();
-    let bytes = DOCUMENT.get_or_init(|| answer::json_line(&document(call.app.tokens.is_some())));
-    Ok(answer::typed("application/json", bytes.as_slice()))
-}
-
-fn document(needs_tokens: bool) -> Value {
+pub(super) fn document(needs_tokens: bool) -> Value {
     let settings = SchemaSettings::draft2020_12().for_serialize();
     let mut schemas =
         settings.with(|it| it.definitions_path = "/components/schemas".into()).into_generator();
@@ -164,7 +139,18 @@ fn parameters(path: &str, endpoint: &Endpoint, is_write: bool) -> Vec<Value> {
         (is_key, "If-Match", tags.clone(), "Only if the key has one of these tags; * for any."),
         (is_key, "If-None-Match", tags, "Only if it has none of these tags; * if it is absent."),
         (is_key && !is_write, "Range", text.clone(), "One range of bytes."),
-        (is_key && !is_write, "If-Range", text, "Ignore Range unless the key has this tag."),
+        (
+            is_key && !is_write,
+            "If-Range",
+            text.clone(),
+            "Ignore Range unless the key has this tag.",
+        ),
+        (
+            matches!(endpoint.rule, Rule::Key(_) | Rule::Log(_)),
+            "Expect-Name",
+            text,
+            "The key or log name, percent-encoded. A path that gives another is refused.",
+        ),
         (is_write, "Idempotency-Key", visible, "Makes the write safe to repeat for 24 hours."),
         (
             endpoint.id == "watch",
@@ -202,6 +188,7 @@ fn answer_headers(endpoint: &Endpoint, status: u16, is_write: bool) -> Map<Strin
         (is_key && !is_write && status < 400, "Expires-At", "The key's deadline, in RFC 3339."),
         (matches!(status, 206 | 416), "Content-Range", "The range, and the value's length."),
         (is_write && status < 300, "Idempotency-Replayed", "`true` on a remembered answer."),
+        (status == 415, "Accept-Encoding", "`identity`: a body must not be compressed."),
         (status == 401, "WWW-Authenticate", "Bearer and Basic."),
         (status == 503, "Retry-After", "Seconds to wait, when the server is overloaded."),
     ];

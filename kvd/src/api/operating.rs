@@ -1,4 +1,4 @@
-//! The routes for operators.
+//! The routes for operators and their tools: health, status, metrics, backup and compaction.
 
 use std::io::{self, Read};
 
@@ -8,34 +8,35 @@ use axum::response::Response;
 use futures_util::stream;
 use tokio::task::spawn_blocking;
 
-use super::Call;
-use crate::access::Level;
-use crate::refusal::Refusal;
-use crate::wire::{Compacted, Health, Outcome, ProblemKind, Status};
-use crate::{answer, metrics};
+use super::answer;
+use super::call::Call;
+use super::refusal::Refusal;
+use crate::service::Level;
+use crate::wire::{Compacted, Health, Outcome, Status};
 
 const BACKUP_CHUNK_BYTES: u64 = 256 << 10;
+/// Rendering the metrics is about as much work as sending this much.
+const METRICS_WORK_BYTES: usize = 64 << 10;
 
-pub(super) async fn health(Call { app, .. }: Call) -> Result<Response, Refusal> {
-    let stats = app.reader.stats();
+pub(super) async fn health(Call { service, .. }: Call) -> Result<Response, Refusal> {
+    let stats = service.reader.stats();
     let status = match stats.health {
-        _ if *app.stopping.borrow() => "stopping",
+        _ if service.shutdown.has_begun() => "stopping",
         kv::Health::Ok => "ok",
         kv::Health::DiskFull => "disk-full",
         kv::Health::MemoryFull => "memory-full",
         _ => "failed",
     };
     let (keys, last_sequence) = (stats.keys, stats.version.get());
-    let mut response =
-        answer::json(app, &Health { status: status.to_owned(), keys, last_sequence });
+    let mut response = answer::json(&Health { status: status.to_owned(), keys, last_sequence });
     if status != "ok" {
         *response.status_mut() = StatusCode::SERVICE_UNAVAILABLE;
     }
     Ok(response)
 }
 
-pub(super) async fn status(Call { app, .. }: Call) -> Result<Response, Refusal> {
-    let stats = app.reader.stats();
+pub(super) async fn status(Call { service, .. }: Call) -> Result<Response, Refusal> {
+    let stats = service.reader.stats();
     let status = Status {
         version: stats.version.get(),
         oldest_version: stats.oldest_version.get(),
@@ -45,65 +46,43 @@ pub(super) async fn status(Call { app, .. }: Call) -> Result<Response, Refusal> 
         syncs: stats.syncs,
         memory_bytes: stats.memory_bytes,
         disk_bytes: stats.disk_bytes,
-        limits: app.limits.clone(),
+        limits: service.limits.clone(),
     };
-    Ok(answer::json(app, &status))
+    Ok(answer::json(&status))
 }
 
 pub(super) const METRICS_TYPE: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
 
-pub(super) async fn metrics(Call { app, .. }: Call) -> Result<Response, Refusal> {
-    Ok(answer::typed(METRICS_TYPE, metrics::render(app)))
+pub(super) async fn metrics(Call { service, .. }: Call) -> Result<Response, Refusal> {
+    service.pacer.turn(METRICS_WORK_BYTES).await;
+    Ok(answer::typed(METRICS_TYPE, service.render_metrics()))
 }
 
-pub(super) async fn backup(Call { app, caller, .. }: Call) -> Result<Response, Refusal> {
-    let turn =
-        app.backups.try_acquire().map_err(|_| Refusal::overloaded("other backups are running"))?;
-    let backup = off_thread(|| app.reader.backup()).await?;
-    tracing::info!(version = backup.version().get(), "backup started");
+pub(super) async fn openapi(Call { context, .. }: Call) -> Result<Response, Refusal> {
+    Ok(answer::typed("application/json", context.openapi.clone()))
+}
+
+pub(super) async fn backup(Call { service, caller, .. }: Call) -> Result<Response, Refusal> {
+    let (backup, permit) = service.maintenance.backup().await?;
     // An error breaks the connection off, so the client cannot take what it has for a whole file.
-    let chunks = stream::try_unfold((backup, turn), move |(mut backup, turn)| async move {
-        if *app.stopping.borrow() || caller.require([(Level::Admin, "")]).is_err() {
+    let chunks = stream::try_unfold((backup, permit), move |(mut backup, permit)| async move {
+        if service.shutdown.has_begun() || caller.require([(Level::Admin, "")]).is_err() {
             return Err(io::Error::from(io::ErrorKind::ConnectionAborted));
         }
         let read = spawn_blocking(move || {
             let mut chunk = Vec::with_capacity(BACKUP_CHUNK_BYTES as usize);
             let length = backup.by_ref().take(BACKUP_CHUNK_BYTES).read_to_end(&mut chunk)?;
-            Ok((length > 0).then_some((chunk, (backup, turn))))
+            Ok((length > 0).then_some((chunk, (backup, permit))))
         });
         read.await?.inspect_err(|cause: &io::Error| tracing::error!(%cause, "backup failed"))
     });
     Ok(answer::typed("application/octet-stream", Body::from_stream(chunks)))
 }
 
-pub(super) async fn compact(Call { app, .. }: Call) -> Result<Response, Refusal> {
-    let compacted = async {
-        let turn = app.compaction.lock().await;
-        off_thread(move || {
-            let _turn = turn;
-            app.housekeeper.compact()
-        })
-        .await
-    };
+pub(super) async fn compact(Call { service, .. }: Call) -> Result<Response, Refusal> {
     let version = tokio::select! {
-        version = compacted => version?.get(),
-        () = app.stopped() => return Err(Refusal::stopping(Outcome::Unknown)),
+        version = service.maintenance.compact() => version?.get(),
+        () = service.shutdown.begun() => return Err(Refusal::stopping(Outcome::Unknown)),
     };
-    let disk_bytes = app.reader.stats().disk_bytes;
-    tracing::info!(version, disk_bytes, "compacted on request");
-    Ok(answer::json(app, &Compacted { version, disk_bytes }))
-}
-
-/// Does work that waits for the disk.
-async fn off_thread<T: Send + 'static>(
-    work: impl FnOnce() -> Result<T, kv::Error> + Send + 'static,
-) -> Result<T, Refusal> {
-    use io::ErrorKind::{QuotaExceeded, StorageFull};
-    let done = spawn_blocking(work).await.map_err(|_| Refusal::stopping(Outcome::NotApplied))?;
-    done.map_err(|error| match &error {
-        kv::Error::Io { source, .. } if matches!(source.kind(), StorageFull | QuotaExceeded) => {
-            Refusal::new(ProblemKind::StoreFull, format_args!("{error}; free some space"))
-        }
-        _ => Refusal::new(ProblemKind::StoreUnavailable, error),
-    })
+    Ok(answer::json(&Compacted { version, disk_bytes: service.reader.stats().disk_bytes }))
 }

@@ -4,12 +4,14 @@
 use std::pin::Pin;
 
 use axum::response::Response;
+use schemars::{JsonSchema, SchemaGenerator};
+use serde_json::Value;
 
-use super::openapi::{self, Content, json};
-use super::{Call, keys, list, logs, operating, txn, watch};
-use crate::access::Level;
-use crate::refusal::Refusal;
-use crate::request::{Param, ParamKind};
+use super::call::{Call, Rule};
+use super::refusal::Refusal;
+use super::request::{Param, ParamKind};
+use super::{keys, list, logs, operating, txn, watch};
+use crate::service::Level;
 use crate::wire;
 
 pub(super) const KEY_PATH: &str = "/v1/keys/{key}";
@@ -35,20 +37,18 @@ pub(super) struct Endpoint {
 
 type Answering = Pin<Box<dyn Future<Output = Result<Response, Refusal>> + Send>>;
 
-/// What a token must be granted.
+/// What a body holds.
 #[derive(Clone, Copy)]
-pub(super) enum Rule {
-    /// No token is needed.
-    Open,
-    Admin,
-    /// This level over the key in the path.
-    Key(Level),
-    /// This level over the log in the path.
-    Log(Level),
-    /// Reading all that the `key` or `prefix` parameter covers.
-    Prefix,
-    /// Whatever each name in the body needs, which the handler checks.
-    EachName,
+pub(super) enum Content {
+    None,
+    Bytes,
+    Text(&'static str),
+    Events,
+    Json(fn(&mut SchemaGenerator) -> Value),
+}
+
+const fn json<T: JsonSchema>() -> Content {
+    Content::Json(|schemas| schemas.subschema_for::<T>().to_value())
 }
 
 const fn param(name: &'static str, kind: ParamKind, about: &'static str) -> Param {
@@ -84,7 +84,7 @@ pub(super) static ROUTES: &[Route] = &[
                 params: &[param("ttl", ParamKind::Duration, "The time to live.")],
                 body: Content::Bytes,
                 answers: &[(201, Content::None), (204, Content::None)],
-                problems: &[412, 413],
+                problems: &[412, 413, 415],
                 handler: |call| Box::pin(keys::put(call)),
             },
             Endpoint {
@@ -131,7 +131,7 @@ pub(super) static ROUTES: &[Route] = &[
             params: &[],
             body: Content::Json(|_| txn::schema()),
             answers: &[(200, json::<wire::TxnAnswer>())],
-            problems: &[409, 412, 413],
+            problems: &[409, 412, 413, 415],
             handler: |call| Box::pin(txn::post(call)),
         }],
     },
@@ -218,7 +218,7 @@ pub(super) static ROUTES: &[Route] = &[
             params: &[],
             body: Content::Bytes,
             answers: &[(201, Content::None)],
-            problems: &[409, 413],
+            problems: &[409, 413, 415],
             handler: |call| Box::pin(logs::append(call)),
         }],
     },
@@ -250,8 +250,8 @@ pub(super) static ROUTES: &[Route] = &[
             id: "getOpenApi",
             summary: "This document",
             rule: Rule::Open,
-            answers: &[(200, json::<serde_json::Value>())],
-            handler: |call| Box::pin(openapi::serve(call)),
+            answers: &[(200, json::<Value>())],
+            handler: |call| Box::pin(operating::openapi(call)),
             ..STATUS
         }],
     },

@@ -1,8 +1,12 @@
 //! Changes as a stream of server-sent events.
+//!
+//! A watch has no buffer: it is a cursor into the store's history, which moves only when the
+//! connection can take more. A slow client therefore costs no memory, and is told `gone` once the
+//! history has moved past it. Each chunk waits for a turn, and then carries all the events that have
+//! come meanwhile, so a crowd of watchers costs less for each event the further it falls behind.
 
 use std::convert::Infallible;
 use std::future::poll_fn;
-use std::io::Write;
 use std::time::Duration;
 
 use axum::body::Body;
@@ -10,24 +14,23 @@ use axum::http::{HeaderName, HeaderValue};
 use axum::response::Response;
 use bytes::Bytes;
 use futures_util::stream;
-use kv::{Event, ReadError, Topic, Version, Watcher};
-use serde::Serialize;
+use kv::{Event, ReadError, Reader, Topic, Version, Watcher};
 use tokio::time::{Instant, sleep_until};
 
-use super::Call;
-use crate::access::{Caller, Level};
-use crate::answer;
-use crate::app::App;
-use crate::budget::FREE_ANSWER_BYTES;
-use crate::metrics::Counted;
-use crate::refusal::Refusal;
-use crate::request::{key_from, parse_number};
-use crate::wire::{Change, ChangeEvent, ChangeKind, Payload, ProblemKind, Progress};
+use super::call::{Call, Context};
+use super::json::Document;
+use super::refusal::Refusal;
+use super::request::{key_from, parse_number};
+use super::{answer, events};
+use crate::service::{Caller, Counted, Level};
+use crate::wire::{ProblemKind, Progress};
 
 const PROGRESS_AFTER: Duration = Duration::from_secs(15);
+/// A chunk takes no more events once it has this much.
+const CHUNK_BYTES: usize = 16 << 10;
 
 pub(super) async fn watch(call: Call) -> Result<Response, Refusal> {
-    let Call { app, caller, query, request, .. } = call;
+    let Call { context, service, caller, query, request, .. } = call;
     let (topic, scope) = match (query.text("key"), query.prefix("prefix")?) {
         (None, prefix) => (Topic::Prefix(prefix.to_owned()), prefix),
         (Some(key), _) if query.text("prefix").is_none() => {
@@ -42,15 +45,19 @@ pub(super) async fn watch(call: Call) -> Result<Response, Refusal> {
     }
 
     let feed = Feed {
-        watcher: app.reader.watch(topic.clone(), after).map_err(|error| gone(app, error))?,
-        app,
+        watcher: service
+            .reader
+            .watch(topic.clone(), after)
+            .map_err(|error| gone(&service.reader, error))?,
+        context,
         caller,
         topic,
         scope: scope.to_owned(),
         progress_at: Instant::now(),
         has_caught_up: false,
-        ended: false,
-        _counted: Counted::new(&app.metrics.watchers),
+        large_event: None,
+        next: Next::Read,
+        _counted: Counted::new(&service.metrics.watchers),
     };
     let chunks = stream::unfold(feed, |mut feed| async {
         Some((Ok::<_, Infallible>(feed.next_chunk().await?), feed))
@@ -62,9 +69,8 @@ pub(super) async fn watch(call: Call) -> Result<Response, Refusal> {
     Ok(response)
 }
 
-/// It makes a chunk only when the connection asks for one, so a slow client holds just that.
 struct Feed {
-    app: &'static App,
+    context: &'static Context,
     caller: Caller,
     topic: Topic,
     /// What the caller must be allowed to read.
@@ -72,39 +78,59 @@ struct Feed {
     watcher: Watcher,
     progress_at: Instant,
     has_caught_up: bool,
-    ended: bool,
-    _counted: Counted,
+    /// What is left of an event that goes out in pieces.
+    large_event: Option<Document>,
+    next: Next,
+    _counted: Counted<'static>,
+}
+
+/// What a feed does once its last chunk has been taken.
+#[derive(Clone, Copy, PartialEq)]
+enum Next {
+    Read,
+    WaitForChanges,
+    WaitForMemory,
+    End,
 }
 
 impl Feed {
     async fn next_chunk(&mut self) -> Option<Bytes> {
-        let mut chunk = Vec::new();
-        while chunk.is_empty() {
-            let allowed = self.caller.require([(Level::Read, self.scope.as_str())]).is_ok();
-            if self.ended || !allowed || *self.app.stopping.borrow() {
-                return None;
-            }
-            match self.fill(&mut chunk) {
-                Ok(needs_room) if chunk.is_empty() => self.wait(needs_room).await,
-                Ok(_) => self.progress_at = Instant::now() + PROGRESS_AFTER,
-                Err(error) => {
-                    // With no id, or a client that reconnects would skip the gap.
-                    write_event(&mut chunk, "gone", None, gone(self.app, error).problem());
-                    self.ended = true;
+        let service = self.context.service;
+        loop {
+            if let Some(event) = &mut self.large_event {
+                match event.next_chunk().await {
+                    Some(chunk) => return Some(chunk),
+                    None => self.large_event = None,
                 }
             }
+            self.wait().await;
+            service.pacer.turn(CHUNK_BYTES).await;
+            let allowed = self.caller.require([(Level::Read, self.scope.as_str())]).is_ok();
+            if self.next == Next::End || !allowed || service.shutdown.has_begun() {
+                return None;
+            }
+            let mut chunk = Vec::new();
+            self.next = self.fill(&mut chunk).await.unwrap_or_else(|error| {
+                // With no id, or a client that reconnects would skip the gap.
+                events::write(&mut chunk, "gone", None, gone(&service.reader, error).problem());
+                Next::End
+            });
+            if !chunk.is_empty() || self.large_event.is_some() {
+                self.progress_at = Instant::now() + PROGRESS_AFTER;
+            }
+            if !chunk.is_empty() {
+                return Some(chunk.into());
+            }
         }
-        chunk.shrink_to_fit();
-        Some(self.app.budget.hold(chunk))
     }
 
-    /// Adds the events that are ready. Says whether the next one must wait for memory.
-    fn fill(&mut self, chunk: &mut Vec<u8>) -> Result<bool, ReadError> {
-        while chunk.len() < FREE_ANSWER_BYTES / 2 {
+    /// Adds the events that are ready, up to the first large one.
+    async fn fill(&mut self, chunk: &mut Vec<u8>) -> Result<Next, ReadError> {
+        while chunk.len() < CHUNK_BYTES {
             let Some(event) = self.watcher.next_event()? else {
                 if !self.has_caught_up || (chunk.is_empty() && Instant::now() >= self.progress_at) {
                     let version = self.watcher.version();
-                    write_event(
+                    events::write(
                         chunk,
                         "progress",
                         Some(version),
@@ -112,81 +138,55 @@ impl Feed {
                     );
                 }
                 self.has_caught_up = true;
-                break;
+                return Ok(Next::WaitForChanges);
             };
-            let bytes = size_of_event(&event);
-            let Ok(_room) = self.app.budget.admit_answer(bytes) else {
-                // Keeping the event meanwhile would keep its values alive, so step back before it.
-                let before = Version::new(event.version.get() - 1);
-                self.watcher = self.app.reader.watch(self.topic.clone(), before)?;
-                return Ok(true);
-            };
-            chunk.reserve(bytes + 256);
-            answer::sized(bytes, || {
-                write_event(chunk, "change", Some(event.version), &describe(&event))
-            });
+            if !self.context.events.write_if_small(chunk, &event) {
+                // Boxed, or every watcher would carry the room for it.
+                return Box::pin(self.start_large(event)).await;
+            }
         }
-        Ok(false)
+        Ok(Next::Read)
     }
 
-    async fn wait(&mut self, needs_room: bool) {
-        let Self { app, caller, scope, watcher, progress_at, .. } = self;
+    async fn start_large(&mut self, event: Event) -> Result<Next, ReadError> {
+        let (service, size) = (self.context.service, events::size(&event));
+        let Ok(room) = service.budget.admit_answer(size.whole_bytes) else {
+            // Keeping the event meanwhile would keep its values alive, so step back before it.
+            let before = Version::new(event.version.get() - 1);
+            self.watcher = service.reader.watch(self.topic.clone(), before)?;
+            return Ok(Next::WaitForMemory);
+        };
+        let skeleton = move |values: &mut _| events::change(&event, values);
+        self.large_event = Some(self.context.encoder().encode(room, size, skeleton).await);
+        Ok(Next::Read)
+    }
+
+    async fn wait(&mut self) {
+        let Self { context, caller, scope, watcher, progress_at, next, .. } = self;
         let ready = async {
-            match needs_room {
-                true => app.budget.wait_for_room().await,
-                false => tokio::select! {
-                    () = poll_fn(|context| watcher.poll_ready(context)) => {}
+            match next {
+                Next::Read | Next::End => {}
+                Next::WaitForMemory => context.service.budget.wait_for_room().await,
+                Next::WaitForChanges => tokio::select! {
+                    biased;
+                    () = poll_fn(|task| watcher.poll_ready(task)) => {}
                     () = sleep_until(*progress_at) => {}
                 },
             }
         };
         tokio::select! {
+            biased;
             () = ready => {}
-            _ = caller.interrupted((Level::Read, scope)) => {}
+            _ = caller.revoked((Level::Read, scope)) => {}
+            () = context.service.shutdown.begun() => {}
         }
     }
 }
 
 /// A start that is ahead of the store is from before a restore, and just as unusable.
-fn gone(app: &App, error: ReadError) -> Refusal {
+fn gone(reader: &Reader, error: ReadError) -> Refusal {
     match error {
         ReadError::Gone(_) => error.into(),
-        _ => Refusal::history_gone(error, app.reader.stats().oldest_version),
+        _ => Refusal::history_gone(error, reader.stats().oldest_version),
     }
-}
-
-fn size_of_event(event: &Event) -> usize {
-    let size = |(key, change): &(kv::Key, kv::Change)| match change {
-        kv::Change::Put(entry) => key.as_bytes().len() + entry.value().len(),
-        _ => key.as_bytes().len(),
-    };
-    event.changes.iter().map(size).sum()
-}
-
-fn describe(event: &Event) -> ChangeEvent {
-    let describe = |(key, change): &(kv::Key, kv::Change)| {
-        let (kind, entry) = match change {
-            kv::Change::Put(entry) => (ChangeKind::Put, Some(entry)),
-            kv::Change::Expire => (ChangeKind::Expire, None),
-            _ => (ChangeKind::Delete, None),
-        };
-        Change {
-            kind,
-            key: key.to_string(),
-            value: entry.map(|entry| Payload::new(entry.value())),
-            expires_at: entry.and_then(kv::Entry::expires_at).map(answer::timestamp),
-        }
-    };
-    ChangeEvent {
-        version: event.version.get(),
-        changes: event.changes.iter().map(describe).collect(),
-    }
-}
-
-/// JSON escapes every line end, so no key or value can forge a field or an event.
-fn write_event(chunk: &mut Vec<u8>, name: &str, id: Option<Version>, data: &impl Serialize) {
-    let id = id.map(|id| format!("id: {id}\n")).unwrap_or_default();
-    write!(chunk, "event: {name}\n{id}data: ").expect("a vector takes any bytes");
-    serde_json::to_writer(&mut *chunk, data).expect("the wire types are plain data");
-    chunk.extend_from_slice(b"\n\n");
 }

@@ -1,98 +1,115 @@
 //! One connection, from its handshake to its close.
+//!
+//! hyper speaks HTTP/1.1 on it, one request at a time. When the client closes its side, even only
+//! for sending, hyper drops the handler; that is how a write whose client has gone is abandoned.
 
 use std::convert::Infallible;
 use std::pin::pin;
 use std::time::Duration;
 
-use axum::http::HeaderValue;
-use axum::http::header::CONNECTION;
 use hyper::server::conn::http1;
 use hyper::service::service_fn;
 use hyper_util::rt::{TokioIo, TokioTimer};
+use prometheus_client::metrics::gauge::Gauge;
 use tokio::io::{AsyncRead, AsyncWrite, copy, sink};
 use tokio::net::TcpStream;
 use tokio::time::timeout;
-use tokio_rustls::TlsAcceptor;
 
-use super::stall::StallGuard;
-use crate::api::Api;
-use crate::app::App;
-use crate::metrics::Counted;
-use crate::refusal::Refusal;
+use super::socket::Socket;
+use super::tls::Tls;
+use crate::api::{Api, too_many_connections};
+use crate::service::{Counted, Pacer, Shutdown};
 
-/// The most for a request's head, and for what is buffered on its way in or out.
+/// The most for a request's head, and about the most that is buffered on its way in or out.
 const MAX_BUFFER_BYTES: usize = 64 << 10;
+/// A handshake's signature is about as much work as sending this much.
+const HANDSHAKE_WORK_BYTES: usize = 128 << 10;
 const REFUSE_WITHIN: Duration = Duration::from_secs(1);
 const LINGER: Duration = Duration::from_secs(2);
 
-pub(super) enum Welcome {
-    Serve(Api),
+/// What all connections share.
+pub(super) struct Connections {
+    pub(super) api: Api,
+    pub(super) tls: Option<Tls>,
+    pub(super) idle_timeout: Duration,
+    pub(super) stall_timeout: Duration,
+    pub(super) pacer: &'static Pacer,
+    pub(super) shutdown: &'static Shutdown,
+    pub(super) open: &'static Gauge,
+}
+
+#[derive(Clone, Copy)]
+pub(super) enum Admission {
+    Serve,
     /// The connection is past the limit, and gets one answer that says so.
     Refuse,
 }
 
-pub(super) async fn run(
-    mut stream: TcpStream,
-    tls: Option<TlsAcceptor>,
-    app: &'static App,
-    welcome: Welcome,
-) {
-    let _counted = Counted::new(&app.metrics.connections);
-    let _ = stream.set_nodelay(true);
-    let patience = match welcome {
-        Welcome::Serve(_) => app.args.idle_timeout,
-        Welcome::Refuse => REFUSE_WITHIN,
-    };
-    let guarded = StallGuard::new(&mut stream, app.args.stall_timeout);
-    let ended_well = match tls {
-        None => speak_http(guarded, app, welcome, patience).await,
-        Some(tls) => {
-            let secured = async {
-                let handshake = tokio::select! {
-                    handshake = timeout(patience, tls.accept(guarded)) => handshake,
-                    () = app.stopped() => return false,
-                };
-                let Ok(Ok(stream)) = handshake else { return false };
-                speak_http(stream, app, welcome, patience).await
-            };
-            Box::pin(secured).await
+impl Connections {
+    pub(super) async fn run(&self, mut stream: TcpStream, admission: Admission) {
+        let _counted = Counted::new(self.open);
+        let _ = stream.set_nodelay(true);
+        let ended_well = match &self.tls {
+            None => self.speak_http(self.socket(&mut stream), admission).await,
+            Some(tls) => Box::pin(self.speak_https(tls, &mut stream, admission)).await,
+        };
+        // Closing while a refused body is still arriving would reset the connection, and the client
+        // might never see the refusal.
+        if ended_well && !self.shutdown.has_begun() {
+            let _ = timeout(LINGER, copy(&mut self.socket(&mut stream), &mut sink())).await;
         }
-    };
-    // Closing while a refused body is still arriving would reset the connection, and the client
-    // might never see the refusal.
-    if ended_well && !*app.stopping.borrow() {
-        let _ = timeout(LINGER, copy(&mut stream, &mut sink())).await;
     }
-}
 
-async fn speak_http(
-    stream: impl AsyncRead + AsyncWrite + Unpin,
-    app: &'static App,
-    welcome: Welcome,
-    patience: Duration,
-) -> bool {
-    let welcome = &welcome;
-    let service = service_fn(move |request| async move {
-        match welcome {
-            Welcome::Serve(api) => Ok(api.answer(request).await),
-            Welcome::Refuse => {
-                let refusal = Refusal::overloaded("the server has reached --max-connections");
-                let refusal = refusal.header(CONNECTION, HeaderValue::from_static("close"));
-                Ok::<_, Infallible>(refusal.into_response())
-            }
-        }
-    });
-    let mut connection = pin!(
-        http1::Builder::new()
-            .timer(TokioTimer::new())
-            .header_read_timeout(patience)
-            .max_buf_size(MAX_BUFFER_BYTES)
-            .serve_connection(TokioIo::new(stream), service)
-    );
-    tokio::select! {
-        biased;
-        ended = connection.as_mut() => return ended.is_ok(),
-        () = app.stopped() => connection.as_mut().graceful_shutdown(),
+    fn socket<'a>(&self, stream: &'a mut TcpStream) -> Socket<'a> {
+        Socket::new(stream, self.stall_timeout, self.pacer)
     }
-    connection.await.is_ok()
+
+    /// How long the client has for its handshake, and for the head of each request.
+    fn patience(&self, admission: Admission) -> Duration {
+        match admission {
+            Admission::Serve => self.idle_timeout,
+            Admission::Refuse => REFUSE_WITHIN,
+        }
+    }
+
+    async fn speak_https(&self, tls: &Tls, stream: &mut TcpStream, admission: Admission) -> bool {
+        let handshake = async {
+            stream.readable().await?;
+            self.pacer.turn(HANDSHAKE_WORK_BYTES).await;
+            tls.acceptor().accept(self.socket(stream)).await
+        };
+        let handshake = tokio::select! {
+            handshake = timeout(self.patience(admission), handshake) => handshake,
+            () = self.shutdown.begun() => return false,
+        };
+        let Ok(Ok(stream)) = handshake else { return false };
+        self.speak_http(stream, admission).await
+    }
+
+    async fn speak_http(
+        &self,
+        stream: impl AsyncRead + AsyncWrite + Unpin,
+        admission: Admission,
+    ) -> bool {
+        let service = service_fn(move |request| async move {
+            Ok::<_, Infallible>(match admission {
+                Admission::Serve => self.api.answer(request).await,
+                Admission::Refuse => too_many_connections(),
+            })
+        });
+        let mut connection = pin!(
+            http1::Builder::new()
+                .timer(TokioTimer::new())
+                .header_read_timeout(self.patience(admission))
+                .max_buf_size(MAX_BUFFER_BYTES)
+                .max_header_size(MAX_BUFFER_BYTES)
+                .serve_connection(TokioIo::new(stream), service)
+        );
+        tokio::select! {
+            biased;
+            ended = connection.as_mut() => return ended.is_ok(),
+            () = self.shutdown.begun() => connection.as_mut().graceful_shutdown(),
+        }
+        connection.await.is_ok()
+    }
 }

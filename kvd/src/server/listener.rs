@@ -1,4 +1,7 @@
 //! Accepting connections, up to the limit.
+//!
+//! A few connections past the limit are kept just long enough to be told 503, since a client can do
+//! more with that than with a reset.
 
 use std::io;
 use std::net::SocketAddr;
@@ -9,10 +12,7 @@ use tokio::net::{TcpListener, TcpSocket};
 use tokio::sync::Semaphore;
 use tokio::task::JoinSet;
 
-use super::connection::{self, Welcome};
-use super::tls::Tls;
-use crate::api::Api;
-use crate::app::App;
+use super::connection::{Admission, Connections};
 
 const BACKLOG: u32 = 4096;
 /// Connections past the limit that may be kept just long enough to be told so.
@@ -29,18 +29,18 @@ pub(super) fn bind(address: SocketAddr) -> io::Result<TcpListener> {
 /// Returns once the server has been told to stop and the last connection has closed.
 pub(super) async fn accept_until_stopped(
     listener: TcpListener,
-    app: &'static App,
-    tls: Option<Tls>,
+    connections: Connections,
+    max_connections: usize,
 ) {
-    let api = Api::new(app);
-    let serving = Arc::new(Semaphore::new(app.limits.max_connections as usize));
+    let connections = Arc::new(connections);
+    let serving = Arc::new(Semaphore::new(max_connections));
     let refusing = Arc::new(Semaphore::new(MAX_REFUSING));
-    let mut connections = JoinSet::new();
-    let mut stopped = std::pin::pin!(app.stopped());
+    let mut tasks = JoinSet::new();
+    let mut stopped = std::pin::pin!(connections.shutdown.begun());
     loop {
         let accepted = tokio::select! {
             () = &mut stopped => break,
-            Some(_) = connections.join_next() => continue,
+            Some(_) = tasks.join_next() => continue,
             accepted = listener.accept() => accepted,
         };
         let stream = match accepted {
@@ -52,17 +52,16 @@ pub(super) async fn accept_until_stopped(
                 continue;
             }
         };
-        let served =
-            serving.clone().try_acquire_owned().map(|it| (it, Welcome::Serve(api.clone())));
-        let refused = |_| refusing.clone().try_acquire_owned().map(|it| (it, Welcome::Refuse));
-        if let Ok((place, welcome)) = served.or_else(refused) {
-            let tls = tls.as_ref().map(Tls::acceptor);
-            connections.spawn(async move {
-                connection::run(stream, tls, app, welcome).await;
-                drop(place);
+        let served = serving.clone().try_acquire_owned().map(|it| (it, Admission::Serve));
+        let refused = |_| refusing.clone().try_acquire_owned().map(|it| (it, Admission::Refuse));
+        if let Ok((permit, admission)) = served.or_else(refused) {
+            let connections = connections.clone();
+            tasks.spawn(async move {
+                connections.run(stream, admission).await;
+                drop(permit);
             });
         }
     }
     drop(listener);
-    while connections.join_next().await.is_some() {}
+    while tasks.join_next().await.is_some() {}
 }

@@ -1,4 +1,8 @@
-//! The defaults that follow from the machine.
+//! What the machine, or the container, lets the process use: cores, descriptors and memory.
+//!
+//! A control group's limit binds every group below it, so the whole path to the root is read.
+//! `memory.high` counts as a limit too: past it the kernel does not kill, but it throttles a process
+//! that has nothing to swap out nearly to a halt.
 
 use std::fs;
 use std::path::Path;
@@ -47,14 +51,16 @@ fn installed_memory_bytes() -> Option<u64> {
 fn group_limit(groups: &str, root: &Path) -> Option<u64> {
     let limit_of = |line: &str| {
         let (controllers, group) = line.split_once(':')?.1.split_once(":/")?;
-        let (tree, file) = match controllers {
-            "" => (root.to_owned(), "memory.max"),
-            "memory" => (root.join("memory"), "memory.limit_in_bytes"),
+        let (tree, files) = match controllers {
+            "" => (root.to_owned(), &["memory.max", "memory.high"][..]),
+            _ if controllers.split(',').any(|name| name == "memory") => {
+                (root.join("memory"), &["memory.limit_in_bytes"][..])
+            }
             _ => return None,
         };
-        let limit =
-            |group| fs::read_to_string(tree.join(group).join(file)).ok()?.trim().parse().ok();
-        Path::new(group).ancestors().filter_map(limit).min()
+        let groups = Path::new(group).ancestors().map(|group| tree.join(group));
+        let files = groups.flat_map(|group| files.iter().map(move |file| group.join(file)));
+        files.filter_map(|file| fs::read_to_string(file).ok()?.trim().parse().ok()).min()
     };
     groups.lines().filter_map(limit_of).min()
 }
@@ -73,5 +79,12 @@ mod tests {
         assert_eq!(group_limit("0::/slice/service\n", root.path()), Some(5000));
         assert_eq!(group_limit("0::/\n", root.path()), Some(9000));
         assert_eq!(group_limit("3:cpu:/slice\n", root.path()), None);
+
+        fs::write(root.path().join("slice/service/memory.high"), "4000\n").unwrap();
+        assert_eq!(group_limit("0::/slice/service\n", root.path()), Some(4000));
+        // In a version 1 container, the group that is named is mounted as the root.
+        fs::create_dir(root.path().join("memory")).unwrap();
+        fs::write(root.path().join("memory/memory.limit_in_bytes"), "3000\n").unwrap();
+        assert_eq!(group_limit("4:memory:/docker/1\n", root.path()), Some(3000));
     }
 }

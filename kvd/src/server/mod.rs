@@ -1,11 +1,17 @@
-//! The process: starting, running and stopping.
+//! The process: flags, sockets, TLS and signals.
+//!
+//! [`start`] opens the store and puts the other layers together. The [`listener`] then accepts on the
+//! network threads while the calling thread commits, until [`signals`] closes the write queue. The
+//! committer finishes what is in it, the store is closed, and the last answers go out.
 
+mod args;
 mod connection;
+mod limits;
 mod listener;
-mod logging;
 mod machine;
+mod output;
 mod signals;
-mod stall;
+mod socket;
 mod start;
 mod tls;
 
@@ -14,7 +20,8 @@ use std::process::{self, ExitCode};
 use std::sync::mpsc::Receiver;
 use std::{env, io, panic};
 
-use crate::{Args, Engine, Job};
+use crate::service::{Engine, Job};
+pub use args::Args;
 use start::{Running, StartError};
 
 /// Opens the store and serves it until SIGTERM or Ctrl-C. It takes over the process: its signals,
@@ -29,12 +36,14 @@ pub fn serve(args: Args, committer: impl FnOnce(Receiver<Job>, &mut Engine)) -> 
         report_panic(panic);
         process::abort();
     }));
-    let _flush_log = logging::start();
+    let flush_log = output::start_log();
+    let served = start::start(args).map(|running| run(running, committer));
+    flush_log();
+    served.map_or_else(|error| report(&error), |()| ExitCode::SUCCESS)
+}
 
-    let Running { runtime, server, queue, mut engine } = match start::start(args) {
-        Ok(running) => running,
-        Err(error) => return report(&error),
-    };
+fn run(running: Running, committer: impl FnOnce(Receiver<Job>, &mut Engine)) {
+    let Running { runtime, server, queue, mut engine } = running;
     committer(queue, &mut engine);
     if let Err(cause) = engine.into_store().close() {
         tracing::error!(%cause, "the log could not be marked as cleanly closed");
@@ -42,7 +51,6 @@ pub fn serve(args: Args, committer: impl FnOnce(Receiver<Job>, &mut Engine)) -> 
     let _ = runtime.block_on(server);
     runtime.shutdown_background();
     tracing::info!("stopped");
-    ExitCode::SUCCESS
 }
 
 fn report(error: &StartError) -> ExitCode {

@@ -1,29 +1,27 @@
 //! From flags to a server that is listening.
+//!
+//! Whatever can be refused cheaply is judged before the store is opened, so a wrong flag creates no
+//! directory and waits for no recovery.
 
-use std::io::{self, Write};
+use std::io;
 use std::net::SocketAddr;
 use std::path::PathBuf;
-use std::sync::Arc;
 use std::sync::mpsc::Receiver;
-use std::thread;
 
 use kv::{Options, Store};
+use rustix::process::Signal;
 use tokio::runtime::{Builder, Runtime};
 use tokio::signal::unix::{SignalKind, signal};
-use tokio::sync::{Semaphore, watch};
 use tokio::task::JoinHandle;
 
+use super::args::Args;
+use super::connection::Connections;
+use super::output::say;
 use super::tls::{Tls, TlsError};
-use super::{listener, machine, signals};
-use crate::access::{Tokens, TokensError};
-use crate::app::App;
-use crate::budget::Budget;
-use crate::metrics::Metrics;
+use super::{limits, listener, machine, signals};
+use crate::api::{Api, TrustedHosts};
+use crate::service::{Engine, Job, Service, Tokens, TokensError};
 use crate::wire::Limits;
-use crate::writes::{Queue, sweep_forever};
-use crate::{Args, Engine, Job};
-
-const MAX_BACKUPS: usize = 2;
 
 pub(super) struct Running {
     pub(super) runtime: Runtime,
@@ -69,7 +67,7 @@ impl StartError {
 /// memory of recovered values again for their successors.
 pub(super) fn start(args: Args) -> Result<Running, StartError> {
     let tokens = load_tokens(&args)?;
-    let tls = Tls::load(&args)?;
+    let tls = args.tls_cert.clone().zip(args.tls_key.clone()).map(Tls::load).transpose()?;
     let runtime = Builder::new_multi_thread()
         .worker_threads(machine::network_threads())
         .thread_name("network")
@@ -77,46 +75,42 @@ pub(super) fn start(args: Args) -> Result<Running, StartError> {
         .build()?;
     let _in_runtime = runtime.enter();
     let hangups = signal(SignalKind::hangup())?;
+    // Once this is caught, a write past `ulimit -f` fails, where it would have killed the process.
+    let _ = signal(SignalKind::from_raw(Signal::XFSZ.as_raw()))?;
 
-    let limits = limits(&args);
+    let limits = limits::in_force(&args);
     let store = open_store(&args, &limits)?;
     let kv::Summary { keys, records, torn_bytes, version, .. } = *store.recovered();
-    say(format_args!(
+    say(format!(
         "recovered {keys} keys from {records} records, cut {torn_bytes} bytes from the end of the log"
     ));
     let socket = listener::bind(args.listen).map_err(|it| StartError::Listen(args.listen, it))?;
     let address = socket.local_addr()?;
 
-    let (queue, jobs) = Queue::new(args.queue as usize, args.batch.get());
-    let app: &App = Box::leak(Box::new(App {
-        limits,
-        reader: store.reader(),
-        housekeeper: store.housekeeper(),
-        queue,
-        budget: Budget::new(args.queue_memory),
-        metrics: Metrics::new(),
-        tokens: tokens.map(|tokens| watch::Sender::new(Arc::new(tokens))),
-        stopping: watch::Sender::new(false),
-        backups: Semaphore::new(MAX_BACKUPS),
-        compaction: Default::default(),
-        args,
-    }));
-    thread::Builder::new().name("housekeeper".to_owned()).spawn(|| {
-        app.housekeeper.run(|cause| {
-            app.metrics.housekeeping_failures.inc();
-            tracing::warn!(%cause, "housekeeping failed, and will be tried again");
-        });
-    })?;
-    runtime.spawn(sweep_forever(app));
-    runtime.spawn(signals::reload_on(hangups, app, tls.clone()));
+    let hosts = match tokens.is_some() || args.allow_anonymous {
+        true => TrustedHosts::Any,
+        false => TrustedHosts::LocalAnd(args.allow_host),
+    };
+    let (service, queue, engine) = Service::start(store, limits, tokens)?;
+    runtime.spawn(signals::reload_on(hangups, &service.access, args.tokens, tls.clone()));
     let stops = [signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?];
-    runtime.spawn(signals::stop_on(stops, app));
-    let server = runtime.spawn(listener::accept_until_stopped(socket, app, tls));
+    runtime.spawn(signals::stop_on(stops, &service.shutdown, &service.queue));
+    let connections = Connections {
+        api: Api::new(service, hosts, args.stall_timeout),
+        tls,
+        idle_timeout: args.idle_timeout,
+        stall_timeout: args.stall_timeout,
+        pacer: &service.pacer,
+        shutdown: &service.shutdown,
+        open: &service.metrics.connections,
+    };
+    let max_connections = service.limits.max_connections as usize;
+    let server =
+        runtime.spawn(listener::accept_until_stopped(socket, connections, max_connections));
 
-    say(format_args!("listening on {address}"));
-    tracing::info!(%address, data = %app.args.data.to_string_lossy().escape_debug(), version = version.get(), "serving");
-    let engine = Engine::new(store, app, runtime.handle().clone());
-    Ok(Running { runtime, server, queue: jobs, engine })
+    say(format!("listening on {address}"));
+    tracing::info!(%address, data = %args.data.to_string_lossy().escape_debug(), version = version.get(), "serving");
+    Ok(Running { runtime, server, queue, engine })
 }
 
 fn load_tokens(args: &Args) -> Result<Option<Tokens>, StartError> {
@@ -133,19 +127,6 @@ fn load_tokens(args: &Args) -> Result<Option<Tokens>, StartError> {
     }
 }
 
-fn limits(args: &Args) -> Limits {
-    Limits {
-        max_value_bytes: args.max_value,
-        batch: args.batch.get() as u64,
-        queue: args.queue.into(),
-        queue_memory_bytes: args.queue_memory,
-        max_memory_bytes: args.max_memory.unwrap_or_else(|| machine::memory_bytes() / 2),
-        history_memory_bytes: args.history_memory,
-        idempotency_memory_bytes: args.idempotency_memory,
-        max_connections: machine::connections(args.max_connections.into()),
-    }
-}
-
 fn open_store(args: &Args, limits: &Limits) -> Result<Store, StartError> {
     let mut options = Options::default();
     options.max_memory_bytes = limits.max_memory_bytes;
@@ -155,9 +136,4 @@ fn open_store(args: &Args, limits: &Limits) -> Result<Store, StartError> {
         kv::Error::Damaged(damage) => StartError::Damaged(damage, args.data.clone()),
         error => StartError::Store(error),
     })
-}
-
-/// A closed standard output is no reason not to serve.
-fn say(line: std::fmt::Arguments) {
-    let _ = writeln!(io::stdout(), "{line}");
 }

@@ -20,11 +20,16 @@ pub enum Payload {
 impl Payload {
     /// Picks the form that suits `bytes`.
     pub fn new(bytes: &[u8]) -> Self {
-        let unprintable = |c: char| c.is_control() && !matches!(c, '\t' | '\r' | '\n');
-        match str::from_utf8(bytes) {
-            Ok(text) if !text.contains(unprintable) => Self::Text(text.to_owned()),
-            _ => Self::Binary(bytes.to_vec()),
+        match Self::as_text(bytes) {
+            Some(text) => Self::Text(text.to_owned()),
+            None => Self::Binary(bytes.to_vec()),
         }
+    }
+
+    /// `bytes` as text, if they suit [`Payload::Text`].
+    pub(crate) fn as_text(bytes: &[u8]) -> Option<&str> {
+        let unprintable = |c: char| c.is_control() && !matches!(c, '\t' | '\r' | '\n');
+        str::from_utf8(bytes).ok().filter(|text| !text.contains(unprintable))
     }
 
     /// The value itself.

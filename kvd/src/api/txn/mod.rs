@@ -1,4 +1,7 @@
-//! Transactions.
+//! Transactions: checks and ops in one JSON body, applied all or not at all.
+//!
+//! The body is parsed, its names are checked against the token, and [`translate`] makes it one
+//! `kv::Write`. One that only reads is answered here, and the rest go to the committer.
 
 mod shapes;
 mod translate;
@@ -8,40 +11,50 @@ use kv::{Committed, OpResult};
 
 pub(super) use shapes::schema;
 
-use super::Call;
-use crate::answer;
-use crate::refusal::Refusal;
+use super::answer;
+use super::call::Call;
+use super::json::{Size, Values};
+use super::refusal::Refusal;
 use crate::wire::{self, InvalidTxn, OpKind, ProblemKind, Txn, TxnAnswer};
 
 /// The store refuses a transaction that gets more.
 const MAX_ANSWER_BYTES: usize = 16 << 20;
 
 pub(super) async fn post(mut call: Call) -> Result<Response, Refusal> {
-    let (app, body) = (call.app, call.read_transaction().await?);
-    let (write, _room) = answer::sized(body.bytes.len(), || {
+    let (service, caller, body) = (call.service, call.caller, call.read_transaction().await?);
+    let prepare = || {
         let txn = Txn::parse(&body.bytes).map_err(|error| match error {
             InvalidTxn::TooMany { .. } => Refusal::new(ProblemKind::TooLarge, error),
             InvalidTxn::Malformed { .. } => {
                 Refusal::invalid(format_args!("{:.600}", error.to_string()))
             }
         })?;
-        call.caller.require(translate::needs(&txn))?;
-        // Once it is committed the answer is owed, so its room is taken first.
-        let room = app.budget.admit_answer(expected_answer_bytes(&txn, &app.reader))?;
-        Ok::<_, Refusal>((translate::to_write(txn, app.args.max_value)?, room))
-    })?;
+        caller.require(translate::needs(&txn))?;
+        let answer_bytes = expected_answer_bytes(&txn, &service.reader);
+        Ok::<_, Refusal>((translate::to_write(txn, service.limits.max_value_bytes)?, answer_bytes))
+    };
+    let (write, answer_bytes) = service.pacer.run(body.bytes.len(), prepare).await?;
 
-    let is_read = write.is_read_only();
-    let result = if is_read { app.reader.query(&write) } else { call.submit(write, body).await? };
+    let (result, room) = if write.is_read_only() {
+        // A write yields while it waits for the committer. A stream of these never would.
+        service.pacer.turn(body.bytes.len()).await;
+        let result =
+            service.pacer.run(body.bytes.len(), move || service.reader.query(&write)).await;
+        (result, service.budget.admit_answer(answer_bytes)?)
+    } else {
+        // Once it is committed the answer is owed, so its room is taken first.
+        let room = service.budget.admit_answer(answer_bytes)?;
+        (call.submit(write, body).await?, room)
+    };
     let committed = result.map_err(|error| Refusal::of_write(&error, true))?;
 
-    let size = |result: &OpResult| match result {
-        OpResult::Found(key, entry) => key.as_bytes().len() + entry.value().len(),
-        _ => 0,
-    };
-    let bytes = committed.results.iter().map(size).sum();
-    let response = answer::sized(bytes, || answer::json(app, &describe(&committed)));
-    Ok(answer::of_write(&committed, response))
+    let size = Size::of(committed.results.iter().map(|result| match result {
+        OpResult::Found(key, entry) => (key.as_bytes().len(), entry.value().len()),
+        _ => (0, 0),
+    }));
+    let response =
+        call.context.encoder().respond(room, size, |values| describe(&committed, values));
+    Ok(answer::of_write(&committed, response.await))
 }
 
 /// The size that the keys which it gets have now.
@@ -51,13 +64,13 @@ fn expected_answer_bytes(txn: &Txn, reader: &kv::Reader) -> usize {
     entries.map(|entry| entry.value().len()).sum::<usize>().min(MAX_ANSWER_BYTES)
 }
 
-fn describe(committed: &Committed) -> TxnAnswer {
+fn describe(committed: &Committed, values: &mut Values) -> TxnAnswer {
     let describe = |result: &OpResult| {
         Some(match result {
             OpResult::Created => wire::OpResult::Put { created: true },
             OpResult::Replaced => wire::OpResult::Put { created: false },
             OpResult::Deleted(deleted) => wire::OpResult::Deleted { deleted: *deleted },
-            OpResult::Found(key, entry) => wire::OpResult::Got(answer::key_info(key, entry, true)),
+            OpResult::Found(key, entry) => wire::OpResult::Got(values.key_info(key, entry, true)),
             OpResult::Added(sum) => wire::OpResult::Added { value: sum.to_string() },
             OpResult::Touched(deadline) => {
                 wire::OpResult::Touched { expires_at: deadline.map(answer::timestamp) }

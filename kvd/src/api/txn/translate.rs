@@ -8,9 +8,9 @@ use bytes::Bytes;
 use kv::{Condition, Key, Op, Version, Write};
 
 use super::shapes;
-use crate::access::{Level, Need};
-use crate::refusal::Refusal;
-use crate::request::{check_prefix, key_from};
+use crate::api::refusal::Refusal;
+use crate::api::request::{check_prefix, key_from};
+use crate::service::{Level, Need};
 use crate::wire::{self, OpKind, ProblemKind, Ttl, Txn};
 
 /// Every name in the transaction, with the level that its use needs.

@@ -6,7 +6,7 @@ use axum::http::HeaderMap;
 use axum::http::header::{IF_RANGE, RANGE};
 use kv::Version;
 
-use crate::answer;
+use crate::api::answer;
 
 pub(crate) enum Selection {
     /// No range, or one that may be ignored: malformed, several, or for another version.

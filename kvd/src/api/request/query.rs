@@ -6,7 +6,7 @@ use std::time::Duration;
 use kv::Version;
 
 use super::names::{check_prefix, percent_decoded};
-use crate::refusal::Refusal;
+use crate::api::refusal::Refusal;
 use crate::wire::{Ttl, parse_duration};
 
 const DEFAULT_LIMIT: usize = 100;

@@ -1,26 +1,28 @@
 //! Removing expired keys, through the same queue as every other write.
+//!
+//! Reads already treat such a key as absent. The sweep frees its memory and tells its watchers.
 
 use std::future::poll_fn;
 use std::time::Duration;
 
-use kv::Topic;
+use kv::{Reader, Topic};
 use tokio::time::{sleep, timeout};
 
-use crate::app::App;
+use super::queue::Queue;
 
 /// Timers do not follow a step of the wall clock, so a distant deadline is looked at this often.
 const MAX_SLEEP: Duration = Duration::from_secs(10);
 const RETRY_AFTER: Duration = Duration::from_secs(1);
 
 /// Has at most one sweep in the queue, so that other writes flow however many keys expire.
-pub(crate) async fn sweep_forever(app: &'static App) {
-    let mut sooner = app.reader.subscribe(Topic::Expiry);
+pub(crate) async fn sweep_forever(reader: &Reader, queue: &Queue) {
+    let mut sooner = reader.subscribe(Topic::Expiry);
     loop {
         let woken = poll_fn(|context| sooner.poll_changed(context));
-        match app.reader.next_expiry() {
+        match reader.next_expiry() {
             None => woken.await,
             Some(Duration::ZERO) => {
-                if app.queue.submit_sweep().await.is_none() {
+                if queue.submit_sweep().await.is_none() {
                     sleep(RETRY_AFTER).await;
                 }
             }

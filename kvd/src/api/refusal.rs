@@ -1,14 +1,17 @@
-//! Errors on their way to a client.
+//! Errors on their way to a client, as RFC 9457 problems.
+//!
+//! The store and the service fail with plain errors. This is the one place that gives each its status
+//! and its wording.
 
 use std::fmt::Display;
 
-use axum::body::Body;
-use axum::http::header::{CACHE_CONTROL, CONTENT_TYPE, RETRY_AFTER, X_CONTENT_TYPE_OPTIONS};
+use axum::http::header::{RETRY_AFTER, WWW_AUTHENTICATE};
 use axum::http::{HeaderName, HeaderValue, StatusCode};
 use axum::response::Response;
 use kv::{OpFailure, ReadError, Version, WriteError};
 
-use crate::answer;
+use super::answer;
+use crate::service::{Denied, Exhausted, Level, MaintenanceError, QueueError};
 use crate::wire::{Outcome, Problem, ProblemKind};
 
 /// A problem with the headers that go with it. Its detail names the cause and the cure.
@@ -133,6 +136,11 @@ impl Refusal {
         self.header(axum::http::header::ETAG, answer::etag(version))
     }
 
+    /// Adds advice to the detail.
+    pub(crate) fn hint(self, hint: impl Display) -> Self {
+        self.with(|problem| problem.detail = format!("{}; {hint}", problem.detail))
+    }
+
     pub(crate) fn problem(&self) -> &Problem {
         &self.0.0
     }
@@ -144,14 +152,10 @@ impl Refusal {
 
     pub(crate) fn into_response(self) -> Response {
         let (problem, more_headers) = *self.0;
-        let mut response = Response::new(Body::from(answer::json_line(&problem)));
+        let mut response = answer::typed("application/problem+json", answer::json_line(&problem));
         *response.status_mut() = StatusCode::from_u16(problem.status).expect("a known status");
-        let headers = response.headers_mut();
-        headers.insert(CONTENT_TYPE, HeaderValue::from_static("application/problem+json"));
-        headers.insert(CACHE_CONTROL, HeaderValue::from_static("no-store"));
-        headers.insert(X_CONTENT_TYPE_OPTIONS, HeaderValue::from_static("nosniff"));
         for (name, value) in more_headers {
-            headers.append(name, value);
+            response.headers_mut().append(name, value);
         }
         response
     }
@@ -162,6 +166,62 @@ impl From<ReadError> for Refusal {
         match error {
             ReadError::Gone(oldest) => Self::history_gone(error, oldest),
             _ => Self::invalid(format_args!("at is in the future: {error}")),
+        }
+    }
+}
+
+impl From<Denied> for Refusal {
+    fn from(denied: Denied) -> Self {
+        let unauthorized = |detail| {
+            Self::new(ProblemKind::Unauthorized, detail)
+                .header(WWW_AUTHENTICATE, HeaderValue::from_static("Bearer realm=\"kv\""))
+                .header(WWW_AUTHENTICATE, HeaderValue::from_static("Basic realm=\"kv\""))
+        };
+        let forbidden = |detail: &str| Self::new(ProblemKind::Forbidden, detail);
+        match denied {
+            Denied::NoToken => unauthorized("this needs a token; send Authorization: Bearer TOKEN"),
+            Denied::UnknownToken => unauthorized("the token is not in the server's tokens file"),
+            Denied::NoGrant(level, name) => match (level, name.as_str()) {
+                (Level::Admin, _) => forbidden("this needs an admin token"),
+                (Level::Write, _) => {
+                    forbidden(&format!("the token has no grant to write {name:?}"))
+                }
+                (Level::Read, "") => {
+                    forbidden("the token may not read everything; pass its prefix")
+                }
+                (Level::Read, _) => forbidden(&format!("the token has no grant to read {name:?}")),
+            },
+        }
+    }
+}
+
+impl From<Exhausted> for Refusal {
+    fn from(_: Exhausted) -> Self {
+        Self::overloaded("bodies and answers in flight fill --queue-memory")
+    }
+}
+
+impl From<QueueError> for Refusal {
+    fn from(error: QueueError) -> Self {
+        match error {
+            QueueError::Overloaded => {
+                Self::overloaded("writes are arriving faster than they are stored")
+            }
+            QueueError::Stopping(outcome) => Self::stopping(outcome),
+        }
+    }
+}
+
+impl From<MaintenanceError> for Refusal {
+    fn from(error: MaintenanceError) -> Self {
+        use std::io::ErrorKind::{QuotaExceeded, StorageFull};
+        match error {
+            MaintenanceError::TooManyBackups => Self::overloaded("other backups are running"),
+            MaintenanceError::Stopping => Self::stopping(Outcome::NotApplied),
+            MaintenanceError::Store(error) if matches!(&error, kv::Error::Io { source, .. } if matches!(source.kind(), StorageFull | QuotaExceeded)) => {
+                Self::new(ProblemKind::StoreFull, format_args!("{error}; free some space"))
+            }
+            MaintenanceError::Store(error) => Self::new(ProblemKind::StoreUnavailable, error),
         }
     }
 }

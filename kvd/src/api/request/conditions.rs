@@ -5,7 +5,7 @@ use axum::http::{HeaderMap, HeaderName, HeaderValue};
 use kv::{Condition, Key, Version, Write};
 
 use super::entity_tags::{self, EntityTags};
-use crate::refusal::Refusal;
+use crate::api::refusal::Refusal;
 use crate::wire::ProblemKind;
 
 pub(crate) struct Conditions {
@@ -36,7 +36,10 @@ impl Conditions {
 }
 
 /// Refuses the headers that ask for less than the whole write, and that it cannot honour.
-pub(crate) fn refuse_limits_on_write(headers: &HeaderMap, takes_tags: bool) -> Result<(), Refusal> {
+pub(crate) fn reject_unsupported_write_headers(
+    headers: &HeaderMap,
+    takes_tags: bool,
+) -> Result<(), Refusal> {
     for name in headers.keys() {
         let cure = match *name {
             CONTENT_RANGE => "a write stores a whole value",

@@ -1,4 +1,7 @@
-//! The parts that answers are made of.
+//! The headers of an answer, and the small answers.
+//!
+//! Every answer with a body starts from [`typed`], so none can lack the headers that keep a cache from
+//! storing it and a browser from running it. JSON of a size that clients choose is in `json`.
 
 use std::time::SystemTime;
 
@@ -6,14 +9,8 @@ use axum::body::Body;
 use axum::http::header::{CACHE_CONTROL, CONTENT_TYPE, X_CONTENT_TYPE_OPTIONS};
 use axum::http::{HeaderName, HeaderValue, StatusCode};
 use axum::response::Response;
-use kv::{Committed, Entry, Key, Version};
+use kv::{Committed, Version};
 use serde::Serialize;
-
-use crate::app::App;
-use crate::wire::{KeyInfo, Payload};
-
-/// Work on this many bytes takes long enough to delay the other connections of a thread.
-const HEAVY_BYTES: usize = 256 << 10;
 
 pub(crate) fn empty(status: StatusCode) -> Response {
     let mut response = Response::new(Body::empty());
@@ -31,15 +28,14 @@ pub(crate) fn typed(content_type: &'static str, body: impl Into<Body>) -> Respon
     response
 }
 
-pub(crate) fn json(app: &'static App, value: &impl Serialize) -> Response {
-    typed("application/json", app.budget.hold(json_line(value)))
+pub(crate) fn json(value: &impl Serialize) -> Response {
+    typed("application/json", json_line(value))
 }
 
 /// JSON with a line end, so that a shell's prompt starts on a line of its own.
 pub(crate) fn json_line(value: &impl Serialize) -> Vec<u8> {
     let mut bytes = serde_json::to_vec(value).expect("the wire types are plain data");
     bytes.push(b'\n');
-    bytes.shrink_to_fit();
     bytes
 }
 
@@ -59,19 +55,4 @@ pub(crate) fn etag(version: Version) -> HeaderValue {
 
 pub(crate) fn timestamp(time: SystemTime) -> String {
     humantime::format_rfc3339_millis(time).to_string()
-}
-
-pub(crate) fn key_info(key: &Key, entry: &Entry, with_value: bool) -> KeyInfo {
-    KeyInfo {
-        key: key.as_str().to_owned(),
-        version: entry.version().get(),
-        size: entry.value().len() as u64,
-        expires_at: entry.expires_at().map(timestamp),
-        value: with_value.then(|| Payload::new(entry.value())),
-    }
-}
-
-/// Runs `work` on `bytes` bytes. If they are many, another thread takes over this one's tasks.
-pub(crate) fn sized<T>(bytes: usize, work: impl FnOnce() -> T) -> T {
-    if bytes < HEAVY_BYTES { work() } else { tokio::task::block_in_place(work) }
 }

@@ -1,5 +1,8 @@
 //! The flags that both servers take.
+//!
+//! A limit whose default depends on the machine is an `Option` here, and `limits` fills it in.
 
+use std::env;
 use std::net::{SocketAddr, ToSocketAddrs};
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
@@ -7,15 +10,15 @@ use std::time::Duration;
 
 use bytesize::ByteSize;
 use clap::builder::BoolishValueParser;
-use clap::value_parser;
+use clap::{Arg, value_parser};
 
 use crate::wire::Ttl;
 
 const MAX_VALUE_BYTES: u64 = 256 << 20;
 
-/// How to serve. Each flag also reads a `KV_*` variable.
+/// How to serve. Each flag also reads a `KV_*` variable, unless that is empty.
 #[derive(Debug, Clone, clap::Parser)]
-#[command(about = None, long_about = None)]
+#[command(about = None, long_about = None, mut_args = ignore_empty_variable)]
 pub struct Args {
     /// The address to listen on; port 0 picks a free one
     #[arg(long, env = "KV_LISTEN", value_name = "ADDR", default_value = "127.0.0.1:7001")]
@@ -51,10 +54,11 @@ pub struct Args {
     #[arg(requires = "tls_cert")]
     pub(crate) tls_key: Option<PathBuf>,
 
-    /// The largest value or log entry, up to 256MiB; a transaction may be twice as large
+    /// The largest value or log entry, up to 256MiB; a transaction may be twice as large; by default
+    /// 8MiB, or less if memory is small
     #[arg(long, env = "KV_MAX_VALUE", value_name = "SIZE", help_heading = "Limits")]
-    #[arg(default_value = "8MiB", value_parser = value_size)]
-    pub(crate) max_value: u64,
+    #[arg(value_parser = value_size)]
+    pub(crate) max_value: Option<u64>,
 
     /// The most writes that share one sync
     #[arg(long, env = "KV_BATCH", value_name = "N", help_heading = "Limits")]
@@ -66,30 +70,35 @@ pub struct Args {
     #[arg(default_value = "8192", value_parser = value_parser!(u32).range(1..=1_000_000))]
     pub(crate) queue: u32,
 
-    /// The memory for request bodies and answers in flight
+    /// The memory for request bodies and answers in flight; by default
+    /// 256MiB, or less if memory is small
     #[arg(long, env = "KV_QUEUE_MEMORY", value_name = "SIZE", help_heading = "Limits")]
-    #[arg(default_value = "256MiB", value_parser = size)]
-    pub(crate) queue_memory: u64,
+    #[arg(value_parser = size)]
+    pub(crate) queue_memory: Option<u64>,
 
-    /// The memory for keys and logs; by default half of the machine's or container's
+    /// The memory for keys and logs; by default
+    /// half of the machine's or container's, or less if that is small
     #[arg(long, env = "KV_MAX_MEMORY", value_name = "SIZE", help_heading = "Limits")]
     #[arg(value_parser = size)]
     pub(crate) max_memory: Option<u64>,
 
-    /// The memory for recent changes, which serve watches and reads of the past
+    /// The memory for recent changes, which serve watches and reads of the past; by default
+    /// 64MiB, or less if memory is small
     #[arg(long, env = "KV_HISTORY_MEMORY", value_name = "SIZE", help_heading = "Limits")]
-    #[arg(default_value = "64MiB", value_parser = size)]
-    pub(crate) history_memory: u64,
+    #[arg(value_parser = size)]
+    pub(crate) history_memory: Option<u64>,
 
-    /// The memory for the answers of writes with an Idempotency-Key
+    /// The memory for the answers of writes with an Idempotency-Key; by default
+    /// 128MiB, or less if memory is small
     #[arg(long, env = "KV_IDEMPOTENCY_MEMORY", value_name = "SIZE", help_heading = "Limits")]
-    #[arg(default_value = "128MiB", value_parser = size)]
-    pub(crate) idempotency_memory: u64,
+    #[arg(value_parser = size)]
+    pub(crate) idempotency_memory: Option<u64>,
 
-    /// The most open connections, as far as the descriptor limit allows
+    /// The most open connections, as far as the descriptor limit allows; by default
+    /// 10000, or fewer if memory is small
     #[arg(long, env = "KV_MAX_CONNECTIONS", value_name = "N", help_heading = "Limits")]
-    #[arg(default_value = "10000", value_parser = value_parser!(u32).range(1..))]
-    pub(crate) max_connections: u32,
+    #[arg(value_parser = value_parser!(u32).range(1..))]
+    pub(crate) max_connections: Option<u32>,
 
     /// How long a connection may take to send a request's head, idle time included
     #[arg(long, env = "KV_IDLE_TIMEOUT", value_name = "TIME", help_heading = "Limits")]
@@ -100,6 +109,17 @@ pub struct Args {
     #[arg(long, env = "KV_STALL_TIMEOUT", value_name = "TIME", help_heading = "Limits")]
     #[arg(default_value = "30s", value_parser = timeout)]
     pub(crate) stall_timeout: Duration,
+}
+
+/// Compose and systemd pass a variable that has no value as an empty one. This also covers the
+/// flags that a program declares before it flattens [`Args`] into its own.
+fn ignore_empty_variable(flag: Arg) -> Arg {
+    let ours = flag.get_env().filter(|name| name.as_encoded_bytes().starts_with(b"KV_"));
+    if ours.and_then(env::var_os).is_some_and(|value| value.is_empty()) {
+        flag.env(None)
+    } else {
+        flag
+    }
 }
 
 fn address(text: &str) -> Result<SocketAddr, String> {

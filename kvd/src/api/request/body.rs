@@ -1,4 +1,6 @@
 //! Receiving a body, within the limits on size, memory and time.
+//!
+//! A body is charged to the budget as it arrives, and stays charged until its write is answered.
 
 use std::time::Duration;
 
@@ -8,9 +10,8 @@ use futures_util::FutureExt;
 use http_body_util::BodyExt;
 use tokio::time::{Instant, timeout_at};
 
-use crate::app::App;
-use crate::budget::Charge;
-use crate::refusal::Refusal;
+use crate::api::refusal::Refusal;
+use crate::service::{Budget, Charge};
 use crate::wire::ProblemKind;
 
 /// A body slower than this counts as stalled, or a trickle could hold its memory for ever.
@@ -25,12 +26,13 @@ pub(crate) struct Received {
 
 /// A declared length is judged before the first read, which is what sends `100 Continue`.
 pub(crate) async fn read_body(
-    app: &'static App,
     body: &mut Body,
     what: &str,
     max_bytes: u64,
+    budget: &'static Budget,
+    stall_timeout: Duration,
 ) -> Result<Received, Refusal> {
-    let mut charge = app.budget.empty_charge();
+    let no_room = |exhausted| Refusal::from(exhausted).closing();
     let check_length = |length: u64| {
         if length > max_bytes {
             let detail = format!(
@@ -42,7 +44,7 @@ pub(crate) async fn read_body(
     };
     let declared = body.size_hint().lower();
     check_length(declared)?;
-    app.budget.expect_body(declared).map_err(Refusal::closing)?;
+    let mut charge = budget.admit_body(declared).map_err(no_room)?;
 
     let mut whole = Vec::new();
     let mut waiting_since = None;
@@ -53,15 +55,14 @@ pub(crate) async fn read_body(
                 let now = Instant::now();
                 let earned = Duration::from_secs_f64(whole.len() as f64 / MIN_BYTES_PER_SECOND);
                 let deadline = now.min(*waiting_since.get_or_insert(now) + earned);
-                let next = timeout_at(deadline + app.args.stall_timeout, body.frame()).await;
+                let next = timeout_at(deadline + stall_timeout, body.frame()).await;
                 next.map_err(|_| broken_off("it stalled"))?
             }
         };
         let Some(frame) = frame else { break };
         let Ok(data) = frame.map_err(broken_off)?.into_data() else { continue };
-        let length = (whole.len() + data.len()) as u64;
-        check_length(length)?;
-        charge.raise_to(length).map_err(Refusal::closing)?;
+        check_length((whole.len() + data.len()) as u64)?;
+        budget.grow_body(&mut charge, data.len() as u64).map_err(no_room)?;
         if whole.is_empty() && data.len() as u64 == declared {
             // The usual case. The store copies it once, so it pins the read buffer only briefly.
             return Ok(Received { bytes: data, charge: Some(charge) });

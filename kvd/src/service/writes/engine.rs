@@ -1,4 +1,7 @@
-//! The committer's side: commit a batch, and answer it.
+//! The committer's side of the queue: commit a batch, and answer it.
+//!
+//! Which jobs share a batch is the committer's choice. Everything else about a commit is here, so
+//! that every committer keeps the same promises.
 
 use std::fmt;
 use std::time::{Duration, Instant};
@@ -6,13 +9,14 @@ use std::time::{Duration, Instant};
 use kv::{Committed, Health, Store, WriteError};
 use tokio::runtime::Handle;
 
-use super::Job;
-use crate::app::App;
+use super::queue::{Job, Queue};
+use crate::service::metrics::Metrics;
 
 /// The store, as a committer drives it.
 pub struct Engine {
     store: Store,
-    app: &'static App,
+    queue: &'static Queue,
+    metrics: &'static Metrics,
     runtime: Handle,
     jobs: Vec<Job>,
     has_failed: bool,
@@ -29,8 +33,13 @@ pub struct Synced {
 }
 
 impl Engine {
-    pub(crate) fn new(store: Store, app: &'static App, runtime: Handle) -> Self {
-        Self { store, app, runtime, jobs: Vec::new(), has_failed: false }
+    pub(crate) fn new(
+        store: Store,
+        queue: &'static Queue,
+        metrics: &'static Metrics,
+        runtime: Handle,
+    ) -> Self {
+        Self { store, queue, metrics, runtime, jobs: Vec::new(), has_failed: false }
     }
 
     pub(crate) fn into_store(self) -> Store {
@@ -40,30 +49,33 @@ impl Engine {
     /// Stores `jobs` with one sync, then answers their clients. A job whose client has gone is
     /// dropped before it costs anything. Returns `None` if no sync was needed, or it failed.
     ///
-    /// # Panics
-    /// Unless it is given every job, in the order in which they left the channel.
+    /// It must be given every job, in the order in which they left the channel.
     pub fn commit(&mut self, jobs: impl IntoIterator<Item = Job>) -> Option<Synced> {
-        let App { queue, metrics, .. } = self.app;
         self.jobs.extend(jobs);
-        let taken = self.jobs.len();
-        let mut writes = Vec::with_capacity(taken);
-        let oldest = queue.start_batch(&mut self.jobs, &mut writes);
-        if writes.len() < taken {
-            metrics.abandoned_writes.inc_by((taken - writes.len()) as u64);
+        if !self.queue.take_through(self.jobs.last()?) {
+            self.jobs.clear();
+            return None;
         }
-        let waited = oldest?.elapsed();
+        let (metrics, taken) = (self.metrics, self.jobs.len());
+        self.jobs.retain(|job| job.reply.is_awaited());
+        if self.jobs.len() < taken {
+            metrics.abandoned_writes.inc_by((taken - self.jobs.len()) as u64);
+        }
+        let waited = self.jobs.first()?.arrived_at().elapsed();
+        let (writes, replies): (Vec<_>, Vec<_>) =
+            self.jobs.drain(..).map(|job| (job.write, job.reply)).unzip();
 
         let results = self.store.commit(&writes);
 
         self.report_failure(&results);
-        let (waiters, sync_time) = (queue.end_batch(), self.store.sync_time());
+        let sync_time = self.store.sync_time();
         let synced = sync_time.map(|took| Synced { took, at: Instant::now() });
         let answer_all = move || {
             metrics.queue_wait_seconds.observe(waited.as_secs_f64());
             metrics.batch_writes.observe(writes.len() as f64);
             sync_time.inspect(|time| metrics.sync_seconds.observe(time.as_secs_f64()));
             drop(writes);
-            waiters.into_iter().zip(results).for_each(|(waiter, result)| waiter.answer(result));
+            replies.into_iter().zip(results).for_each(|(reply, result)| reply.send(result));
         };
         if taken == 1 {
             answer_all();
@@ -84,7 +96,7 @@ impl Engine {
                 }
                 _ => None,
             })
-            && self.app.reader.stats().health == Health::Failed
+            && self.store.reader().stats().health == Health::Failed
         {
             self.has_failed = true;
             tracing::error!(%cause, "the log failed, so no write is taken until a restart");

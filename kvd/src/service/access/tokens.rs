@@ -1,11 +1,15 @@
-//! The file of grants.
+//! The tokens file: a line `TOKEN read|write|admin [PREFIX]` for each grant.
+//!
+//! A line that could be read in two ways is refused, since one of the two would grant too much.
+//! Tokens are kept and looked up by their SHA-256. The time of a lookup can then tell only of a hash,
+//! from which no token can be worked out.
 
+use std::collections::HashMap;
 use std::fs::File;
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 
 use sha2::{Digest, Sha256};
-use subtle::ConstantTimeEq;
 
 use crate::wire::text_reader;
 
@@ -22,10 +26,9 @@ pub(crate) enum Level {
 /// The SHA-256 of a token. The token itself is not kept.
 pub(super) type TokenHash = [u8; 32];
 
-pub(crate) struct Tokens(Vec<Grant>);
+pub(crate) struct Tokens(HashMap<TokenHash, Vec<Grant>>);
 
 pub(super) struct Grant {
-    token: TokenHash,
     pub(super) level: Level,
     pub(super) prefix: String,
 }
@@ -60,24 +63,26 @@ impl Tokens {
 
     fn parse(bytes: &[u8]) -> Result<Self, (usize, &'static str)> {
         let text = String::from_utf8_lossy(bytes).replace("\r\n", "\n");
-        let lines = text.split(['\n', '\r']).zip(1..);
-        let grants = lines.filter_map(|(line, number)| {
-            parse_line(line).map_err(|fault| (number, fault)).transpose()
-        });
-        grants.collect::<Result<_, _>>().map(Self)
+        let mut grants = HashMap::<_, Vec<_>>::new();
+        for (line, number) in text.split(['\n', '\r']).zip(1..) {
+            if let Some((token, grant)) = parse_line(line).map_err(|fault| (number, fault))? {
+                grants.entry(token).or_default().push(grant);
+            }
+        }
+        Ok(Self(grants))
     }
 
+    /// The number of grants.
     pub(crate) fn len(&self) -> usize {
-        self.0.len()
+        self.0.values().map(Vec::len).sum()
     }
 
-    /// Looks at every grant, and at all of each hash, so that its time tells nothing.
-    pub(super) fn grants_of(&self, token: &TokenHash) -> Vec<&Grant> {
-        self.0.iter().filter(|grant| grant.token.ct_eq(token).into()).collect()
+    pub(super) fn grants_of(&self, token: &TokenHash) -> Option<&[Grant]> {
+        self.0.get(token).map(Vec::as_slice)
     }
 }
 
-fn parse_line(line: &str) -> Result<Option<Grant>, &'static str> {
+fn parse_line(line: &str) -> Result<Option<(TokenHash, Grant)>, &'static str> {
     let mut words = line.split_whitespace().take_while(|word| *word != "#");
     let Some(token) = words.next().filter(|word| !word.starts_with('#')) else { return Ok(None) };
     if !token.bytes().all(|byte| byte.is_ascii_graphic()) {
@@ -107,7 +112,7 @@ fn parse_line(line: &str) -> Result<Option<Grant>, &'static str> {
     if words.next().is_some() {
         return Err("there are more than three words; give each prefix a line of its own");
     }
-    Ok(Some(Grant { token: hash(token.as_bytes()), level, prefix: prefix.to_owned() }))
+    Ok(Some((hash(token.as_bytes()), Grant { level, prefix: prefix.to_owned() })))
 }
 
 #[cfg(test)]
@@ -118,7 +123,7 @@ mod tests {
     fn comments_blank_lines_and_stray_spaces_are_passed_over() {
         let tokens =
             Tokens::parse(b"#x\r\n\r\n  a \t write  app/ # ours\r\na READ\rb admin").unwrap();
-        let grants = tokens.grants_of(&hash(b"a"));
+        let grants = tokens.grants_of(&hash(b"a")).unwrap();
         let grants: Vec<_> = grants.iter().map(|grant| (grant.level, &*grant.prefix)).collect();
         assert_eq!(grants, [(Level::Write, "app/"), (Level::Read, "")]);
         assert_eq!(tokens.len(), 3);

@@ -1,16 +1,32 @@
-//! A web page that a user happens to open must not reach the store.
+//! `Host` and `Origin`: a web page that a user happens to open must not reach the store.
+//!
+//! A browser sends any page's requests to localhost. It names the page in `Origin`, which gives away
+//! a cross-site request. It does not give away DNS rebinding, where a page points its own name at
+//! this machine; only the `Host` does.
 
 use std::net::{Ipv4Addr, Ipv6Addr};
 
 use axum::http::HeaderMap;
 use axum::http::header::{HOST, ORIGIN};
 
-use crate::Args;
-use crate::refusal::Refusal;
+use super::headers::single;
+use crate::api::refusal::Refusal;
 use crate::wire::ProblemKind;
 
-pub(crate) fn refuse_foreign_pages(headers: &HeaderMap, args: &Args) -> Result<(), Refusal> {
-    let host = headers.get(HOST).map(|host| host.to_str().unwrap_or_default());
+/// The names by which clients may reach the server.
+pub(crate) enum TrustedHosts {
+    /// Tokens guard it, or it is meant to be open.
+    Any,
+    /// `localhost`, IP addresses, and these.
+    LocalAnd(Vec<String>),
+}
+
+pub(crate) fn check_host_and_origin(
+    headers: &HeaderMap,
+    trusted: &TrustedHosts,
+) -> Result<(), Refusal> {
+    // Of two, a proxy might go by the one that is not checked here.
+    let host = single(headers, &HOST)?.map(|host| host.to_str().unwrap_or_default());
     for origin in headers.get_all(ORIGIN) {
         let origin = origin.to_str().ok().and_then(|origin| origin.split_once("://"));
         if !origin.zip(host).is_some_and(|((_, from), host)| from.eq_ignore_ascii_case(host)) {
@@ -18,9 +34,9 @@ pub(crate) fn refuse_foreign_pages(headers: &HeaderMap, args: &Args) -> Result<(
             return Err(Refusal::new(ProblemKind::Forbidden, detail));
         }
     }
-    // A page can point its own name at this machine, and then its Origin does match.
-    let open = args.tokens.is_none() && !args.allow_anonymous;
-    if open && host.is_some_and(|host| !is_trusted(host, &args.allow_host)) {
+    if let TrustedHosts::LocalAnd(allowed) = trusted
+        && host.is_some_and(|host| !is_trusted(host, allowed))
+    {
         let detail = "the Host is not localhost or an IP address; name it with --allow-host";
         return Err(Refusal::new(ProblemKind::Forbidden, detail));
     }

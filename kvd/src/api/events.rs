@@ -1,0 +1,85 @@
+//! The text of server-sent events.
+//!
+//! Many watchers usually want the same few events at about the same time, so the newest small ones
+//! are kept once encoded.
+
+use std::io::Write;
+
+use kv::{Event, Key, Version};
+use parking_lot::Mutex;
+use serde::Serialize;
+
+use super::answer;
+use super::json::{Size, Values};
+use crate::wire::{Change, ChangeEvent, ChangeKind};
+
+/// An event with up to this much of keys and values is small.
+const SMALL_EVENT_BYTES: usize = 2 << 10;
+const SMALL_EVENT_CHANGES: usize = 16;
+const CACHED_VERSIONS: usize = 256;
+
+/// A slot for each of the newest versions, which holds the last event of it that was asked for.
+pub(super) struct EventCache([Slot; CACHED_VERSIONS]);
+
+type Slot = Mutex<Option<(EventId, Vec<u8>)>>;
+
+/// A watcher sees a run of a version's changes in key order, so the first key and the count say
+/// which.
+type EventId = (Version, Option<Key>, usize);
+
+impl EventCache {
+    pub(super) fn new() -> Self {
+        Self([const { Mutex::new(None) }; CACHED_VERSIONS])
+    }
+
+    /// Appends `event` to `chunk` if it is small, and says whether it was.
+    pub(super) fn write_if_small(&self, chunk: &mut Vec<u8>, event: &Event) -> bool {
+        let Event { version, changes, .. } = event;
+        if changes.len() > SMALL_EVENT_CHANGES || size(event).whole_bytes > SMALL_EVENT_BYTES {
+            return false;
+        }
+        let id = (*version, changes.first().map(|(key, _)| key.clone()), changes.len());
+        let mut slot = self.0[version.get() as usize % CACHED_VERSIONS].lock();
+        slot.take_if(|(cached, _)| *cached != id);
+        // Values this small are never deferred.
+        let (_, text) = slot.get_or_insert_with(|| (id, change(event, &mut Values::default())));
+        chunk.extend_from_slice(text);
+        true
+    }
+}
+
+pub(super) fn size(event: &Event) -> Size {
+    Size::of(event.changes.iter().map(|(key, change)| match change {
+        kv::Change::Put(entry) => (key.as_bytes().len(), entry.value().len()),
+        _ => (key.as_bytes().len(), 0),
+    }))
+}
+
+/// The skeleton of a `change` event.
+pub(super) fn change(event: &Event, values: &mut Values) -> Vec<u8> {
+    let describe = |(key, change): &(Key, kv::Change)| {
+        let (kind, entry) = match change {
+            kv::Change::Put(entry) => (ChangeKind::Put, Some(entry)),
+            kv::Change::Expire => (ChangeKind::Expire, None),
+            _ => (ChangeKind::Delete, None),
+        };
+        Change {
+            kind,
+            key: key.to_string(),
+            value: entry.map(|entry| values.payload(entry)),
+            expires_at: entry.and_then(kv::Entry::expires_at).map(answer::timestamp),
+        }
+    };
+    let changes = event.changes.iter().map(describe).collect();
+    let (data, mut text) = (ChangeEvent { version: event.version.get(), changes }, Vec::new());
+    write(&mut text, "change", Some(event.version), &data);
+    text
+}
+
+/// JSON escapes every line end, so no key or value can forge a field or an event.
+pub(super) fn write(chunk: &mut Vec<u8>, name: &str, id: Option<Version>, data: &impl Serialize) {
+    let id = id.map(|id| format!("id: {id}\n")).unwrap_or_default();
+    write!(chunk, "event: {name}\n{id}data: ").expect("a vector takes any bytes");
+    serde_json::to_writer(&mut *chunk, data).expect("the wire types are plain data");
+    chunk.extend_from_slice(b"\n\n");
+}

@@ -1,0 +1,88 @@
+//! Judging the client of one request against the grants in force.
+
+use tokio::sync::watch;
+
+use super::tokens::{self, Level, TokenHash, Tokens};
+
+/// A level over a key, a log, or all names that start with some text.
+pub(crate) type Need<'a> = (Level, &'a str);
+
+/// The grants in force, or `None` if anyone may do anything.
+pub(crate) struct Access(Option<watch::Sender<Tokens>>);
+
+#[derive(Clone, Copy)]
+pub(crate) struct Caller {
+    access: &'static Access,
+    /// `None` if the request has no token, or the server takes none.
+    token: Option<TokenHash>,
+}
+
+pub(crate) enum Denied {
+    NoToken,
+    UnknownToken,
+    /// The token has no grant of this level over this name, which is cut short if no key is so long.
+    NoGrant(Level, String),
+}
+
+impl Access {
+    pub(crate) fn new(tokens: Option<Tokens>) -> Self {
+        Self(tokens.map(watch::Sender::new))
+    }
+
+    pub(crate) fn needs_tokens(&self) -> bool {
+        self.0.is_some()
+    }
+
+    /// Replaces the grants of a server that was started with some.
+    pub(crate) fn reload(&self, tokens: Tokens) {
+        if let Some(in_force) = &self.0 {
+            in_force.send_replace(tokens);
+        }
+    }
+
+    /// `token` is asked for only if the server takes tokens.
+    pub(crate) fn caller<T: AsRef<[u8]>>(
+        &'static self,
+        token: impl FnOnce() -> Option<T>,
+    ) -> Caller {
+        let token = self.0.as_ref().and_then(|_| token());
+        Caller { access: self, token: token.map(|token| tokens::hash(token.as_ref())) }
+    }
+}
+
+impl Caller {
+    /// What tells this caller's idempotency keys from those of others.
+    pub(crate) fn identity(&self) -> &[u8] {
+        self.token.as_ref().map_or(&[], |hash| hash)
+    }
+
+    /// Refuses unless the token is known, and has a grant for each of `needs`.
+    pub(crate) fn require<'a>(
+        &self,
+        needs: impl IntoIterator<Item = Need<'a>>,
+    ) -> Result<(), Denied> {
+        let Some(tokens) = &self.access.0 else { return Ok(()) };
+        let tokens = tokens.borrow();
+        let grants = tokens.grants_of(&self.token.ok_or(Denied::NoToken)?);
+        let grants = grants.ok_or(Denied::UnknownToken)?;
+        let granted = |(level, name): &Need| {
+            grants.iter().any(|grant| grant.level >= *level && name.starts_with(&grant.prefix))
+        };
+        match needs.into_iter().find(|need| !granted(need)) {
+            None => Ok(()),
+            Some((level, name)) => Err(Denied::NoGrant(level, format!("{name:.1024}"))),
+        }
+    }
+
+    /// For a request that lasts: resolves when a reload takes `need` away.
+    pub(crate) async fn revoked(&self, need: Need<'_>) -> Denied {
+        let Some(tokens) = &self.access.0 else { return std::future::pending().await };
+        let mut reloads = tokens.subscribe();
+        loop {
+            if let Err(denied) = self.require([need]) {
+                return denied;
+            }
+            let _ = reloads.changed().await;
+        }
+    }
+}

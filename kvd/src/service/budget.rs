@@ -1,0 +1,200 @@
+//! The memory for request bodies and answers in flight: `--queue-memory`.
+//!
+//! Clients choose how much they send and how slowly they read, so both are counted, and a request
+//! that does not fit is refused. A [`Charge`] gives its bytes back when it is dropped.
+//!
+//! Large answers start only while a quarter of the budget is free, and that quarter stays open to
+//! bodies whatever the answers hold. So clients that stop reading cannot keep writes out.
+//!
+//! A stored value is sent without a copy. It counts all the same, since a download keeps it alive
+//! after an overwrite; but it counts once, however many clients are downloading it.
+
+use std::collections::HashMap;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::time::Duration;
+
+use bytes::Bytes;
+use kv::Entry;
+use parking_lot::Mutex;
+
+/// An answer up to this size is part of what any connection costs, and is not counted.
+pub(crate) const FREE_ANSWER_BYTES: usize = 16 << 10;
+const LOOK_AGAIN_AFTER: Duration = Duration::from_millis(20);
+
+#[derive(Default)]
+pub(crate) struct Budget {
+    max_bytes: u64,
+    body_bytes: AtomicU64,
+    answer_bytes: AtomicU64,
+    /// By the address of each value that is being sent: to how many clients, and its one charge.
+    downloads: Mutex<HashMap<usize, (usize, Charge)>>,
+    /// Held by the first of those who wait for room, so that only one of them polls.
+    first_in_line: tokio::sync::Mutex<()>,
+}
+
+/// The budget has no room now.
+#[derive(Debug)]
+pub(crate) struct Exhausted;
+
+/// Some of the budget, until it is dropped.
+#[must_use]
+#[derive(Debug)]
+pub(crate) struct Charge {
+    account: &'static AtomicU64,
+    bytes: u64,
+}
+
+impl Budget {
+    pub(super) fn new(max_bytes: u64) -> Self {
+        Self { max_bytes, ..Self::default() }
+    }
+
+    pub(super) fn used_bytes(&self) -> u64 {
+        self.body_bytes.load(Relaxed) + self.answer_bytes.load(Relaxed)
+    }
+
+    /// The part that answers may fill.
+    fn answers_share(&self) -> u64 {
+        self.max_bytes / 4 * 3
+    }
+
+    /// A body that is alone may be larger than the whole budget.
+    fn body_fits(&self, others_bytes: u64, own_bytes: u64) -> bool {
+        let answer_bytes = self.answer_bytes.load(Relaxed).min(self.answers_share());
+        others_bytes == 0 || others_bytes + own_bytes + answer_bytes <= self.max_bytes
+    }
+
+    /// Refuses a body that would not fit now. The charge starts empty, since a declared length is
+    /// cheap to send.
+    pub(crate) fn admit_body(&'static self, declared_bytes: u64) -> Result<Charge, Exhausted> {
+        if declared_bytes > 0 && !self.body_fits(self.body_bytes.load(Relaxed), declared_bytes) {
+            return Err(Exhausted);
+        }
+        Ok(Charge { account: &self.body_bytes, bytes: 0 })
+    }
+
+    /// Adds bytes that have arrived to a charge from [`Budget::admit_body`].
+    pub(crate) fn grow_body(&self, charge: &mut Charge, more_bytes: u64) -> Result<(), Exhausted> {
+        let fits = |used| self.body_fits(used - charge.bytes, charge.bytes + more_bytes);
+        let grow = |used| fits(used).then_some(used + more_bytes);
+        self.body_bytes.fetch_update(Relaxed, Relaxed, grow).map_err(|_| Exhausted)?;
+        charge.bytes += more_bytes;
+        Ok(())
+    }
+
+    /// Takes the room for an answer of about this size, for while it is being made.
+    pub(crate) fn admit_answer(&'static self, bytes: usize) -> Result<Charge, Exhausted> {
+        if bytes <= FREE_ANSWER_BYTES {
+            return Ok(Charge { account: &self.answer_bytes, bytes: 0 });
+        }
+        let fits = |used| used + self.body_bytes.load(Relaxed) <= self.answers_share();
+        let take = |used| fits(used).then_some(used + bytes as u64);
+        self.answer_bytes.fetch_update(Relaxed, Relaxed, take).map_err(|_| Exhausted)?;
+        Ok(Charge { account: &self.answer_bytes, bytes: bytes as u64 })
+    }
+
+    /// Resolves when a large answer may be admitted again.
+    pub(crate) async fn wait_for_room(&self) {
+        let _first = self.first_in_line.lock().await;
+        while self.used_bytes() > self.answers_share() {
+            tokio::time::sleep(LOOK_AGAIN_AFTER).await;
+        }
+    }
+
+    /// Counts an admitted answer until the last of it has been sent.
+    pub(crate) fn hold(&'static self, mut answer: Vec<u8>) -> Bytes {
+        if answer.len() <= FREE_ANSWER_BYTES {
+            return answer.into();
+        }
+        answer.shrink_to_fit();
+        Bytes::from_owner(Held { _charge: self.charge_answer(answer.len()), answer })
+    }
+
+    /// Counts a value of an admitted answer until the last client has been sent it.
+    pub(crate) fn share(&'static self, entry: Entry) -> Bytes {
+        let first = || (0, self.charge_answer(entry.value().len()));
+        self.downloads.lock().entry(address(&entry)).or_insert_with(first).0 += 1;
+        Bytes::from_owner(Download { budget: self, entry })
+    }
+
+    /// Admits and counts an answer that is just this value.
+    pub(crate) fn admit_value(&'static self, entry: Entry) -> Result<Bytes, Exhausted> {
+        if entry.value().len() <= FREE_ANSWER_BYTES {
+            return Ok(Bytes::from_owner(entry));
+        }
+        let is_counted = self.downloads.lock().contains_key(&address(&entry));
+        let _room = self.admit_answer(if is_counted { 0 } else { entry.value().len() })?;
+        Ok(self.share(entry))
+    }
+
+    fn charge_answer(&'static self, bytes: usize) -> Charge {
+        self.answer_bytes.fetch_add(bytes as u64, Relaxed);
+        Charge { account: &self.answer_bytes, bytes: bytes as u64 }
+    }
+}
+
+impl Drop for Charge {
+    fn drop(&mut self) {
+        if self.bytes > 0 {
+            self.account.fetch_sub(self.bytes, Relaxed);
+        }
+    }
+}
+
+struct Held {
+    answer: Vec<u8>,
+    _charge: Charge,
+}
+
+impl AsRef<[u8]> for Held {
+    fn as_ref(&self) -> &[u8] {
+        &self.answer
+    }
+}
+
+/// One client's share in a value.
+struct Download {
+    budget: &'static Budget,
+    entry: Entry,
+}
+
+/// Clones of an entry share their value, and no other can have its address while one lives.
+fn address(entry: &Entry) -> usize {
+    entry.value().as_ptr().addr()
+}
+
+impl AsRef<[u8]> for Download {
+    fn as_ref(&self) -> &[u8] {
+        self.entry.value()
+    }
+}
+
+impl Drop for Download {
+    fn drop(&mut self) {
+        let (address, mut downloads) = (address(&self.entry), self.budget.downloads.lock());
+        match downloads.get_mut(&address) {
+            Some((clients @ 2.., _)) => *clients -= 1,
+            _ => drop(downloads.remove(&address)),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn answers_that_are_still_being_made_count_and_leave_a_quarter_for_bodies() {
+        let budget = &*Box::leak(Box::new(Budget::new(8 << 20)));
+        let answers: Vec<_> = (0..100).filter_map(|_| budget.admit_answer(5 << 20).ok()).collect();
+        assert_eq!(answers.len(), 2);
+        let body = |_| {
+            let mut charge = budget.admit_body(0).ok()?;
+            budget.grow_body(&mut charge, 1 << 20).ok().map(|()| charge)
+        };
+        let bodies: Vec<_> = (0..100).filter_map(body).collect();
+        assert_eq!(bodies.len(), 2);
+        drop((answers, bodies));
+        assert_eq!(budget.used_bytes(), 0);
+    }
+}

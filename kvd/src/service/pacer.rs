@@ -1,0 +1,108 @@
+//! Keeping one client's bulk work from delaying everyone else's requests.
+//!
+//! A network thread runs its tasks one after another, and a small machine has only one such
+//! thread. So a quick GET waits for whatever is runnable before it, be that one task with
+//! megabytes to encode or 5,000 watchers that a single write woke.
+//!
+//! Bulk work is therefore cut into pieces, and each piece first waits for a *turn*. One task grants
+//! turns in order of arrival, a round's worth at a time, and lets the runtime poll the sockets
+//! between rounds. Ordinary requests take no turn, so they wait for one round at most. Work that
+//! cannot be cut, such as parsing a large body, leaves the network thread altogether.
+//!
+//! Work is measured in bytes handled, which is rough but known in advance.
+
+use std::pin::Pin;
+use std::task::{Context, Poll};
+
+use tokio::runtime::Handle;
+use tokio::sync::{Semaphore, mpsc, oneshot};
+use tokio::task::{block_in_place, yield_now};
+
+/// About a millisecond of work.
+const ROUND_BYTES: usize = 256 << 10;
+/// Work below this costs about as much as the system call that sends its result.
+const SMALL_BYTES: usize = 16 << 10;
+
+pub(crate) struct Pacer {
+    line: mpsc::UnboundedSender<(usize, oneshot::Sender<()>)>,
+    /// A permit for each network thread, so that work which left them cannot crowd them off the
+    /// processors either.
+    off_thread: Semaphore,
+}
+
+/// A place in line. It resolves when the work may be done, and dropping it gives the place up.
+#[must_use]
+pub(crate) struct Turn(oneshot::Receiver<()>);
+
+impl Pacer {
+    pub(super) fn start() -> Self {
+        let (line, mut waiting) = mpsc::unbounded_channel::<(usize, oneshot::Sender<()>)>();
+        tokio::spawn(async move {
+            let mut granted_bytes = 0;
+            while let Some((bytes, grant)) = waiting.recv().await {
+                let _ = grant.send(());
+                granted_bytes += bytes.max(SMALL_BYTES);
+                if granted_bytes >= ROUND_BYTES {
+                    granted_bytes = 0;
+                    // Tokio resumes this after the runnable tasks, and after polling the sockets.
+                    yield_now().await;
+                }
+            }
+        });
+        Self { line, off_thread: Semaphore::new(Handle::current().metrics().num_workers()) }
+    }
+
+    /// Joins the line, for work on about this many bytes.
+    pub(crate) fn turn(&self, bytes: usize) -> Turn {
+        let (grant, granted) = oneshot::channel();
+        let _ = self.line.send((bytes, grant));
+        Turn(granted)
+    }
+
+    /// Does `work` on this many bytes in one piece: at once, in its turn, or while another thread
+    /// takes over this one's tasks.
+    pub(crate) async fn run<T>(&self, bytes: usize, work: impl FnOnce() -> T) -> T {
+        if bytes >= ROUND_BYTES {
+            let _permit = self.off_thread.acquire().await;
+            return block_in_place(work);
+        }
+        if bytes > SMALL_BYTES {
+            self.turn(bytes).await;
+        }
+        work()
+    }
+}
+
+impl Future for Turn {
+    type Output = ();
+
+    fn poll(mut self: Pin<&mut Self>, context: &mut Context) -> Poll<()> {
+        Pin::new(&mut self.0).poll(context).map(drop)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::sync::Arc;
+    use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+
+    use super::*;
+
+    #[tokio::test]
+    async fn a_crowd_goes_a_round_at_a_time_and_all_of_it_is_served() {
+        let (pacer, served) = (Pacer::start(), Arc::new(AtomicUsize::new(0)));
+        for _ in 0..1000 {
+            let (turn, served) = (pacer.turn(0), served.clone());
+            tokio::spawn(async move {
+                turn.await;
+                served.fetch_add(1, Relaxed);
+            });
+        }
+        let mut seen = 0;
+        while seen < 1000 {
+            yield_now().await;
+            let before = std::mem::replace(&mut seen, served.load(Relaxed));
+            assert!(seen - before <= 2 * ROUND_BYTES / SMALL_BYTES, "{before} to {seen}");
+        }
+    }
+}
