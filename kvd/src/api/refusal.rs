@@ -214,11 +214,10 @@ impl From<QueueError> for Refusal {
 
 impl From<MaintenanceError> for Refusal {
     fn from(error: MaintenanceError) -> Self {
-        use std::io::ErrorKind::{QuotaExceeded, StorageFull};
         match error {
             MaintenanceError::TooManyBackups => Self::overloaded("other backups are running"),
             MaintenanceError::Stopping => Self::stopping(Outcome::NotApplied),
-            MaintenanceError::Store(error) if matches!(&error, kv::Error::Io { source, .. } if matches!(source.kind(), StorageFull | QuotaExceeded)) => {
+            MaintenanceError::Store(error) if error.is_disk_full() => {
                 Self::new(ProblemKind::StoreFull, format_args!("{error}; free some space"))
             }
             MaintenanceError::Store(error) => Self::new(ProblemKind::StoreUnavailable, error),

@@ -79,3 +79,49 @@ fn an_answer_that_leaves_the_body_unread_says_that_the_connection_closes() {
         ",
     );
 }
+
+#[test]
+fn a_compressed_body_is_refused_and_nothing_is_stored() {
+    transcript(
+        r#"
+        PUT /v1/keys/a | Content-Encoding: gzip | =x
+            => 415 unsupported-encoding | Accept-Encoding: identity | Connection: close
+        PUT /v1/logs/l/entries/0 | Content-Encoding: identity, br | =x => 415 unsupported-encoding
+        POST /v1/txn | Content-Encoding: zstd | {}            => 415 unsupported-encoding
+        PUT /v1/keys/a | Transfer-Encoding: gzip, chunked     => 415 unsupported-encoding
+        PUT /v1/keys/a | Content-Encoding: Identity | =x      => 201 | ETag: "1"
+        "#,
+    );
+}
+
+#[test]
+fn a_second_host_is_refused() {
+    transcript("GET /healthz | Host: localhost | Host: localhost => 400 invalid-header");
+}
+
+#[test]
+fn a_head_may_have_64_kib_and_not_a_byte_more() {
+    let server = Server::start();
+    let request = |pad| server.request("GET /healthz").header(format!("X: {}", "x".repeat(pad)));
+    let room = (64 << 10) - request(0).bytes().len();
+    request(room).send().is(200);
+    request(room + 1).send().is(431);
+    request(100_000).send().is(431);
+}
+
+#[test]
+fn a_get_of_what_looks_like_a_directory_shows_the_list_request() {
+    let server = Server::start();
+    let script = r#"
+        GET /v1/keys/?prefix=a       => 400 invalid-request | ~GET /v1/keys?prefix=a"
+        GET /v1/keys/                => 400 invalid-key | ~GET /v1/keys"
+        GET /v1/keys/app/            => 404 key-not-found | ~GET /v1/keys?prefix=app/"
+        GET /v1/keys/app/?recurse    => 400 invalid-request | ~GET /v1/keys?prefix=app/"
+        GET /v1/keys/a+b&c%2F        => 404 key-not-found | ~GET /v1/keys?prefix=a%2Bb%26c/"
+        GET /v1/keys/app             => 404 key-not-found | {"detail":"there is no key \"app\""}
+    "#;
+    // The same with and without keys under it, so the hint gives none away.
+    server.play(script);
+    server.play("PUT /v1/keys/app/a => 201");
+    server.play(script);
+}

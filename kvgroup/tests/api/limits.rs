@@ -12,11 +12,20 @@ fn the_defaults_are_as_documented() {
         r#"
         GET /v1/status => 200 | {"version":0, "oldest_version":0, "keys":0, "logs":0, "writes":0,
             "syncs":0, "memory_bytes":"*", "disk_bytes":"*", "limits":{
-            "max_value_bytes":8388608, "batch":4096, "queue":8192, "queue_memory_bytes":268435456,
-            "max_memory_bytes":"*", "history_memory_bytes":67108864,
-            "idempotency_memory_bytes":134217728, "max_connections":"*"}}
+            "max_value_bytes":8388608, "batch":4096, "queue":8192, "queue_memory_bytes":"*",
+            "max_memory_bytes":"*", "history_memory_bytes":"*",
+            "idempotency_memory_bytes":"*", "max_connections":"*"}}
         "#,
     );
+    let limits = &server.status()["limits"];
+    // A smaller machine has smaller budgets, which a unit test of the server pins.
+    if limits["max_memory_bytes"].as_u64() >= Some(2 << 30) {
+        let budget = |name| &limits[format!("{name}_memory_bytes")];
+        assert_eq!(
+            ["queue", "history", "idempotency"].map(budget),
+            [256 << 20, 64 << 20, 128 << 20]
+        );
+    }
     server.put_bytes("a", 8 << 20).is(201);
     server.put_bytes("a", (8 << 20) + 1).meets("413 too-large | ~--max-value");
 }

@@ -115,6 +115,9 @@ fn a_full_disk_takes_reads_and_deletes_and_then_writes_again() {
                GET /v1/keys/{round}    => 200
                DELETE /v1/keys/{round} => 204"#
         ));
+        crate::harness::eventually("it is logged", || {
+            server.log().contains("compaction on request failed")
+        });
         server.restart();
     }
     server.disk().fill(false);

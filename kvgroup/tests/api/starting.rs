@@ -119,3 +119,18 @@ fn a_torn_tail_is_cut_and_reported() {
     server.restart();
     server.play("GET /v1/keys/a => 200\nGET /v1/keys/b => 200");
 }
+
+#[test]
+fn an_empty_variable_is_unset() {
+    for program in ["kvgroup", "kvd"] {
+        let mut launch = Launch::new(program);
+        let help = launch.command(ANY_PORT).arg("--help").output().unwrap().stdout;
+        let help = String::from_utf8(help).unwrap();
+        let names = help.split("[env: ").skip(1).map(|rest| rest.split_once('=').unwrap().0);
+        launch.variables = names.map(|name| (name.to_owned(), String::new())).collect();
+        assert!(launch.variables.len() > 15);
+        let server = launch.start();
+        server.play("PUT /v1/keys/a => 201");
+        assert!(server.data().is_dir());
+    }
+}

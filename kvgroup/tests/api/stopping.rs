@@ -1,5 +1,12 @@
+use std::io::{self, Write};
+use std::net::TcpListener;
+use std::os::fd::OwnedFd;
+use std::os::unix::net::UnixStream;
+
+use rustix::process::{Pid, kill_process};
+
 use crate::events::Events;
-use crate::harness::Signal;
+use crate::harness::{Launch, Request, Signal, eventually};
 use crate::transcript::both_servers;
 
 #[test]
@@ -21,10 +28,29 @@ fn a_signal_ends_streams_waits_and_idle_connections() {
     }
 }
 
+#[test]
+fn output_that_nobody_reads_holds_up_neither_writes_nor_the_exit() {
+    let (mut full, _unread) = UnixStream::pair().unwrap();
+    full.set_nonblocking(true).unwrap();
+    io::copy(&mut io::repeat(0), &mut full).unwrap_err();
+    while full.write(&[0]).is_ok() {}
+    full.set_nonblocking(false).unwrap();
+
+    let address = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().to_string();
+    let launch = Launch::new("kvgroup");
+    let mut command = launch.command(&address);
+    command.stdout(OwnedFd::from(full.try_clone().unwrap())).stderr(OwnedFd::from(full));
+    let mut child = command.spawn().unwrap();
+    let put = Request::new(&address, "PUT /v1/keys/a");
+    eventually("it stores a write", || put.try_send().is_ok_and(|answer| answer.status == 201));
+    kill_process(Pid::from_child(&child), Signal::TERM).unwrap();
+    eventually("it exits", || child.try_wait().unwrap().is_some());
+    assert!(child.wait().unwrap().success());
+}
+
 #[cfg(target_os = "linux")]
 mod with_a_held_sync {
     use crate::batches::{faulty, hold_sync};
-    use crate::harness::eventually;
 
     use super::*;
 

@@ -97,8 +97,15 @@ fn files_that_cannot_be_used_stop_the_start_and_are_named() {
         ([FIRST[1], FIRST[1]], "\"cert\" holds no certificate"),
         ([FIRST[0], FIRST[0]], "\"key\" holds no unencrypted private key"),
         ([FIRST[0], SECOND[1]], "cannot use the certificate in \"cert\" with the key in \"key\""),
+        ([include_str!("../fixtures/first-version-1.crt"), FIRST[1]], "is X.509 version 1"),
+        ([FIRST[0], include_str!("../fixtures/p521.key")], "(not P-521)"),
     ] {
         let (code, message) = launch(files).refusal("127.0.0.1:0");
         assert!(code == 1 && message.contains(words), "{message}");
+        assert_eq!(
+            message.contains("openssl req"),
+            ["X.509", "P-521"].iter().any(|it| words.contains(it)),
+            "{message}"
+        );
     }
 }

@@ -14,6 +14,9 @@ use super::{Connection, Disk, Request, binary, eventually};
 pub struct Launch {
     pub program: &'static str,
     pub flags: Vec<String>,
+    pub variables: Vec<(String, String)>,
+    /// Options of the shell's `ulimit` to start it under, such as `-n 64`.
+    pub ulimit: Option<&'static str>,
     scratch: TempDir,
     disk: Option<Disk>,
 }
@@ -21,7 +24,14 @@ pub struct Launch {
 impl Launch {
     /// `program` is `kvgroup` or `kvd`.
     pub fn new(program: &'static str) -> Self {
-        Self { program, flags: Vec::new(), scratch: tempfile::tempdir().unwrap(), disk: None }
+        Self {
+            program,
+            flags: Vec::new(),
+            variables: Vec::new(),
+            ulimit: None,
+            scratch: tempfile::tempdir().unwrap(),
+            disk: None,
+        }
     }
 
     pub fn flags(mut self, flags: &[&str]) -> Self {
@@ -48,8 +58,14 @@ impl Launch {
 
     pub fn command(&self, listen: &str) -> Command {
         let mut command = Command::new(binary(self.program));
+        if let Some(limit) = self.ulimit {
+            command = Command::new("/bin/sh");
+            command
+                .args(["-c", &format!(r#"ulimit {limit} && exec "$0" "$@""#)])
+                .arg(binary(self.program));
+        }
         command.env_clear().current_dir(&self.scratch).stdin(Stdio::null());
-        command.args(["--listen", listen]).args(&self.flags);
+        command.args(["--listen", listen]).args(&self.flags).envs(self.variables.iter().cloned());
         if let Some(disk) = &self.disk {
             disk.attach(&mut command);
         }

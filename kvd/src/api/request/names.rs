@@ -64,7 +64,7 @@ pub(crate) fn check_expected_name(
     };
     let detail = format!(
         "the client meant {}, but the path that arrived names {arrived}: something between client \
-         and server rewrote the path; see \"Behind a proxy\" in docs/operations.md",
+         and server rewrote the path; docs/run-behind-a-proxy.md has a set-up that does not",
         quoted(&expected)
     );
     Err(Refusal::new(ProblemKind::InvalidKey, detail))

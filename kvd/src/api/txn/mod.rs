@@ -17,9 +17,6 @@ use super::json::{Size, Values};
 use super::refusal::Refusal;
 use crate::wire::{self, InvalidTxn, OpKind, ProblemKind, Txn, TxnAnswer};
 
-/// The store refuses a transaction that gets more.
-const MAX_ANSWER_BYTES: usize = 16 << 20;
-
 pub(super) async fn post(mut call: Call) -> Result<Response, Refusal> {
     let (service, caller, body) = (call.service, call.caller, call.read_transaction().await?);
     let prepare = || {
@@ -61,7 +58,7 @@ pub(super) async fn post(mut call: Call) -> Result<Response, Refusal> {
 fn expected_answer_bytes(txn: &Txn, reader: &kv::Reader) -> usize {
     let gets = txn.ops.iter().filter(|op| op.op == OpKind::Get);
     let entries = gets.filter_map(|op| reader.get(&op.key.as_ref()?.parse().ok()?));
-    entries.map(|entry| entry.value().len()).sum::<usize>().min(MAX_ANSWER_BYTES)
+    entries.map(|entry| entry.value().len()).sum::<usize>().min(kv::MAX_GET_BYTES)
 }
 
 fn describe(committed: &Committed, values: &mut Values) -> TxnAnswer {
