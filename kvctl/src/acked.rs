@@ -1,4 +1,7 @@
 //! The list of acknowledged writes: a line for each, `KEY<TAB>VERSION`.
+//!
+//! It is the evidence in a durability test. A load generator writes it, the server is killed, and
+//! `kvctl verify` looks for every line in the store that recovers.
 
 use std::fs::File;
 use std::io::{self, BufWriter, Write};

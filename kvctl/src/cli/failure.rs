@@ -1,33 +1,34 @@
-//! How a command fails: its message, what to do next, and its exit code.
+//! How a command fails: a message and an exit code.
+//!
+//! Scripts branch on the code, so it is chosen where the cause is known, and the callers above add
+//! only context. This module prints nothing; `report` does that, once, at the end of `main`.
 
 use std::fmt::Display;
 use std::io::ErrorKind;
-use std::process::ExitCode;
 
 use kvctl::Error;
 use kvctl::wire::ProblemKind;
-use serde_json::json;
-
-use crate::output;
-use crate::settings::Settings;
 
 pub(crate) type Result<T = (), E = Failure> = std::result::Result<T, E>;
 
-const DONE: u8 = 0;
+pub(crate) const DONE: u8 = 0;
 const NO: u8 = 1;
 const USAGE: u8 = 2;
 const UNFINISHED: u8 = 3;
 
 #[derive(Debug)]
 pub(crate) struct Failure {
-    code: u8,
-    message: String,
-    request: Option<Error>,
+    pub(crate) code: u8,
+    pub(crate) message: String,
+    /// The separate faults that the message sums up, if there are several.
+    pub(crate) faults: Vec<String>,
+    /// The failed request behind it, if there is one.
+    pub(crate) request: Option<Error>,
 }
 
 impl Failure {
     pub(crate) fn with_code(code: u8, message: impl Display) -> Self {
-        Self { code, message: message.to_string(), request: None }
+        Self { code, message: message.to_string(), faults: Vec::new(), request: None }
     }
 
     /// The command worked, and the answer is no.
@@ -68,28 +69,6 @@ impl Failure {
     pub(crate) fn is(&self, kind: ProblemKind) -> bool {
         self.request.as_ref().is_some_and(|error| error.is(kind))
     }
-
-    pub(crate) fn report(self, settings: &Settings) -> ExitCode {
-        if self.code == DONE {
-            return ExitCode::SUCCESS;
-        }
-        if settings.json {
-            let mut report = match &self.request {
-                Some(Error::Refused(problem)) => json!(problem),
-                Some(Error::Unknown(_)) => json!({"outcome": "unknown"}),
-                Some(Error::NotSent(_)) => json!({"outcome": "not-applied"}),
-                _ => json!({}),
-            };
-            report["detail"] = json!(self.message);
-            output::to_stderr(report);
-        } else {
-            output::note(&self.message);
-            if let Some(advice) = self.request.and_then(|error| advice(&error, &settings.server)) {
-                output::note(advice);
-            }
-        }
-        ExitCode::from(self.code)
-    }
 }
 
 impl From<Error> for Failure {
@@ -101,7 +80,8 @@ impl From<Error> for Failure {
             Some(InvalidKey | InvalidHeader | InvalidRequest | TooLarge) => USAGE,
             _ => UNFINISHED,
         };
-        Self { code, message: error.to_string(), request: Some(error) }
+        let failure = Self::with_code(code, &error);
+        Self { request: Some(error), ..failure }
     }
 }
 
@@ -118,43 +98,4 @@ impl From<kv::Error> for Failure {
         };
         Self::with_code(code, error)
     }
-}
-
-/// What to do next, where the server's own words cannot say it in kvctl's terms.
-fn advice(error: &Error, server: &str) -> Option<String> {
-    Some(match error {
-        Error::NotSent(cause) if cause.to_string().contains("CaUsedAsEndEntity") => {
-            "the server's certificate is marked as an authority; make a self-signed one with \
-             `openssl req -x509 -addext basicConstraints=CA:FALSE -addext subjectAltName=...`"
-                .to_owned()
-        }
-        Error::NoAnswer(_) if !server.to_lowercase().starts_with("https:") => {
-            format!(
-                "is kvgroup running at {server}? If it has TLS, its address starts with https://"
-            )
-        }
-        Error::NotSent(cause) if cause.to_string().contains("certificate") => {
-            "pass the authority that signed the server's certificate with --ca-cert, and use a \
-             host name that the certificate lists"
-                .to_owned()
-        }
-        Error::NotSent(cause) if cause.to_string().contains("InvalidContentType") => {
-            format!(
-                "{server} does not answer in TLS; if it has none, its address starts with http://"
-            )
-        }
-        Error::NotSent(_) | Error::NoAnswer(_) => {
-            format!(
-                "is kvgroup running at {server}? Set another address with --server or KV_SERVER"
-            )
-        }
-        Error::Unknown(_) => {
-            "once the server answers, read what is there before you write again".to_owned()
-        }
-        _ if error.is(ProblemKind::Unauthorized) => "set a valid token in KV_TOKEN".to_owned(),
-        _ if error.is(ProblemKind::NoSuchRoute) => {
-            format!("the address {server} should name the server alone, without /v1")
-        }
-        _ => return None,
-    })
 }

@@ -1,4 +1,8 @@
 //! What users hand in: files, standard input, and values.
+//!
+//! Input that is held in memory is read only up to a limit, so that `kvctl put k < /dev/zero` is
+//! refused at once. The limit is the server's, and costs a request, so it is asked for only once
+//! the input has passed the usual one.
 
 use std::ffi::OsString;
 use std::fs::File;

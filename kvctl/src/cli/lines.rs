@@ -1,4 +1,7 @@
 //! Files of lines, as people save them.
+//!
+//! `BufRead::lines` knows no lone CR and no limit on a line's length, and its errors have no line
+//! number. This reader has all three, and refuses a NUL, which means UTF-16 without its mark.
 
 use std::io::BufRead;
 
@@ -6,12 +9,12 @@ use indicatif::HumanBytes;
 
 use crate::failure::{Failure, Result};
 
-/// Calls `each` with every line that is not blank, without the spaces around it. A line ends in
-/// LF, CRLF or CR. An error names the line.
+/// Calls `each` with the number and the text of every line that is not blank, without the spaces
+/// around it. A line ends in LF, CRLF or CR. An error names the line.
 pub(crate) fn for_each_line(
     text: impl BufRead,
     max_line_bytes: u64,
-    mut each: impl FnMut(&str) -> Result,
+    mut each: impl FnMut(u64, &str) -> Result,
 ) -> Result {
     let mut lines = Lines { text, max_line_bytes, line: Vec::new(), after_cr: false };
     for number in 1_u64.. {
@@ -19,7 +22,7 @@ pub(crate) fn for_each_line(
         // Files that were joined keep a byte-order mark each.
         match lines.next().map_err(named)?.map(|line| line.trim_start_matches('\u{feff}').trim()) {
             Some("") => {}
-            Some(line) => each(line).map_err(named)?,
+            Some(line) => each(number, line).map_err(named)?,
             None => break,
         }
     }
@@ -71,7 +74,7 @@ mod tests {
         for capacity in 1..8 {
             let text = BufReader::with_capacity(capacity, &b"a\r\n\r\n bb \rc\n\nlast"[..]);
             let mut seen = Vec::new();
-            let read = for_each_line(text, 4, |line| {
+            let read = for_each_line(text, 4, |_, line| {
                 seen.push(line.to_owned());
                 if line == "last" { Err(Failure::usage("stop")) } else { Ok(()) }
             });
@@ -82,6 +85,6 @@ mod tests {
 
     #[test]
     fn an_endless_line_is_refused() {
-        assert!(for_each_line(BufReader::new(std::io::repeat(b'x')), 99, |_| Ok(())).is_err());
+        assert!(for_each_line(BufReader::new(std::io::repeat(b'x')), 99, |_, _| Ok(())).is_err());
     }
 }

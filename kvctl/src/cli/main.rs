@@ -1,4 +1,15 @@
-//! The command line. Each command is an `Args` struct with a `run` method, in a file of its own.
+//! The command line: a thin layer over the library, made for shells and scripts.
+//!
+//! Each command is a `clap::Args` struct with a `run` method, in a file of its own, and its doc
+//! comment is its help. The modules that commands share form a stack, in which each uses only those
+//! below it:
+//!
+//! ```text
+//! settings   the global flags, and the client that they describe
+//! input      files and standard input
+//! output     results and notes, safe for a terminal
+//! failure    a message and an exit code, which `report` prints once `run` has returned
+//! ```
 
 mod acked;
 mod compact;
@@ -13,14 +24,16 @@ mod offline;
 mod outage;
 mod output;
 mod progress;
+mod report;
 mod settings;
 mod signals;
 mod status;
 mod transfer;
 
+use std::env;
 use std::process::ExitCode;
 
-use clap::{CommandFactory, Parser, Subcommand};
+use clap::{Arg, CommandFactory, FromArgMatches, Parser, Subcommand};
 
 use failure::Result;
 use settings::Settings;
@@ -84,8 +97,22 @@ enum Command {
 }
 
 fn main() -> ExitCode {
-    let Cli { command, settings } = Cli::parse();
-    run(command, &settings).unwrap_or_else(|failure| failure.report(&settings))
+    if let Some(code) = lock::run_if_helper() {
+        return code;
+    }
+    let matches = Cli::command().mut_args(ignore_empty_variable).get_matches();
+    let Cli { command, settings } =
+        Cli::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
+    run(command, &settings)
+        .unwrap_or_else(|failure| report::failure(failure, settings.json, &settings.server))
+}
+
+/// An empty variable means unset, since that is how Compose passes one that has no value.
+fn ignore_empty_variable(flag: Arg) -> Arg {
+    match flag.get_env().and_then(env::var_os) {
+        Some(value) if value.is_empty() => flag.env(None),
+        _ => flag,
+    }
 }
 
 fn run(command: Command, settings: &Settings) -> Result<ExitCode> {

@@ -1,12 +1,15 @@
-//! Standard output and standard error. Stored bytes never reach a terminal as control codes.
+//! Standard output, for results, and standard error, for everything else.
+//!
+//! Stored bytes are other people's input. A pipe gets them exactly, and a terminal gets control
+//! characters spelled out, so that a value cannot move the cursor or retitle the window. A closed
+//! pipe is a quiet success, as `| head` expects; `println!` would panic on it.
 
 use std::fmt::Display;
 use std::io::{self, IsTerminal, Write};
-use std::os::fd::AsFd;
 use std::{mem, process, thread};
 
-use nix::errno::Errno;
-use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
+use rustix::event::{PollFd, PollFlags, poll};
+use rustix::io::retry_on_intr;
 use serde::Serialize;
 
 use crate::failure::{Failure, Result};
@@ -82,10 +85,9 @@ pub(crate) fn to_stderr(line: impl Display) {
 pub(crate) fn exit_when_unread() {
     thread::spawn(|| {
         let stdout = io::stdout();
-        let mut watched = [PollFd::new(stdout.as_fd(), PollFlags::empty())];
-        while poll(&mut watched, PollTimeout::NONE) == Err(Errno::EINTR) {}
-        let closed = PollFlags::POLLERR | PollFlags::POLLHUP;
-        if watched[0].revents().is_some_and(|events| events.intersects(closed)) {
+        let mut watched = [PollFd::new(&stdout, PollFlags::empty())];
+        let polled = retry_on_intr(|| poll(&mut watched, None));
+        if polled.is_ok() && watched[0].revents().intersects(PollFlags::ERR | PollFlags::HUP) {
             process::exit(0);
         }
     });

@@ -1,4 +1,6 @@
-//! The flags that every command takes.
+//! The flags that every command takes, and the client that they describe.
+//!
+//! The client is built on demand, so the commands that need no server work whatever the flags say.
 
 use std::ffi::OsString;
 use std::time::Duration;

@@ -1,8 +1,11 @@
 //! Catching signals.
+//!
+//! A signal handler may do next to nothing, so each signal is passed to an ordinary thread, where
+//! any code can run.
 
 use std::{fs, thread};
 
-use nix::sys::signal::Signal;
+use rustix::process::Signal;
 use signal_hook::iterator::Signals;
 
 use crate::failure::{Failure, Result};
@@ -14,17 +17,18 @@ pub(crate) fn handle(
     signals: impl IntoIterator<Item = Signal>,
     handler: impl FnMut(Signal) + Send + 'static,
 ) -> Result {
-    // With SIGCHLD ignored, a child's exit code would be thrown away.
-    let ignored = ignored_mask() & !bit(Signal::SIGCHLD);
+    // With SIGCHLD ignored, a child's exit code would be thrown away. SIGALRM is how `lock` has
+    // its watchdog kill the command.
+    let ignored = ignored_mask() & !bit(Signal::CHILD) & !bit(Signal::ALARM);
     let wanted = signals.into_iter().filter(|&signal| ignored & bit(signal) == 0);
-    let mut caught = Signals::new(wanted.map(|signal| signal as i32))
+    let mut caught = Signals::new(wanted.map(Signal::as_raw))
         .map_err(|error| Failure::unfinished(format!("cannot catch signals: {error}")))?;
-    thread::spawn(move || caught.forever().flat_map(Signal::try_from).for_each(handler));
+    thread::spawn(move || caught.forever().filter_map(Signal::from_named_raw).for_each(handler));
     Ok(())
 }
 
 fn bit(signal: Signal) -> u64 {
-    1 << (signal as i32 - 1)
+    1 << (signal.as_raw() - 1)
 }
 
 /// Only Linux tells this without `unsafe`; elsewhere no signal counts as ignored.

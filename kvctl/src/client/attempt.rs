@@ -1,9 +1,13 @@
-//! Sending a request once, and saying how it ended.
+//! Sending a request once, and classifying how it ended.
+//!
+//! The classes of [`Fault`] differ in what they prove about a write: that it never left, that it was
+//! refused, or nothing at all. `retry` reasons from them alone, so every doubtful case must land in
+//! a class that proves nothing.
 
 use std::io::{self, Read};
 use std::time::Duration;
 
-use kvd::wire::Problem;
+use kvd::wire::{Problem, ProblemKind};
 use serde::de::DeserializeOwned;
 use ureq::http::{self, StatusCode, header};
 use ureq::{AsSendBody, Body};
@@ -14,10 +18,10 @@ use super::error::Cause;
 use super::request::Request;
 
 /// A larger body waits for the server's consent, or a refusal could be lost in a reset connection.
-const UNASKED_BODY_BYTES: usize = 64 << 10;
+const EXPECT_CONTINUE_BYTES: usize = 64 << 10;
 
 /// The most that is read of an error's body.
-const PROBLEM_BYTES: u64 = 1 << 20;
+const MAX_PROBLEM_BYTES: u64 = 1 << 20;
 
 pub(super) type Response = http::Response<Body>;
 
@@ -31,24 +35,27 @@ pub(super) enum Fault {
     NotConnected(Cause),
     /// The connection ended before the whole answer came.
     #[error("{0}")]
-    Lost(Cause),
+    ConnectionLost(Cause),
     /// The request may still be on its way.
     #[error("the server did not answer in time")]
-    Silent,
+    TimedOut,
     /// A proxy gave up. The request may still be on its way.
     #[error("HTTP {0}")]
-    Abandoned(StatusCode),
+    GatewayError(StatusCode),
+    /// A proxy answered with a 4xx or a redirect of its own, instead of passing the request on.
+    #[error("{0}")]
+    Intercepted(Box<Problem>),
     /// Whatever answered does not speak this API.
     #[error("the answer is not that of a kvgroup or kvd server ({0})")]
-    Foreign(Cause),
+    Malformed(Cause),
     #[error("{problem}")]
     Refused { problem: Box<Problem>, retry_after: Duration },
 }
 
 impl Fault {
     /// Whether the request may reach the store even after a later attempt has.
-    pub(super) fn may_yet_arrive(&self) -> bool {
-        matches!(self, Self::Silent | Self::Abandoned(_))
+    pub(super) fn may_be_in_flight(&self) -> bool {
+        matches!(self, Self::TimedOut | Self::GatewayError(_))
     }
 }
 
@@ -63,15 +70,15 @@ impl From<ureq::Error> for Fault {
                     }
                     Ok(ureq::Error::Io(error)) => Self::NotConnected(error.into()),
                     Ok(error) => Self::NotConnected(error.into()),
-                    Err(other) => Self::Lost(other),
+                    Err(other) => Self::ConnectionLost(other),
                 }
             }
-            ureq::Error::Timeout(_) => Self::Silent,
-            ureq::Error::Io(error) => Self::Lost(error.into()),
+            ureq::Error::Timeout(_) => Self::TimedOut,
+            ureq::Error::Io(error) => Self::ConnectionLost(error.into()),
             ureq::Error::Protocol(_) | ureq::Error::LargeResponseHeader(..) => {
-                Self::Foreign("it is not HTTP; if the server uses TLS, say https://".into())
+                Self::Malformed("it is not HTTP; if the server uses TLS, say https://".into())
             }
-            error => Self::Lost(error.into()),
+            error => Self::ConnectionLost(error.into()),
         }
     }
 }
@@ -84,9 +91,14 @@ impl From<io::Error> for Fault {
 
 impl Client {
     /// Sends `request`, and gives its answer if that is a success.
-    pub(super) fn attempt(&self, request: &Request, patience: Duration) -> Result<Response, Fault> {
+    pub(super) fn attempt(&self, request: &Request, timeout: Duration) -> Result<Response, Fault> {
         if request.target.len() > BUFFER_BYTES / 2 {
             return Err(Fault::Unsendable("a key, prefix or name is far over 1,024 bytes".into()));
+        }
+        if request.escapes_its_collection() {
+            let detail = "the name is not valid: it has .. between slashes";
+            let problem = local_problem(ProblemKind::InvalidKey, StatusCode::BAD_REQUEST, detail);
+            return Err(Fault::Refused { problem, retry_after: Duration::ZERO });
         }
         let mut head = http::Request::builder()
             .method(request.method.clone())
@@ -97,52 +109,87 @@ impl Client {
         for (name, value) in &request.headers {
             head = head.header(name, value);
         }
-        if request.body.is_some_and(|body| body.len() > UNASKED_BODY_BYTES) {
+        if request.body.is_some_and(|body| body.len() > EXPECT_CONTINUE_BYTES) {
             head = head.header(header::EXPECT, "100-continue");
         }
         let response = match request.body {
-            Some(body) => self.run(head.body(body), patience, request.wait),
-            None => self.run(head.body(()), patience, request.wait),
+            Some(body) => self.run(head.body(body), timeout, request.wait),
+            None => self.run(head.body(()), timeout, request.wait),
         }?;
         let unchanged = response.status() == StatusCode::NOT_MODIFIED && !request.writes;
         if response.status().is_success() || unchanged {
             Ok(response)
         } else {
-            Err(refusal(response))
+            Err(classify_error(response))
         }
     }
 
     fn run(
         &self,
         request: http::Result<http::Request<impl AsSendBody>>,
-        patience: Duration,
+        timeout: Duration,
         wait: Duration,
     ) -> Result<Response, Fault> {
         let mut request = request.map_err(|error| Fault::Unsendable(error.into()))?;
-        if !wait.is_zero() || self.agent.config().timeout_per_read() != Some(patience) {
+        if !wait.is_zero() || self.agent.config().timeout_per_read() != Some(timeout) {
             request = (self.agent.configure_request(request))
-                .timeout_connect(Some(patience))
-                .timeout_per_write(Some(patience))
-                .timeout_per_read(Some(patience + wait))
+                .timeout_connect(Some(timeout))
+                .timeout_per_write(Some(timeout))
+                .timeout_per_read(Some(timeout + wait))
                 .build();
         }
         Ok(self.agent.run(request)?)
     }
 }
 
-fn refusal(mut response: Response) -> Fault {
+/// Tells the server's own errors, which are problem details, from a proxy's.
+fn classify_error(mut response: Response) -> Fault {
     let status = response.status();
     let seconds = header_text(&response, "retry-after").and_then(|text| text.parse().ok());
     let retry_after = Duration::from_secs(seconds.unwrap_or(0));
     let mut json = Vec::new();
-    if let Err(error) = response.body_mut().as_reader().take(PROBLEM_BYTES).read_to_end(&mut json) {
-        return if status.is_server_error() { Fault::Abandoned(status) } else { error.into() };
+    if let Err(error) =
+        response.body_mut().as_reader().take(MAX_PROBLEM_BYTES).read_to_end(&mut json)
+    {
+        return if status.is_server_error() { Fault::GatewayError(status) } else { error.into() };
     }
-    match serde_json::from_slice(&json) {
-        Ok(problem) => Fault::Refused { problem, retry_after },
-        Err(_) if status.is_server_error() => Fault::Abandoned(status),
-        Err(_) => Fault::Foreign(format!("HTTP {status}").into()),
+    // Some gateways write problem details too, under types of their own.
+    let from_gateway = |problem: &Problem| {
+        problem.kind == ProblemKind::Other && matches!(status.as_u16(), 413 | 502 | 504)
+    };
+    match serde_json::from_slice::<Box<Problem>>(&json) {
+        Ok(problem) if !from_gateway(&problem) => Fault::Refused { problem, retry_after },
+        _ if status.is_server_error() => Fault::GatewayError(status),
+        _ if status.is_client_error() || status.is_redirection() => intercepted(&response),
+        _ => Fault::Malformed(format!("HTTP {status}").into()),
     }
+}
+
+fn intercepted(response: &Response) -> Fault {
+    let status = response.status();
+    let mut detail = format!("a proxy or another server answered HTTP {status}");
+    let mut kind = ProblemKind::Other;
+    if status == StatusCode::PAYLOAD_TOO_LARGE {
+        kind = ProblemKind::TooLarge;
+        detail += "; raise its limit on bodies (client_max_body_size in nginx)";
+    } else if let Some(location) = header_text(response, "location") {
+        // The query of a redirect to a sign-in page can hold a secret.
+        let location = location.split(['?', '#']).next().unwrap_or_default();
+        detail += &format!(", to {location}; redirects are not followed, so use the final address");
+    }
+    Fault::Intercepted(local_problem(kind, status, &detail))
+}
+
+/// A refusal that did not come from the server, in the server's form.
+fn local_problem(kind: ProblemKind, status: StatusCode, detail: &str) -> Box<Problem> {
+    let problem = serde_json::json!({
+        "type": kind,
+        "title": status.canonical_reason().unwrap_or_default(),
+        "status": status.as_u16(),
+        "detail": detail,
+        "outcome": "not-applied",
+    });
+    serde_json::from_value(problem).expect("these are all the members that a problem needs")
 }
 
 pub(super) fn header_text<'a>(response: &'a Response, name: &str) -> Option<&'a str> {
@@ -154,7 +201,7 @@ pub(super) fn version(response: &Response) -> Result<u64, Fault> {
     // A proxy that compresses weakens the tag.
     header_text(response, "etag")
         .and_then(|tag| tag.trim_start_matches("W/").trim_matches('"').parse().ok())
-        .ok_or_else(|| Fault::Foreign("it has no version".into()))
+        .ok_or_else(|| Fault::Malformed("it has no version".into()))
 }
 
 /// The whole body. Reading it frees the connection for the next request.
@@ -165,5 +212,5 @@ pub(super) fn bytes(response: Response) -> Result<Vec<u8>, Fault> {
 }
 
 pub(super) fn json<T: DeserializeOwned>(response: Response) -> Result<T, Fault> {
-    serde_json::from_slice(&bytes(response)?).map_err(|error| Fault::Foreign(error.into()))
+    serde_json::from_slice(&bytes(response)?).map_err(|error| Fault::Malformed(error.into()))
 }

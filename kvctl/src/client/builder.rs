@@ -1,4 +1,7 @@
-//! A client's settings.
+//! A client's settings, checked once so that no request can fail on them.
+//!
+//! Redirects and proxy variables are off: either could send the token to a host that the user did
+//! not name. For the same reason no error or `Debug` output repeats the address or the token.
 
 use std::fmt;
 use std::sync::Arc;
@@ -28,6 +31,15 @@ pub enum ConfigError {
 }
 
 /// The settings of a [`Client`].
+///
+/// ```no_run
+/// let client = kvctl::Client::builder("https://kv.example/kv")
+///     .token(std::env::var("KV_TOKEN")?)
+///     .ca_cert(std::fs::read("ca.pem")?)
+///     .timeout(std::time::Duration::from_secs(5))
+///     .build()?;
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
 #[derive(Clone)]
 #[must_use]
 pub struct ClientBuilder {

@@ -18,10 +18,10 @@ use ureq::unversioned::transport::{
 pub(super) const BUFFER_BYTES: usize = 64 << 10;
 
 /// The most output that is held back for what follows it.
-const HELD_BYTES: usize = 8 << 10;
+const MAX_COALESCED_BYTES: usize = 8 << 10;
 
 /// A connection that answered this recently is taken to be open, which saves six system calls.
-const FRESH: Duration = Duration::from_millis(1);
+const ASSUME_OPEN_FOR: Duration = Duration::from_millis(1);
 
 /// Marks an error from before any byte of the request was sent.
 #[derive(Debug, thiserror::Error)]
@@ -78,7 +78,7 @@ impl Connector for Dialer {
         let socket =
             self.dial(to).map_err(|error| ureq::Error::Other(Box::new(NotConnected(error))))?;
         self.reached.store(true, Ordering::Relaxed);
-        Ok(Some(Connection { socket, held: Vec::new(), heard: Instant::now() }))
+        Ok(Some(Connection { socket, unsent: Vec::new(), last_input: Instant::now() }))
     }
 }
 
@@ -86,17 +86,17 @@ impl Connector for Dialer {
 #[derive(Debug)]
 pub(super) struct Connection {
     socket: Box<dyn Transport>,
-    held: Vec<u8>,
-    heard: Instant,
+    unsent: Vec<u8>,
+    last_input: Instant,
 }
 
 impl Connection {
     fn flush(&mut self, timeout: NextTimeout) -> Result<(), ureq::Error> {
-        for part in self.held.chunks(BUFFER_BYTES) {
+        for part in self.unsent.chunks(BUFFER_BYTES) {
             self.socket.buffers().output()[..part.len()].copy_from_slice(part);
             self.socket.transmit_output(part.len(), timeout)?;
         }
-        self.held.clear();
+        self.unsent.clear();
         Ok(())
     }
 }
@@ -107,22 +107,22 @@ impl Transport for Connection {
     }
 
     fn transmit_output(&mut self, amount: usize, timeout: NextTimeout) -> Result<(), ureq::Error> {
-        if self.held.is_empty() && amount > HELD_BYTES {
+        if self.unsent.is_empty() && amount > MAX_COALESCED_BYTES {
             return self.socket.transmit_output(amount, timeout);
         }
-        self.held.extend_from_slice(&self.socket.buffers().output()[..amount]);
-        if self.held.len() > HELD_BYTES { self.flush(timeout) } else { Ok(()) }
+        self.unsent.extend_from_slice(&self.socket.buffers().output()[..amount]);
+        if self.unsent.len() > MAX_COALESCED_BYTES { self.flush(timeout) } else { Ok(()) }
     }
 
     fn await_input(&mut self, timeout: NextTimeout) -> Result<bool, ureq::Error> {
         self.flush(timeout)?;
         let progress = self.socket.await_input(timeout)?;
-        self.heard = Instant::now();
+        self.last_input = Instant::now();
         Ok(progress)
     }
 
     fn is_open(&mut self) -> bool {
-        self.heard.elapsed() < FRESH || self.socket.is_open()
+        self.last_input.elapsed() < ASSUME_OPEN_FOR || self.socket.is_open()
     }
 
     fn is_tls(&self) -> bool {

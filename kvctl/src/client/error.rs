@@ -1,14 +1,29 @@
 //! What a failed call means for the store.
+//!
+//! The variants follow what the caller may conclude, not where the failure happened: a write is
+//! either certainly not stored, or its outcome is unknown.
 
 use kvd::wire::{Problem, ProblemKind};
 
 pub(super) type Cause = Box<dyn std::error::Error + Send + Sync>;
 
 /// Why a call failed. After any but [`Error::Unknown`], the call has changed nothing.
+///
+/// ```no_run
+/// use kvctl::Error;
+///
+/// # let client = kvctl::Client::builder("127.0.0.1:7001").build()?;
+/// match client.put("greeting", "hello") {
+///     Ok(version) => println!("stored at version {version}"),
+///     Err(Error::Unknown(_)) => println!("perhaps stored; read the key to find out"),
+///     Err(error) => println!("not stored: {error}"),
+/// }
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
 pub enum Error {
-    /// The server said no.
+    /// The server said no, or a proxy refused to pass a write on.
     #[error(transparent)]
     Refused(Box<Problem>),
     /// The request never left, usually because no connection could be made.

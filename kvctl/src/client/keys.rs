@@ -1,4 +1,7 @@
 //! Requests on keys, alone and in transactions.
+//!
+//! An absent key is an ordinary answer, `None` or `false`, but only when the server itself says so.
+//! A 404 from anything else is an error.
 
 use std::time::Duration;
 
@@ -7,7 +10,7 @@ use ureq::http::{Method, header};
 
 use super::attempt::{bytes, header_text, json, version};
 use super::error::none_if;
-use super::request::{Request, encoded};
+use super::request::Request;
 use super::{Client, Error};
 
 /// What a key holds.
@@ -33,6 +36,19 @@ pub enum Condition {
 }
 
 /// The options of [`Client::put_with`].
+///
+/// ```no_run
+/// use kvctl::wire::{ProblemKind, Ttl};
+/// use kvctl::{Condition, PutOptions};
+///
+/// # let client = kvctl::Client::builder("127.0.0.1:7001").build()?;
+/// let lease = PutOptions::default().condition(Condition::Absent).ttl("30s".parse::<Ttl>()?);
+/// match client.put_with("leader", "node-1", lease) {
+///     Err(error) if error.is(ProblemKind::ConditionFailed) => println!("another node leads"),
+///     stored => println!("leading, with the fencing token {}", stored?),
+/// }
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
 #[derive(Debug, Clone, Copy, Default)]
 #[must_use]
 pub struct PutOptions {
@@ -53,6 +69,20 @@ impl PutOptions {
 }
 
 /// Which page of keys [`Client::list`] reads. The default is the first page of all keys.
+///
+/// ```no_run
+/// # let client = kvctl::Client::builder("127.0.0.1:7001").build()?;
+/// let mut query = kvctl::ListQuery::default();
+/// query.prefix = "config/".to_owned();
+/// loop {
+///     let page = client.list(&query)?;
+///     page.keys.iter().for_each(|info| println!("{}", info.key));
+///     if !query.advance(&page) {
+///         break;
+///     }
+/// }
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
 #[derive(Debug, Clone, Default)]
 #[non_exhaustive]
 pub struct ListQuery {
@@ -71,7 +101,7 @@ pub struct ListQuery {
 }
 
 impl ListQuery {
-    /// Moves on to the page after `page`, in the same picture of the store. False after the last.
+    /// Moves on to the page after `page`, at the same version of the store. False after the last.
     pub fn advance(&mut self, page: &KeyPage) -> bool {
         self.at = Some(page.version);
         self.after.clone_from(&page.next_after);
@@ -79,8 +109,8 @@ impl ListQuery {
     }
 }
 
-fn on_key<'a>(method: Method, key: &str, condition: Option<Condition>) -> Request<'a> {
-    let mut request = Request::new(method, format!("/v1/keys/{}", encoded(key)));
+fn on_key(method: Method, key: &str, condition: Option<Condition>) -> Request<'_> {
+    let mut request = Request::named(method, "/v1/keys", key, "");
     request.headers.extend(condition.map(|condition| match condition {
         Condition::Version(version) => (header::IF_MATCH, format!("\"{version}\"")),
         Condition::Absent => (header::IF_NONE_MATCH, "*".to_owned()),

@@ -1,4 +1,5 @@
-//! Requests on compare-and-set logs.
+//! Requests on compare-and-set logs. An append names its entry's number, and of the writers that
+//! name the same one, exactly one wins.
 
 use std::time::Duration;
 
@@ -7,10 +8,22 @@ use ureq::http::Method;
 
 use super::attempt::{bytes, json};
 use super::error::none_if;
-use super::request::{Request, encoded};
+use super::request::Request;
 use super::{Client, Error};
 
+const LOGS: &str = "/v1/logs";
+
 /// Which page of entries [`Client::log_scan`] reads.
+///
+/// ```no_run
+/// # let client = kvctl::Client::builder("127.0.0.1:7001").build()?;
+/// let mut query = kvctl::ScanQuery::starting_at(100);
+/// query.wait = Some(std::time::Duration::from_secs(30));
+/// for entry in client.log_scan("orders", &query)?.entries {
+///     println!("{}: {} bytes", entry.seqno, entry.value.as_bytes().len());
+/// }
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
 #[derive(Debug, Clone, Copy, Default)]
 #[non_exhaustive]
 pub struct ScanQuery {
@@ -34,13 +47,13 @@ impl ScanQuery {
 impl Client {
     /// Reads a log's newest entry; `None` if it has never had one.
     pub fn log_head(&self, log: &str) -> Result<Option<LogEntry>, Error> {
-        let request = Request::new(Method::GET, format!("/v1/logs/{}/head", encoded(log)));
+        let request = Request::named(Method::GET, LOGS, log, "/head");
         none_if(ProblemKind::LogNotFound, self.call(request, json))
     }
 
     /// Reads one page of a log's entries.
     pub fn log_scan(&self, log: &str, query: &ScanQuery) -> Result<LogPage, Error> {
-        let request = Request::new(Method::GET, format!("/v1/logs/{}/entries", encoded(log)))
+        let request = Request::named(Method::GET, LOGS, log, "/entries")
             .param("from", Some(query.from))
             .param("limit", query.limit)
             .param("at", query.at);
@@ -50,19 +63,19 @@ impl Client {
     /// Stores entry `seqno`. Unless that is the log's next number, the refusal is
     /// `ExpectationMismatch`, with the head.
     pub fn log_append(&self, log: &str, seqno: u64, value: impl AsRef<[u8]>) -> Result<(), Error> {
-        let path = format!("/v1/logs/{}/entries/{seqno}", encoded(log));
-        self.call(Request::new(Method::PUT, path).body(value.as_ref()), bytes).map(drop)
+        let request = Request::named(Method::PUT, LOGS, log, &format!("/entries/{seqno}"));
+        self.call(request.body(value.as_ref()), bytes).map(drop)
     }
 
     /// Removes the entries below number `below`, and says how many there were.
     pub fn log_truncate(&self, log: &str, below: u64) -> Result<u64, Error> {
-        let request = Request::new(Method::DELETE, format!("/v1/logs/{}/entries", encoded(log)));
+        let request = Request::named(Method::DELETE, LOGS, log, "/entries");
         Ok(self.call(request.param("below", Some(below)), json::<Deleted>)?.deleted)
     }
 
     /// Reads one page of the logs whose names start with `prefix`.
     pub fn log_list(&self, prefix: &str, after: Option<&str>) -> Result<LogList, Error> {
-        let request = Request::new(Method::GET, "/v1/logs")
+        let request = Request::new(Method::GET, LOGS)
             .param("prefix", Some(prefix).filter(|prefix| !prefix.is_empty()))
             .param("after", after)
             .param("limit", Some(1000));

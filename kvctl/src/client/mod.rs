@@ -1,4 +1,13 @@
-//! The client. A method builds a `Request`, `retry` repeats it, and `attempt` sends it once.
+//! The client, in layers:
+//!
+//! | module | its job |
+//! |---|---|
+//! | `keys`, `logs`, `watch`, `operating` | build a `Request`, and decode its answer |
+//! | `retry` | repeat it, and work out what is known if no attempt succeeds |
+//! | `attempt` | send it once, and classify the failure |
+//! | `connection` | connect, and tell whether any byte left |
+//!
+//! It blocks, so that a script-like program needs no runtime.
 
 mod attempt;
 mod builder;
@@ -28,6 +37,17 @@ pub use watch::{Watch, WatchEvent, Watched};
 ///
 /// Threads may share a client, and its clones share its connections. One request uses one
 /// connection at a time.
+///
+/// ```no_run
+/// use kvctl::Client;
+/// use kvctl::wire::{Check, Op, Txn};
+///
+/// let client = Client::builder("127.0.0.1:7001").build()?;
+/// client.put("order/7", "placed")?;
+/// let ship = [Op::put("order/7", "shipped"), Op::add("shipped", 1)];
+/// client.txn(&Txn::new([Check::value("order/7", "placed")], ship))?;
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
 #[derive(Clone)]
 pub struct Client {
     agent: ureq::Agent,

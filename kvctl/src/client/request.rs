@@ -1,4 +1,9 @@
 //! One request, ready to be sent any number of times.
+//!
+//! A key or log name goes into the path as one percent-encoded segment. Many proxies decode the
+//! path and merge its slashes, which turns `/app/x` into `app/x`, another valid key. So the name
+//! also travels in `Expect-Name`, which proxies leave alone, and the server refuses a request in
+//! which the two differ.
 
 use std::fmt::{Display, Write};
 use std::time::Duration;
@@ -11,7 +16,7 @@ use super::builder::usable;
 const RESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b'~');
 
 /// `text` as one segment of a path, or as the value of a parameter.
-pub(super) fn encoded(text: &str) -> PercentEncode<'_> {
+fn encoded(text: &str) -> PercentEncode<'_> {
     utf8_percent_encode(text, RESERVED)
 }
 
@@ -19,6 +24,8 @@ pub(super) struct Request<'a> {
     pub(super) method: Method,
     /// The path and the query.
     pub(super) target: String,
+    /// The key or log name in the path, as the caller gave it.
+    pub(super) name: Option<&'a str>,
     pub(super) headers: Vec<(HeaderName, String)>,
     pub(super) body: Option<&'a [u8]>,
     /// Whether it may change keys or logs.
@@ -30,8 +37,28 @@ pub(super) struct Request<'a> {
 impl<'a> Request<'a> {
     pub(super) fn new(method: Method, path: impl Into<String>) -> Self {
         let writes = method != Method::GET;
-        let target = path.into();
-        Self { method, target, headers: Vec::new(), body: None, writes, wait: Duration::ZERO }
+        let (target, headers) = (path.into(), Vec::new());
+        Self { method, target, name: None, headers, body: None, writes, wait: Duration::ZERO }
+    }
+
+    /// A request for the path `{collection}/{name}{rest}`.
+    pub(super) fn named(method: Method, collection: &str, name: &'a str, rest: &str) -> Self {
+        let encoded = encoded(name).to_string();
+        let path = format!("{collection}/{encoded}{rest}");
+        let headers = vec![(HeaderName::from_static("expect-name"), encoded)];
+        Self { name: Some(name), headers, ..Self::new(method, path) }
+    }
+
+    /// Whether a proxy that resolves `..` would route this to something other than the server,
+    /// which then has no chance to refuse it.
+    pub(super) fn escapes_its_collection(&self) -> bool {
+        let mut segments = self.name.unwrap_or_default().split('/');
+        let depth = segments.try_fold(0_usize, |depth, segment| match segment {
+            "" | "." => Some(depth),
+            ".." => depth.checked_sub(1),
+            _ => Some(depth + 1),
+        });
+        depth.is_none()
     }
 
     /// Adds a query parameter, if it has a value.

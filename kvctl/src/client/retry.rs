@@ -1,8 +1,16 @@
-//! Repeating a request until it is answered or the time is up, and what is known by then.
+//! Retrying a request until it is answered or the time is up, and what is known by then.
+//!
+//! All attempts at one write share a random `Idempotency-Key`, under which the server remembers its
+//! answer, so a retry cannot store the write twice. That memory is bounded. Once an attempt is in
+//! doubt, each retry says how long ago it left, in `Idempotency-Age`, and a server that may have
+//! forgotten it answers "unknown" instead of applying the write again.
+//!
+//! A refusal speaks only of its own attempt. So a call that was ever in doubt ends as
+//! [`Error::Unknown`], unless its last answer also rules out the earlier attempts.
 
 use std::sync::atomic::Ordering;
 use std::thread;
-use std::time::{Duration, Instant};
+use std::time::{Duration, Instant, SystemTime};
 
 use kvd::wire::{Outcome, ProblemKind};
 use ureq::http::HeaderName;
@@ -11,8 +19,8 @@ use super::attempt::{Fault, Response};
 use super::request::Request;
 use super::{Client, Error};
 
-const FIRST_PAUSE: Duration = Duration::from_millis(20);
-const LONGEST_PAUSE: Duration = Duration::from_secs(1);
+const MIN_BACKOFF: Duration = Duration::from_millis(20);
+const MAX_BACKOFF: Duration = Duration::from_secs(1);
 
 /// Pauses that double, each shortened at random so that clients do not come back together.
 #[derive(Debug)]
@@ -20,13 +28,27 @@ pub(super) struct Backoff(Duration);
 
 impl Backoff {
     pub(super) fn new() -> Self {
-        Self(FIRST_PAUSE)
+        Self(MIN_BACKOFF)
     }
 
     pub(super) fn next_pause(&mut self) -> Duration {
         let pause = self.0.mul_f64(0.5 + fastrand::f64() / 2.0);
-        self.0 = LONGEST_PAUSE.min(self.0 * 2);
+        self.0 = MAX_BACKOFF.min(self.0 * 2);
         pause
+    }
+}
+
+/// The earlier attempts at a write that may have been stored.
+struct InDoubt {
+    /// On two clocks: one cannot be set back, and the other goes on while the machine sleeps.
+    first_sent: (Instant, SystemTime),
+    /// The fault that is hardest to settle: one that may yet arrive, or else the latest.
+    fault: Fault,
+}
+
+impl InDoubt {
+    fn age(&self) -> Duration {
+        self.first_sent.0.elapsed().max(self.first_sent.1.elapsed().unwrap_or_default())
     }
 }
 
@@ -40,38 +62,54 @@ impl Client {
         if self.retries && request.writes {
             request.headers.push((HeaderName::from_static("idempotency-key"), unique_key()?));
         }
-        let deadline = Instant::now() + self.timeout + request.wait;
+        let mut deadline = Instant::now() + self.timeout;
+        let mut unused_wait = request.wait;
         // An answer that vanishes without a trace must leave time for another attempt.
-        let mut patience = if self.retries { self.timeout / 2 } else { self.timeout };
+        let mut attempt_timeout = if self.retries { self.timeout / 2 } else { self.timeout };
         let mut backoff = Backoff::new();
-        let mut doubt: Option<Fault> = None;
+        let mut in_doubt: Option<InDoubt> = None;
         loop {
-            let fault = match self.attempt(&request, patience).and_then(&read) {
+            let sent = (Instant::now(), SystemTime::now());
+            let fault = match self.attempt(&request, attempt_timeout).and_then(&read) {
                 Ok(answer) => return Ok(answer),
                 Err(fault) => fault,
             };
-            let pause = self.least_pause(&fault).map(|least| least + backoff.next_pause());
+            // Only time that the server really held the request is added to the timeout, so quick
+            // refusals of a long poll or a compaction end as soon as any others.
+            let waited = unused_wait.min(sent.0.elapsed());
+            unused_wait -= waited;
+            deadline += waited;
+
+            let pause = self.retry_delay(&fault).map(|least| least + backoff.next_pause());
             let left = deadline.saturating_duration_since(Instant::now());
-            let Some(pause) = pause.filter(|&pause| pause + FIRST_PAUSE < left) else {
-                return Err(conclude(fault, doubt, request.writes));
+            let Some(pause) = pause.filter(|&pause| pause + MIN_BACKOFF < left) else {
+                return Err(conclude(fault, in_doubt.map(|doubt| doubt.fault), request.writes));
             };
-            if request.writes
-                && may_have_stored(&fault)
-                && !doubt.as_ref().is_some_and(Fault::may_yet_arrive)
-            {
-                doubt = Some(fault);
+            if request.writes && may_have_stored(&fault) {
+                match &mut in_doubt {
+                    None => in_doubt = Some(InDoubt { first_sent: sent, fault }),
+                    Some(doubt) if !doubt.fault.may_be_in_flight() => doubt.fault = fault,
+                    Some(_) => {}
+                }
             }
             thread::sleep(pause);
-            patience = self.timeout.min(left - pause);
+            attempt_timeout = self.timeout.min(left - pause);
+            if let Some(doubt) = &in_doubt {
+                let age = HeaderName::from_static("idempotency-age");
+                request.headers.retain(|(name, _)| *name != age);
+                request.headers.push((age, format!("{}ms", doubt.age().as_millis() + 1)));
+            }
         }
     }
 
     /// How long to stay away after `fault`, if another attempt may help.
-    fn least_pause(&self, fault: &Fault) -> Option<Duration> {
+    fn retry_delay(&self, fault: &Fault) -> Option<Duration> {
         match fault {
             _ if !self.retries => None,
             Fault::NotConnected(_) if self.reached.load(Ordering::Relaxed) => Some(Duration::ZERO),
-            Fault::Lost(_) | Fault::Silent | Fault::Abandoned(_) => Some(Duration::ZERO),
+            Fault::ConnectionLost(_) | Fault::TimedOut | Fault::GatewayError(_) => {
+                Some(Duration::ZERO)
+            }
             Fault::Refused { problem, retry_after } if problem.status == 503 => {
                 Some(self.timeout.min(*retry_after))
             }
@@ -89,11 +127,15 @@ fn unique_key() -> Result<String, Error> {
 
 fn may_have_stored(fault: &Fault) -> bool {
     match fault {
-        Fault::Unsendable(_) | Fault::NotConnected(_) => false,
-        Fault::Lost(_) | Fault::Silent | Fault::Abandoned(_) | Fault::Foreign(_) => true,
-        Fault::Refused { problem, .. } => {
-            problem.status >= 500 && problem.outcome != Some(Outcome::NotApplied)
-        }
+        Fault::Unsendable(_) | Fault::NotConnected(_) | Fault::Intercepted(_) => false,
+        Fault::ConnectionLost(_)
+        | Fault::TimedOut
+        | Fault::GatewayError(_)
+        | Fault::Malformed(_) => true,
+        Fault::Refused { problem, .. } => match problem.outcome {
+            Some(outcome) => outcome == Outcome::Unknown,
+            None => problem.status >= 500,
+        },
     }
 }
 
@@ -108,27 +150,34 @@ fn judged_by_store(fault: &Fault) -> bool {
     ))
 }
 
-/// Whether the fault lies in the request itself, which every attempt shared. The server refuses
-/// such a one unread and hangs up, which can well lose an answer.
-fn unacceptable(fault: &Fault) -> bool {
-    matches!(fault, Fault::Refused { problem, .. } if matches!(problem.status, 400 | 413))
+/// Whether the `last` fault proves that the attempt which ended in `earlier` stored nothing.
+fn settles(last: &Fault, earlier: &Fault) -> bool {
+    match last {
+        // The fault lies in the request, which every attempt shared. The server refuses such a one
+        // unread and hangs up, which can well lose an answer.
+        Fault::Refused { problem, .. } if matches!(problem.status, 400 | 413) => true,
+        // An attempt that is still on its way can be stored after whatever has been said since.
+        _ if earlier.may_be_in_flight() => false,
+        // A proxy hangs up on a body that is too large as the server does.
+        Fault::Intercepted(problem) => problem.kind == ProblemKind::TooLarge,
+        _ => judged_by_store(last),
+    }
 }
 
-/// The error of a call whose `last` attempt failed, after one that left a `doubt`.
-fn conclude(last: Fault, doubt: Option<Fault>, writes: bool) -> Error {
+/// The error of a call whose `last` attempt failed, after an `earlier` one that may be stored.
+fn conclude(last: Fault, earlier: Option<Fault>, writes: bool) -> Error {
     if writes && may_have_stored(&last) {
         return Error::Unknown(last.into());
     }
-    let doubt = doubt.filter(|_| !unacceptable(&last));
-    // An attempt that may yet arrive leaves its doubt, whatever the store has said since.
-    if let Some(doubt) = doubt.filter(|d| d.may_yet_arrive() || !judged_by_store(&last)) {
-        return Error::Unknown(format!("{doubt}; and on the last retry: {last}").into());
+    if let Some(earlier) = earlier.filter(|earlier| !settles(&last, earlier)) {
+        return Error::Unknown(format!("{earlier}; and on the last retry: {last}").into());
     }
     match last {
         Fault::Refused { problem, .. } => Error::Refused(problem),
-        Fault::Unsendable(cause) | Fault::NotConnected(cause) => Error::NotSent(cause),
-        Fault::Lost(_) | Fault::Silent | Fault::Abandoned(_) | Fault::Foreign(_) => {
-            Error::NoAnswer(last.into())
+        Fault::Intercepted(problem) if writes || problem.kind == ProblemKind::TooLarge => {
+            Error::Refused(problem)
         }
+        Fault::Unsendable(cause) | Fault::NotConnected(cause) => Error::NotSent(cause),
+        _ => Error::NoAnswer(last.into()),
     }
 }

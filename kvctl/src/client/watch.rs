@@ -1,4 +1,8 @@
 //! Following changes, across lost connections.
+//!
+//! The server sends server-sent events, each with a version. The watch keeps the version of the last
+//! whole event, and asks for what came after it when it reconnects. Progress events move that
+//! version on while the watched keys are quiet, so that it does not fall out of the history.
 
 use std::io::{BufRead, BufReader};
 use std::time::Duration;
@@ -37,6 +41,19 @@ pub enum WatchEvent {
 }
 
 /// Changes in order, none missing and none twice. It reconnects when the stream ends.
+///
+/// ```no_run
+/// use kvctl::{WatchEvent, Watched};
+///
+/// # let client = kvctl::Client::builder("127.0.0.1:7001").build()?;
+/// let mut watch = client.watch(Watched::Prefix("config/".to_owned()), None);
+/// loop {
+///     if let WatchEvent::Change(event) = watch.next_event()? {
+///         event.changes.iter().for_each(|change| println!("{} changed", change.key));
+///     }
+/// }
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
 pub struct Watch {
     client: Client,
     watched: Watched,
@@ -102,7 +119,7 @@ impl Watch {
             Some(kind) if kind.starts_with("text/event-stream") => {
                 Ok(BufReader::new(response.into_body().into_reader()))
             }
-            _ => Err(Fault::Foreign("it is not an event stream".into())),
+            _ => Err(Fault::Malformed("it is not an event stream".into())),
         })
     }
 }

@@ -1,9 +1,10 @@
-//! The formats that `import` reads. The fixtures are the output of Consul 1.7 and etcd 3.4.
+//! The formats that `import` reads. The fixtures are the output of Consul 1.7 and etcd 3.4, except
+//! `consul-api.json`, which is written in the shape of Consul's HTTP answer.
 
 use kvctl::wire::{Op, Txn};
 use serde_json::json;
 
-use crate::mock::{Mock, Reply, Request, as_people_save, ok, problem};
+use crate::mock::{Mock, Reply, Request, as_people_save, ok, problem, reply};
 
 const CONSUL: &str = include_str!("../fixtures/consul.json");
 const ETCD: &str = include_str!("../fixtures/etcd.json");
@@ -93,9 +94,15 @@ fn a_fault_anywhere_is_named_before_anything_is_sent() {
         (entry(4) + &entry(6), "line 2: entry 6 of log \"l\" follows 4"),
         (entry(1 << 40), "kvctl backup"),
         (CONSUL.replace("a3Ygc3RvcmU=", "kv store"), "line 25, column"),
-        (CONSUL.replace("app/empty", ""), "line 8, column"),
+        (CONSUL.replace("app/empty", ""), "item 2: \"\" cannot be stored"),
         (CONSUL[..200].into(), "cut short"),
-        (r#"[{"key": "a", "value": "text"}]"#.into(), "missing field `flags`"),
+        (r#"[{"key": "a", "value": "text"}]"#.into(), "may be plain text or base64"),
+        (r#"[{"key": "a", "flags": 0}]"#.into(), "missing field `value`"),
+        (
+            CONSUL.replacen("\"flags", "\"namespace\": \"b\", \"flags", 1),
+            "\"default/b\", \"default/default\"",
+        ),
+        (CONSUL.replacen("\"flags", "\"partition\": \"p\", \"flags", 1), "would be merged"),
         (ETCD.replace("L2FwcC9uYW1l", "/w=="), "the key \"\\xff\" is not UTF-8"),
         (include_str!("../fixtures/etcd-limit.json").into(), "without --limit"),
         (include_str!("../fixtures/etcd-keys-only.json").into(), "without --keys-only"),
@@ -117,4 +124,49 @@ fn a_server_that_fails_midway_is_told_with_how_far_it_got() {
     let (code, _, errors) = mock.run(&["import", "-"], file);
     assert_eq!(code, 3);
     assert!(errors.contains("the first 2000 of 2500 records are in"), "{errors}");
+}
+
+#[test]
+fn consuls_other_shapes_are_read() {
+    let expected: [(_, &[u8]); 2] = [("app/", b""), ("app/leader", b"node-1")];
+    assert_stores(include_str!("../fixtures/consul-api.json"), &expected, "keys that had one: 1");
+    let items = r#"[{"key": "app/", "value": ""}, {"key": "app/leader", "value": "bm9kZS0x"}]"#;
+    assert_stores(items, &expected, "2 keys");
+    let items = items.replace("\"value", "\"namespace\": \"shop\", \"value");
+    assert_stores(&items, &expected, "namespace \"default/shop\" is not kept");
+}
+
+#[test]
+fn every_name_that_cannot_be_stored_is_listed() {
+    let jsonl = EXPORT.replace("grüße", "a/./b").replace("binary", "");
+    let consul = CONSUL.replace("app/empty", "..").replace("app/name", "a\\tb");
+    let etcd = ETCD.replace("L2FwcC9lbXB0eQ==", "Li4=").replace("L2FwcC9uYW1l", "/w==");
+    for (file, places) in [
+        (jsonl, ["line 2", "line 4"]),
+        (consul, ["item 2", "item 5"]),
+        (etcd, ["item 2", "item 5"]),
+    ] {
+        let mock = Mock::new(|_, request| accept(request));
+        let (code, _, errors) = mock.run(&["import", "-"], &file);
+        let listed: Vec<_> = errors.lines().filter_map(|line| line.split(": ").nth(1)).collect();
+        assert_eq!((code, listed), (2, [&places[..], &["nothing was imported"]].concat()));
+        let report = mock.run(&["import", "-", "--json"], &file).2;
+        let report: serde_json::Value = serde_json::from_str(&report).unwrap();
+        assert_eq!(report["faults"].as_array().unwrap().len(), 2);
+        assert!(mock.requests().is_empty());
+    }
+}
+
+#[test]
+fn batches_shrink_to_what_a_proxy_lets_through() {
+    let file: String = (0..2500).map(|n| format!("{{\"key\":\"{n}\",\"value\":\"\"}}\n")).collect();
+    let mock = Mock::new(|_, request| match request.body.len() {
+        ..5000 => accept(request),
+        _ => reply(413, "", "<html>"),
+    });
+    assert_eq!(mock.run(&["import", "-"], file).0, 0);
+    let txns = mock.requests().into_iter().filter(|request| request.line == "POST /v1/txn");
+    let (passed, refused): (Vec<_>, Vec<_>) = txns.partition(|txn| txn.body.len() < 5000);
+    assert_eq!(passed.iter().flat_map(|txn| Txn::parse(&txn.body).unwrap().ops).count(), 2500);
+    assert!(refused.len() < 10, "it did not learn the size: {} refusals", refused.len());
 }

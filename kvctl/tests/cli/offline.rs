@@ -3,7 +3,9 @@
 use std::collections::BTreeMap;
 use std::fs;
 use std::io::Read;
+use std::os::unix::fs::symlink;
 use std::path::{Path, PathBuf};
+use std::process::Command;
 
 use kv::{Key, Options, Store, Write};
 use serde_json::{Value, json};
@@ -66,7 +68,8 @@ fn only_a_whole_backup_is_restored_and_only_where_there_is_no_data() {
 #[test]
 fn a_backup_replaces_nothing_but_a_plain_file() {
     let scene = Scene::new();
-    for target in ["-", "data"] {
+    symlink("loop", scene.path("loop")).unwrap();
+    for target in ["loop", "data"] {
         scene.run(2, &format!("backup {target} --force"));
     }
     assert!(scene.run(2, "backup no/such/file").ends_with("there is no directory no/such\n"));
@@ -162,4 +165,51 @@ fn stray_bytes_after_a_clean_stop_are_not_called_a_write() {
     *bytes.last_mut().unwrap() = 1;
     fs::write(path, bytes).unwrap();
     assert!(scene.run(0, "check --data data").contains("bytes that are no whole write"));
+}
+
+#[test]
+fn a_backup_goes_where_a_symbolic_link_leads() {
+    let scene = Scene::new();
+    fs::create_dir(scene.path("links")).unwrap();
+    symlink("../target", scene.path("links/second")).unwrap();
+    symlink("links/second", scene.path("first")).unwrap();
+    scene.run(0, "backup first");
+    fs::write(scene.path("target"), "old").unwrap();
+    assert!(scene.run(2, "backup first").contains("--force"));
+    scene.run(0, "backup first --force");
+    assert!(scene.path("first").is_symlink() && scene.path("links/second").is_symlink());
+    scene.run(0, "restore target --data new");
+}
+
+#[test]
+fn backups_go_through_pipes_both_ways() {
+    for script in [
+        "$0 backup - | $0 restore - --data new",
+        "$0 backup /dev/stdout --json | $0 restore /dev/stdin --data new",
+        "$0 backup /dev/stdout --force > file && $0 restore - --data new < file",
+        "mkfifo pipe; $0 backup pipe & $0 restore pipe --data new && wait $!",
+    ] {
+        let scene = Scene::new();
+        let mut shell = Command::new("/bin/sh");
+        shell.args(["-c", &script.replace("$0", "\"$0\""), env!("CARGO_BIN_EXE_kvctl")]);
+        let output = shell.current_dir(&scene.folder).env("KV_SERVER", &scene.mock.url).output();
+        assert!(output.as_ref().unwrap().status.success(), "{script}: {output:?}");
+        assert!(scene.run(0, "check --data new").starts_with("no damage: 3 keys"));
+    }
+}
+
+#[test]
+fn a_piped_backup_that_is_bad_or_unread_fails() {
+    let scene = Scene::new();
+    let mut backup = scene.mock.command(&["backup", "-"]).output().unwrap().stdout;
+    let (_, unread) = std::io::pipe().unwrap();
+    let output = scene.mock.command(&["backup", "-"]).stdout(unread).output().unwrap();
+    assert_eq!(output.status.code(), Some(3));
+
+    backup.pop();
+    let output = Mock::replying([reply(200, "", &backup)]).command(&["backup", "-"]).output();
+    assert_eq!(output.unwrap().status.code(), Some(3));
+    let new = scene.path("new");
+    assert_eq!(scene.mock.run(&["restore", "-", "--data", new.to_str().unwrap()], backup).0, 1);
+    assert!(!new.exists());
 }

@@ -3,7 +3,8 @@
 use std::fs::File;
 use std::io::{self, Read};
 
-use nix::pty::openpty;
+use rustix::fs::{Mode, OFlags, open};
+use rustix::pty::{OpenptFlags, grantpt, openpt, ptsname, unlockpt};
 use serde_json::{Value, json};
 
 use crate::mock::{Mock, Reply, as_people_save, hang_up, ok, problem, reply, stored};
@@ -42,12 +43,15 @@ fn a_terminal_gets_no_control_byte_and_a_pipe_gets_them_all() {
     let mock = Mock::replying([found(value)]);
     assert_eq!(mock.command(&["get", "k"]).output().unwrap().stdout, value);
 
-    let terminal = openpty(None, None).unwrap();
-    let screen = terminal.slave.try_clone().unwrap();
+    let terminal = openpt(OpenptFlags::RDWR | OpenptFlags::NOCTTY).unwrap();
+    grantpt(&terminal).and_then(|()| unlockpt(&terminal)).unwrap();
+    let name = ptsname(&terminal, []).unwrap();
+    let held_open = open(name, OFlags::RDWR | OFlags::NOCTTY, Mode::empty()).unwrap();
+    let screen = held_open.try_clone().unwrap();
     assert!(mock.command(&["get", "k"]).stdout(screen).status().unwrap().success());
     let expected = b"\\x1b]0;title\\x07\\r\\xc2\\x9b\\xff\r\n\tend\r\n";
     let mut shown = [0; 38];
-    File::from(terminal.master).read_exact(&mut shown).unwrap();
+    File::from(terminal).read_exact(&mut shown).unwrap();
     assert_eq!(&shown, expected);
 }
 
@@ -137,4 +141,19 @@ fn likely_slips_get_a_hint() {
     assert!(errors("list a/* --json").starts_with('{'));
     assert!(errors("watch a/").contains("use --prefix"));
     assert!(errors("lock --wait l -- true").contains("if this is the key, put it first"));
+}
+
+#[test]
+fn an_empty_variable_is_unset_but_an_empty_flag_is_an_error() {
+    let mock = Mock::replying([stored(1)]);
+    let run = |arguments: &[&str]| {
+        let mut command = mock.command(arguments);
+        command.envs(["KV_SERVER", "KV_TOKEN", "KV_CA_CERT"].map(|name| (name, "")));
+        let output = command.output().unwrap();
+        String::from_utf8([output.stdout, output.stderr].concat()).unwrap()
+    };
+    assert_eq!(run(&["put", "k", "v", "--server", &mock.url]), "1\n");
+    // The file is opened once the address has been accepted, and nothing is sent to the default.
+    assert!(run(&["import", "/no/such/file"]).contains("cannot read /no/such/file"));
+    assert!(run(&["import", "/no/such/file", "--server", ""]).contains("the server's address"));
 }

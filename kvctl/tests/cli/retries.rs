@@ -7,7 +7,7 @@ use kvctl::wire::{Op, ProblemKind, Txn};
 use kvctl::{Client, Error};
 use serde_json::json;
 
-use crate::mock::{Mock, Reply, hang_up, ok, problem, reply, stored};
+use crate::mock::{Mock, Reply, Request, hang_up, ok, problem, reply, stored};
 
 fn client(mock: &Mock) -> Client {
     Client::builder(&mock.url).build().unwrap()
@@ -62,6 +62,9 @@ fn a_doubt_outlasts_refusals_that_speak_only_of_their_own_attempt() {
         [problem(503, "store-unavailable", Some("unknown")), shed()],
         [Reply::Silence, problem(412, "condition-failed", None)],
         [reply(504, "", "gateway timeout"), problem(412, "condition-failed", None)],
+        [problem(502, "a-gateways-own", None), problem(412, "condition-failed", None)],
+        [hang_up(), reply(403, "", "<html>")],
+        [reply(504, "", "<html>"), reply(413, "", "<html>")],
     ] {
         let error = failed_put(&replies);
         assert!(matches!(error, Error::Unknown(_)), "{error}");
@@ -143,4 +146,86 @@ fn a_key_cannot_become_a_query_or_another_path() {
 fn another_servers_404_is_not_an_absent_key() {
     let mock = Mock::replying([reply(404, "", "<html>")]);
     assert!(matches!(client(&mock).get("k"), Err(Error::NoAnswer(_))));
+}
+
+#[test]
+fn a_proxys_refusal_or_redirect_means_not_stored() {
+    for status in [301, 307, 400, 401, 404, 413, 429] {
+        let error = failed_put(&[reply(status, "location: https://kv/?secret\r\n", "<html>")]);
+        assert_eq!(error.problem().map(|problem| problem.status), Some(status), "{error}");
+        assert_eq!(error.is(ProblemKind::TooLarge), status == 413);
+        assert!(!error.to_string().contains("secret"), "{error}");
+    }
+    assert!(failed_put(&[problem(413, "a-gateways-own", None)]).is(ProblemKind::TooLarge));
+    assert!(client(&Mock::replying([reply(404, "", "<html>")])).delete("k").is_err());
+    for status in [500, 502, 503, 504] {
+        let mock = Mock::replying([reply(status, "", "<html>")]);
+        let once = Client::builder(&mock.url).retries(false).build().unwrap();
+        assert!(matches!(once.put("k", "v"), Err(Error::Unknown(_))), "{status}");
+    }
+}
+
+#[test]
+fn every_name_in_a_path_is_also_in_a_header() {
+    let mock = Mock::replying([problem(400, "invalid-key", None)]);
+    let (client, name) = (client(&mock), "/a b//é");
+    let errors = [
+        client.get(name).err(),
+        client.get_at(name, 1).err(),
+        client.wait_for_change(name, 1, Duration::from_secs(1)).err(),
+        client.put(name, "v").err(),
+        client.delete(name).err(),
+        client.delete_if(name, 1).err(),
+        client.log_head(name).err(),
+        client.log_scan(name, &Default::default()).err(),
+        client.log_append(name, 0, "v").err(),
+        client.log_truncate(name, 0).err(),
+    ];
+    let sent = mock.requests().into_iter().map(|request| request.headers["expect-name"].clone());
+    assert_eq!(sent.collect::<Vec<_>>(), errors.map(|_| "%2Fa%20b%2F%2F%C3%A9"));
+}
+
+#[test]
+fn a_name_that_a_proxy_would_route_elsewhere_is_never_sent() {
+    let mock = Mock::replying([stored(1)]);
+    for name in ["..", "../../../admin", "a/./../../b"] {
+        assert!(client(&mock).delete(name).unwrap_err().is(ProblemKind::InvalidKey), "{name}");
+    }
+    assert!(mock.requests().is_empty());
+}
+
+#[test]
+fn a_retry_tells_the_age_of_the_first_attempt_in_doubt() {
+    let mock = Mock::replying([shed(), hang_up(), hang_up(), shed(), stored(7)]);
+    client(&mock).put("k", "v").unwrap();
+    let age = |request: &Request| {
+        let text = request.headers.get("idempotency-age")?;
+        Some(text.strip_suffix("ms").unwrap().parse::<u64>().unwrap())
+    };
+    let ages: Vec<_> = mock.requests().iter().map(age).collect();
+    assert_eq!(ages[..2], [None, None]);
+    // The least pauses since the second attempt are 20, 40 and 80 ms.
+    assert!(ages[2] >= Some(20) && ages[3] >= Some(60) && ages[4] >= Some(140), "{ages:?}");
+}
+
+#[test]
+fn a_retry_that_the_server_may_have_forgotten_is_unknown_and_the_last() {
+    let mock =
+        Mock::replying([hang_up(), problem(409, "retry-too-old", Some("unknown")), stored(1)]);
+    let (code, _, errors) = mock.run(&["put", "k", "v"], "");
+    assert_eq!((code, mock.requests().len()), (3, 2));
+    assert!(errors.contains("the outcome is unknown"), "{errors}");
+}
+
+#[test]
+fn the_timeout_holds_for_requests_that_the_server_may_take_long_over() {
+    let folder = tempfile::tempdir().unwrap();
+    let file = folder.path().join("backup");
+    for command in [&["compact"][..], &["backup", file.to_str().unwrap()], &["watch"]] {
+        // Pauses of at least 10, 20, 40, 80 and 160 ms leave no time for a sixth attempt.
+        let too_late = problem(401, "too-late", None);
+        let mock = Mock::replying([vec![shed(); 8], vec![too_late]].concat());
+        let (code, _, errors) = mock.run(&[command, &["--timeout", "300ms"]].concat(), "");
+        assert_eq!((code, errors.as_str()), (3, "kvctl: overloaded\n"), "{command:?}");
+    }
 }

@@ -4,8 +4,11 @@
 //! end, returns only once they are all gone.
 
 use std::fs;
+use std::io::Write;
+use std::os::unix::fs::PermissionsExt;
+use std::process::{Command, Stdio};
 
-use crate::harness::{Signal, eventually};
+use crate::harness::{Signal, binary, eventually};
 use crate::rig::{Rig, Running};
 
 /// Runs `script` under the lock, and waits until it has printed its first line.
@@ -20,6 +23,8 @@ fn the_commands_exit_code_is_passed_on_and_the_lock_released() {
     let rig = Rig::start(&[]);
     rig.fails(42, &["lock", "l", "--", "sh", "-c", "exit 42"]);
     rig.fails(137, &["lock", "l", "--", "sh", "-c", "kill -9 $$"]);
+    rig.fails(162, &["lock", "l", "--", "sh", "-c", "kill -34 $$"]);
+    rig.fails(126, &["lock", "l", "--", "./data"]);
     rig.fails(127, &["lock", "l", "--", "./no-such-program"]);
     rig.fails(1, &["get", "l"]);
 }
@@ -111,12 +116,96 @@ fn a_lock_that_was_taken_over_stops_the_command_and_is_left_to_its_new_holder() 
     assert_eq!(rig.ok(&["get", "l"]), "usurper");
 }
 
+/// Starts a process in another group, and an orphan in another session that ignores SIGTERM.
+const ESCAPING: &str = r#"mkfifo ready
+    (setsid sh -c 'trap "" TERM; echo > ready; exec sleep 100' &)
+    read -r _ < ready
+    export WATCHDOG=$PPID
+    timeout 100 sh -c 'trap "echo term >&2; exit" TERM; echo $WATCHDOG; sleep 100 & wait'; true"#;
+
 #[test]
-fn the_command_does_not_outlive_a_kvctl_that_is_killed() {
+fn a_lost_lock_stops_descendants_in_other_groups_and_sessions() {
     let rig = Rig::start(&[]);
-    let (holder, _) = hold(&rig, "2s", "echo up; sleep 600; true");
-    // By the first renewal, the watchdog knows the command.
-    eventually("the lock is renewed", || rig.client().get("l").unwrap().unwrap().version > 1);
+    let (holder, _) = hold(&rig, "4s", ESCAPING);
+    rig.ok(&["del", "l"]);
+    let (code, errors) = holder.finish();
+    assert_eq!(code, 3);
+    assert!(errors.contains("term\n") && errors.ends_with("the command was stopped\n"), "{errors}");
+}
+
+#[test]
+fn no_descendant_outlives_a_kvctl_that_is_killed() {
+    let rig = Rig::start(&[]);
+    let (holder, _) = hold(&rig, "30s", ESCAPING);
     holder.signal(Signal::KILL);
     assert_eq!(holder.finish().0, 137);
+}
+
+#[test]
+fn no_descendant_outlives_a_watchdog_that_is_killed() {
+    let rig = Rig::start(&[]);
+    let (holder, watchdog) = hold(&rig, "30s", ESCAPING);
+    let watchdog = rustix::process::Pid::from_raw(watchdog.parse().unwrap()).unwrap();
+    rustix::process::kill_process(watchdog, Signal::KILL).unwrap();
+    let (code, errors) = holder.finish();
+    assert!(code == 3 && errors.contains("the watchdog was killed"), "{code}: {errors}");
+}
+
+#[test]
+fn a_signal_that_ends_the_command_also_ends_what_left_its_group() {
+    let rig = Rig::start(&[]);
+    let (holder, _) = hold(&rig, "30s", "timeout 100 sh -c 'echo up; exec sleep 100'; true");
+    holder.signal(Signal::HUP);
+    assert_eq!(holder.finish().0, 129);
+}
+
+#[test]
+fn a_script_needs_no_first_line() {
+    let rig = Rig::start(&[]);
+    fs::write(rig.path("script"), "echo \"$1\"\n").unwrap();
+    fs::set_permissions(rig.path("script"), fs::Permissions::from_mode(0o755)).unwrap();
+    assert_eq!(rig.ok(&["lock", "l", "--", "./script", "a  $b"]), "a  $b\n");
+}
+
+#[test]
+fn a_waiter_outlasts_an_outage_that_is_longer_than_its_timeout() {
+    let mut rig = Rig::start(&[]);
+    rig.ok(&["put", "l", "another", "--ttl", "1h"]);
+    let mut waiter = rig.spawn(&["lock", "l", "--wait", "10m", "--timeout", "1s", "--", "true"]);
+    waiter.await_note("waiting");
+    rig.kill();
+    waiter.await_note("trying until it is back");
+    rig.restart();
+    rig.ok(&["del", "l"]);
+    assert_eq!(waiter.finish().0, 0);
+}
+
+#[test]
+fn a_waiter_does_not_wait_for_a_lock_that_it_took_without_hearing_so() {
+    let rig = Rig::start(&[]);
+    rig.lose_answers(usize::MAX);
+    let mut waiter =
+        rig.spawn(&["lock", "l", "--ttl", "1h", "--wait", "--timeout", "1s", "--", "true"]);
+    waiter.await_note("trying until it is back");
+    rig.lose_answers(0);
+    assert_eq!(waiter.finish().0, 0);
+}
+
+#[test]
+fn the_command_borrows_the_terminal_and_gives_it_back() {
+    let rig = Rig::start(&[]);
+    let session =
+        r#""$KVCTL" lock l -- sh -c 'read -r a; echo "job $a"'; read -r b; echo "shell $b""#;
+    let mut terminal = Command::new("script")
+        .args(["-qec", session, "/dev/null"])
+        .envs([("SHELL", "/bin/sh"), ("KV_SERVER", rig.client().server())])
+        .env("KVCTL", binary("kvctl"))
+        .stdin(Stdio::piped())
+        .stdout(fs::File::create(rig.path("screen")).unwrap())
+        .spawn()
+        .unwrap();
+    terminal.stdin.as_ref().unwrap().write_all(b"one\ntwo\n").unwrap();
+    eventually("the session ends", || terminal.try_wait().unwrap().is_some());
+    let screen = fs::read_to_string(rig.path("screen")).unwrap();
+    assert!(screen.ends_with("job one\r\nshell two\r\n"), "{screen:?}");
 }

@@ -11,6 +11,7 @@ mod keys;
 mod lock;
 mod logs;
 mod lost_answers;
+mod nginx;
 mod relay;
 mod rig;
 mod transfer;

@@ -18,7 +18,8 @@ use crate::relay::{self, Route};
 pub(crate) struct Rig {
     server: Server,
     route: Arc<Mutex<Route>>,
-    url: String,
+    /// Where kvctl is aimed: at the relay, unless a test puts a proxy in its place.
+    pub(crate) url: String,
 }
 
 impl Rig {
@@ -107,6 +108,11 @@ impl Running {
         self.out.recv_timeout(PATIENCE).unwrap_or_else(|error| {
             panic!("no line ({error}): {:?}", self.errors.try_iter().collect::<Vec<_>>())
         })
+    }
+
+    /// Waits for a line on standard error that holds `words`.
+    pub(crate) fn await_note(&mut self, words: &str) {
+        while !self.errors.recv_timeout(PATIENCE).expect(words).contains(words) {}
     }
 
     pub(crate) fn type_line(&mut self) {

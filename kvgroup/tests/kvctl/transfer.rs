@@ -54,7 +54,7 @@ fn keys_deadlines_and_truncated_logs_make_the_round_trip() {
 }
 
 #[test]
-fn an_export_under_load_is_one_picture_of_keys_and_logs() {
+fn an_export_under_load_is_one_snapshot_of_keys_and_logs() {
     let rig = Rig::start(&[]);
     let between: Vec<_> = (0..1000).map(|n| Op::put(format!("m/{n}"), "")).collect();
     rig.client().txn(&Txn::new([], between)).unwrap();
@@ -114,10 +114,12 @@ fn consuls_format_says_what_it_leaves_out() {
     let rig = Rig::start(&[]);
     rig.ok(&["put", "a", "hello", "--ttl", "1h"]);
     rig.ok(&["put", "/b", "x"]);
+    rig.ok(&["put", "wide\u{3000}space", "x"]);
     append(&rig, "l", 0..1);
     let output = rig.command(&["export", "--format", "consul"]).output().unwrap();
     let items: Value = serde_json::from_slice(&output.stdout).unwrap();
     assert_eq!(items, json!([{"key": "a", "flags": 0, "value": "aGVsbG8="}]));
     let notes = String::from_utf8(output.stderr).unwrap();
-    assert_eq!(notes.lines().filter(|note| note.ends_with(": 1")).count(), 3, "{notes}");
+    let counts: Vec<_> = notes.lines().filter_map(|note| note.rsplit(": ").next()).collect();
+    assert_eq!(counts, ["1", "1", "2"], "{notes}");
 }

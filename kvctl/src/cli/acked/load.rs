@@ -1,4 +1,5 @@
-//! `kvctl load`.
+//! `kvctl load`. A line is flushed after each acknowledgement and never before it, so the list is a
+//! lower bound on what must survive a crash.
 
 use std::path::PathBuf;
 use std::time::Instant;

@@ -1,4 +1,5 @@
-//! `kvctl verify`.
+//! `kvctl verify`. A key's value is a function of the key, so the list need not hold values. Keys are
+//! read on several threads, since one round trip at a time would take most of the run.
 
 use std::panic::resume_unwind;
 use std::path::{Path, PathBuf};
@@ -72,7 +73,7 @@ impl Verify {
 fn read_list(path: &Path) -> Result<Vec<Acked>> {
     let Source { name, reader } = Source::open(path)?;
     let mut list = Vec::new();
-    for_each_line(text_reader(reader), MAX_LINE_BYTES, |line| {
+    for_each_line(text_reader(reader), MAX_LINE_BYTES, |_, line| {
         list.push(parse_line(line)?);
         Ok(())
     })

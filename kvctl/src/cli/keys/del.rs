@@ -1,4 +1,7 @@
 //! `kvctl del`.
+//!
+//! A prefix is deleted in one transaction if the server allows so many keys. Otherwise it is listed
+//! and deleted a page at a time, which is not atomic, so the user is told.
 
 use clap::builder::NonEmptyStringValueParser;
 use kvctl::wire::{MAX_TXN_ITEMS, Op, OpResult, ProblemKind, Txn};

@@ -1,4 +1,7 @@
 //! `kvctl list`.
+//!
+//! Every page is read at the first page's version, so the list is a consistent snapshot however
+//! long it takes. Pages are printed as they come, so memory does not grow with the store.
 
 use kvctl::ListQuery;
 use kvctl::wire::KeyPage;

@@ -1,4 +1,5 @@
-//! The commands on keys.
+//! The commands on keys. Most are one request; `list` and `del --prefix` go through pages, and
+//! `watch` follows a stream.
 
 mod del;
 mod get;

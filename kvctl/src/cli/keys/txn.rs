@@ -1,4 +1,5 @@
-//! `kvctl txn`.
+//! `kvctl txn`. The JSON is parsed here first, so that a fault is named by its place in the user's
+//! file, and so that the client knows whether the transaction writes.
 
 use std::path::PathBuf;
 

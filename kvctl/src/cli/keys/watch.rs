@@ -1,4 +1,7 @@
 //! `kvctl watch`.
+//!
+//! The library resumes a broken stream after its last event. A gap that cannot be filled ends the
+//! command, since a script that mirrors keys would otherwise be wrong without knowing it.
 
 use kvctl::wire::{ChangeEvent, ChangeKind, ProblemKind};
 use kvctl::{WatchEvent, Watched};

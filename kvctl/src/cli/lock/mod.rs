@@ -1,4 +1,4 @@
-//! `kvctl lock`.
+//! `kvctl lock`: running a command under a lease.
 //!
 //! The lock is a key that holds its owner's id and has a time to live. Time is counted from when
 //! the last successful renewal was *sent*, which is no later than the server's own count began:
@@ -8,16 +8,29 @@
 //! | 1/4 | the next renewal is sent, and repeated until one succeeds |
 //! | 2/3 | the command gets SIGTERM |
 //! | 9/10 | the command gets SIGKILL |
+//!
+//! Two processes share the work, so that the command never runs on if one of them is killed:
+//!
+//! ```text
+//! kvctl lock            `lease` talks to the server, and `supervise` keeps the table above
+//! └─ watchdog           `watchdog` passes signals on, and kills the job if kvctl dies
+//!    └─ the command     `job`: it leads a process group, and may have `descendants` outside it
+//! ```
 
+mod descendants;
 mod job;
 mod lease;
 mod supervise;
+mod terminal;
+mod watchdog;
 
+use std::env;
 use std::ffi::OsString;
 use std::process::ExitCode;
 use std::time::Duration;
 
 use kvctl::wire::{Ttl, parse_duration};
+use rustix::process::Pid;
 
 use crate::failure::Result;
 use crate::settings::Settings;
@@ -27,7 +40,7 @@ use lease::Lease;
 ///
 /// The lock is renewed while the command runs, and released when it ends. KV_FENCING_TOKEN gives
 /// the command a number that is higher for each new holder. If the lock cannot be renewed, the
-/// command and its children are stopped before it can lapse.
+/// command and all its descendants are stopped before it can lapse.
 ///
 /// The exit code is the command's own; or 1 if another holds the lock, or 3 if it was lost.
 #[derive(clap::Args)]
@@ -53,10 +66,24 @@ impl Lock {
         let wait = self.wait.map_or(Duration::ZERO, |limit| limit.unwrap_or(Duration::MAX));
         let lease = Lease::new(settings, self.key, self.ttl)?;
         let grant = lease.acquire(wait)?;
-        let ended = supervise::run(&self.command, &lease, grant);
+        let ended = supervise::run(&self.command, &lease, grant, settings.json);
         lease.release(ended.is_ok());
         ended
     }
+}
+
+/// Plays the part of a helper process, if `lock` started this process as one.
+pub(crate) fn run_if_helper() -> Option<ExitCode> {
+    let mut arguments = env::args_os().skip(1);
+    match arguments.next()?.to_str()? {
+        watchdog::FLAG => watchdog::main(arguments),
+        terminal::FLAG => terminal::main(arguments),
+        _ => None,
+    }
+}
+
+fn parse_pid(argument: OsString) -> Option<Pid> {
+    Pid::from_raw(argument.to_str()?.parse().ok().filter(|&pid| pid > 0)?)
 }
 
 fn parse_ttl(text: &str) -> Result<Ttl, String> {

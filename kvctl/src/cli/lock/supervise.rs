@@ -1,4 +1,7 @@
-//! Keeping the command and the lock alive together, and stopping the command first.
+//! Keeping the command and the lease alive together, and stopping the command first.
+//!
+//! Renewals run on a thread of their own, since a request can hang. The main thread only reads
+//! clocks and events, so it meets its deadlines whatever the network does.
 
 use std::ffi::OsString;
 use std::process::ExitCode;
@@ -8,23 +11,12 @@ use std::time::{Duration, Instant};
 
 use kvctl::Error;
 use kvctl::wire::ProblemKind;
-use nix::sys::signal::Signal::{self, *};
+use rustix::process::Signal;
 
-use super::job::{Job, ends_a_job};
 use super::lease::{Grant, Lease, Moment};
+use super::watchdog::{FORWARDED, SWALLOWED, TICK, Watchdog};
 use crate::failure::{Failure, Result};
 use crate::signals;
-
-/// How often the clocks are read.
-const TICK: Duration = Duration::from_millis(20);
-
-/// How long the children of a command that a signal ended get to follow it.
-const STRAGGLERS: Duration = Duration::from_secs(5);
-
-const FORWARDED: [Signal; 7] = [SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2, SIGWINCH];
-
-/// These would suspend kvctl and its renewals, and leave the command running.
-const SWALLOWED: [Signal; 2] = [SIGTSTP, SIGTTIN];
 
 enum Event {
     Signal(Signal),
@@ -32,7 +24,12 @@ enum Event {
 }
 
 /// Runs `command` to its end. When this returns, it is safe to release the lock.
-pub(super) fn run(command: &[OsString], lease: &Lease, grant: Grant) -> Result<ExitCode> {
+pub(super) fn run(
+    command: &[OsString],
+    lease: &Lease,
+    grant: Grant,
+    json: bool,
+) -> Result<ExitCode> {
     if grant.since.elapsed() >= lease.ttl() / 2 {
         return Err(Failure::unfinished(
             "the server is too slow for this --ttl; pass a longer one",
@@ -40,14 +37,15 @@ pub(super) fn run(command: &[OsString], lease: &Lease, grant: Grant) -> Result<E
     }
     let (events, inbox) = mpsc::channel();
     let from_signals = events.clone();
-    signals::handle(FORWARDED.into_iter().chain(SWALLOWED).chain([SIGCHLD]), move |signal| {
+    let caught = FORWARDED.into_iter().chain(SWALLOWED).chain([Signal::CHILD]);
+    signals::handle(caught, move |signal| {
         // Nobody listens once the command has ended.
         let _ = from_signals.send(Event::Signal(signal));
     })?;
-    let mut job = Job::start(command, grant.fencing_token)?;
+    let mut watchdog = Watchdog::start(command, grant.fencing_token, json)?;
     let renewed = lease.clone();
     thread::spawn(move || renew(&renewed, grant.since, &events));
-    watch_over(&mut job, &inbox, lease.ttl(), grant.since).inspect_err(|_| job.signal(SIGKILL))
+    enforce_lease(&mut watchdog, &inbox, lease.ttl(), grant.since)
 }
 
 fn renew(lease: &Lease, mut since: Moment, events: &Sender<Event>) {
@@ -61,62 +59,44 @@ fn renew(lease: &Lease, mut since: Moment, events: &Sender<Event>) {
     }
 }
 
-fn watch_over(
-    job: &mut Job,
+fn enforce_lease(
+    watchdog: &mut Watchdog,
     inbox: &Receiver<Event>,
     ttl: Duration,
     mut since: Moment,
 ) -> Result<ExitCode> {
-    let mut trouble: Option<Error> = None;
+    let mut renewal_error: Option<Error> = None;
+    // When the command got SIGTERM, and why.
     let mut stopping: Option<(Instant, String)> = None;
-    let mut ended: Option<(Instant, u8)> = None;
-    let mut interrupted = false;
+    // Nothing is printed until the command is gone, since printing can block.
     let code = loop {
         match inbox.recv_timeout(TICK) {
-            Ok(Event::Signal(signal)) if FORWARDED.contains(&signal) => {
-                interrupted |= ends_a_job(signal);
-                job.signal(signal);
-            }
-            Ok(Event::Renewal(Ok(renewed))) => (since, trouble) = (renewed, None),
-            Ok(Event::Renewal(Err(error))) => trouble = Some(error),
+            Ok(Event::Signal(signal)) if FORWARDED.contains(&signal) => watchdog.forward(signal),
+            Ok(Event::Renewal(Ok(renewed))) => (since, renewal_error) = (renewed, None),
+            Ok(Event::Renewal(Err(error))) => renewal_error = Some(error),
             _ => {}
         }
-        if ended.is_none() {
-            ended = job.poll()?.map(|code| (Instant::now(), code));
-        }
-        if let Some((at, code)) = ended {
-            // What a command leaves running when it ends of its own accord is its own business.
-            if !(interrupted || stopping.is_some()) || !job.lingers() {
-                break code;
-            }
-            if at.elapsed() > STRAGGLERS {
-                job.signal(SIGKILL);
-                break code;
-            }
+        if let Some(code) = watchdog.exit_code()? {
+            break code;
         }
         let age = since.elapsed();
-        let taken = trouble.as_ref().is_some_and(|error| error.is(ProblemKind::ConditionFailed));
+        let taken = renewal_error.as_ref().is_some_and(|it| it.is(ProblemKind::ConditionFailed));
         if stopping.is_none() && (taken || age >= ttl * 2 / 3) {
-            job.signal(SIGTERM);
-            let reason = match &trouble {
+            watchdog.forward(Signal::TERM);
+            let reason = match &renewal_error {
                 _ if taken => "the lock has been deleted or taken over".to_owned(),
                 Some(error) => format!("the lock could not be renewed ({error})"),
                 None => "the lock could not be renewed in time".to_owned(),
             };
             stopping = Some((Instant::now(), reason));
         }
-        // Nothing is printed until the command is gone, since printing can block.
         if age >= ttl * 9 / 10 || stopping.as_ref().is_some_and(|(at, _)| at.elapsed() > ttl / 4) {
-            job.signal(SIGKILL);
-            if let Some((_, code)) = ended {
-                break code;
-            }
+            watchdog.kill_job();
         }
     };
-    match stopping {
-        Some((_, reason)) => {
-            Err(Failure::unfinished(format!("{reason}, so the command was stopped")))
-        }
-        None => Ok(ExitCode::from(code)),
-    }
+    let Some((_, reason)) = stopping else { return Ok(ExitCode::from(code)) };
+    Err(Failure::unfinished(match watchdog.survivors().as_slice() {
+        [] => format!("{reason}, so the command was stopped"),
+        pids => format!("{reason}, and processes {pids:?} of the command ARE STILL RUNNING"),
+    }))
 }

@@ -1,4 +1,5 @@
-//! `kvctl log append`.
+//! `kvctl log append`. The server has only compare-and-set, so appending at the next free number is
+//! an optimistic loop: try the number after the head, and on a conflict the one after the new head.
 
 use std::time::{Duration, Instant};
 

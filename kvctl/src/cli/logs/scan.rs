@@ -1,4 +1,5 @@
-//! `kvctl log scan`.
+//! `kvctl log scan`. Following is long polling from the last number seen. Each page names the log's
+//! first entry, which shows whether a truncation has taken entries that were not yet read.
 
 use std::time::Duration;
 

@@ -1,4 +1,7 @@
 //! The commands that read a store's files themselves, through `kv`.
+//!
+//! They use the server's own recovery code, so what they accept is what a server would open. All but
+//! `backup` work without a server, and take the directory's lock to keep one out.
 
 mod backup;
 mod check;

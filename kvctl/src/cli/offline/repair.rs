@@ -1,4 +1,5 @@
-//! `kvctl repair`.
+//! `kvctl repair`. A repair gives up acknowledged writes, so it has two steps: a plan that says what
+//! would be lost and changes nothing, and with `--yes`, applying that plan.
 
 use std::path::PathBuf;
 

@@ -1,5 +1,10 @@
-//! The format of `consul kv export` and `consul kv import`: an array of keys with base64 values.
+//! Consul's JSON: an array of keys with base64 values.
+//!
+//! `consul kv export` and `consul kv import` name the members in lower case. The answer to
+//! `GET /v1/kv/?recurse`, which people save where they have no `consul` program, capitalises them
+//! and has `null` for an empty value. Both are read.
 
+use std::collections::BTreeSet;
 use std::io::BufRead;
 
 use base64::Engine;
@@ -10,45 +15,140 @@ use serde::{Deserialize, Deserializer};
 use serde_json::json;
 
 use super::json_array::{Items, fault, string};
-use super::record::{self, Record, Sink};
-use crate::failure::Result;
+use super::record::{self, Place, Record, Sink};
+use crate::failure::{Failure, Result};
 
 const MAX_VALUE_BYTES: usize = 512 << 10;
 
-/// `flags` is required, or any array of keys with plain text values would be taken for base64.
+/// The keys that [`item`] leaves out, in words.
+pub(super) const UNFIT: &str = "keys that start with /, hold // or a character that it calls \
+                                unprintable, or have a value over 512 KiB";
+
 #[derive(Deserialize)]
 struct Item {
-    #[serde(deserialize_with = "key")]
+    #[serde(alias = "Key")]
     key: String,
-    flags: u64,
-    #[serde(deserialize_with = "value")]
-    value: Vec<u8>,
+    #[serde(alias = "Flags")]
+    flags: Option<u64>,
+    /// It may be `null`, but not left out: `value_base64`, say, must not pass for an empty value.
+    #[serde(alias = "Value", deserialize_with = "Option::deserialize")]
+    value: Option<Base64>,
+    #[serde(alias = "Namespace")]
+    namespace: Option<String>,
+    #[serde(alias = "Partition")]
+    partition: Option<String>,
+    #[serde(alias = "Session")]
+    session: Option<String>,
 }
 
-fn key<'de, D: Deserializer<'de>>(json: D) -> Result<String, D::Error> {
-    string(json, |text| record::name(text.to_owned()))
+struct Base64(Vec<u8>);
+
+impl<'de> Deserialize<'de> for Base64 {
+    fn deserialize<D: Deserializer<'de>>(json: D) -> Result<Self, D::Error> {
+        string(json, record::base64).map(Self)
+    }
 }
 
-fn value<'de, D: Deserializer<'de>>(json: D) -> Result<Vec<u8>, D::Error> {
-    string(json, record::base64)
+/// What can be judged only once the whole file has been read.
+#[derive(Default)]
+struct Survey {
+    items: u64,
+    flagged: u64,
+    locked: u64,
+    /// Each as `PARTITION/NAMESPACE`.
+    namespaces: BTreeSet<String>,
+    /// Whether some value may be plain text that happens to be valid base64, as `true` is.
+    maybe_plain: bool,
+    /// Whether some value can hardly be: it has Consul's `flags`, is padded, or decodes to text.
+    surely_base64: bool,
+}
+
+impl Survey {
+    fn add(&mut self, item: &Item) {
+        self.items += 1;
+        self.flagged += u64::from(item.flags.is_some_and(|flags| flags != 0));
+        self.locked += u64::from(item.session.as_ref().is_some_and(|id| !id.is_empty()));
+        let [partition, namespace] = [&item.partition, &item.namespace]
+            .map(|name| name.as_deref().filter(|name| !name.is_empty()).unwrap_or("default"));
+        self.namespaces.insert(format!("{partition}/{namespace}"));
+        if let Some(Base64(value)) = item.value.as_ref().filter(|value| !value.0.is_empty()) {
+            let sure =
+                item.flags.is_some() || value.len() % 3 != 0 || str::from_utf8(value).is_ok();
+            self.surely_base64 |= sure;
+            self.maybe_plain |= !sure;
+        }
+    }
+
+    /// Refuses a file that would be misread, or says what of it the records cannot carry.
+    fn conclude(self) -> Result<Vec<String>> {
+        let Self { flagged, locked, namespaces, .. } = self;
+        if namespaces.len() > 1 {
+            return Err(Failure::usage(format!(
+                "its keys are from several Consul namespaces, {namespaces:?}, which would be \
+                 merged; export one at a time, or pass the file through \
+                 jq 'map(.key = \"\\(.partition // \"default\")/\\(.namespace // \"default\")/\\(.key)\" \
+                 | del(.partition, .namespace))'"
+            )));
+        }
+        if self.maybe_plain && !self.surely_base64 {
+            return Err(Failure::usage(
+                "it has no Consul flags, and its values may be plain text or base64; for text \
+                 pass it through jq -c '.[]', and for base64 through jq '.[].flags = 0'",
+            ));
+        }
+        let namespace = namespaces.into_iter().find(|name| name != "default/default");
+        let notes = [
+            (flagged > 0)
+                .then(|| format!("Consul flags are not kept; keys that had some: {flagged}")),
+            (locked > 0)
+                .then(|| format!("Consul sessions are not kept; keys that had one: {locked}")),
+            namespace.map(|name| format!("the Consul namespace {name:?} is not kept in the keys")),
+        ];
+        Ok(notes.into_iter().flatten().collect())
+    }
 }
 
 /// Reads the records, and says what of the file they cannot carry.
-pub(super) fn read(text: impl BufRead, sink: Sink) -> Result<Option<String>> {
-    let (mut flagged, mut failure) = (0, None);
-    let mut each = |Item { key, flags, value }| {
-        flagged += u64::from(flags != 0);
-        sink(Record::Key { key, value: Payload::new(&value), deadline: None })
+pub(super) fn read(text: impl BufRead, sink: Sink) -> Result<Vec<String>> {
+    let (mut survey, mut failure) = (Survey::default(), None);
+    let mut each = |item: Item| {
+        survey.add(&item);
+        let value = Payload::new(item.value.as_ref().map_or(&[], |value| &value.0));
+        let record = record::name(item.key).map(|key| Record::Key { key, value, deadline: None });
+        sink(Place::Item(survey.items), record)
     };
     let mut json = serde_json::Deserializer::from_reader(text);
     let read = Items::new(&mut each, &mut failure).deserialize(&mut json).and_then(|()| json.end());
     read.map_err(|error| failure.unwrap_or_else(|| fault("a Consul export", &error)))?;
-    Ok((flagged > 0).then(|| format!("Consul flags are not kept; keys that had some: {flagged}")))
+    survey.conclude()
 }
 
 /// One item of the array; `None` if Consul would refuse it, or store it under another key.
 pub(super) fn item(key: &str, value: &[u8]) -> Option<String> {
-    (!key.starts_with('/') && !key.contains("//") && value.len() <= MAX_VALUE_BYTES).then(|| {
+    let fits = !key.starts_with('/')
+        && !key.contains("//")
+        && key.chars().all(is_printable)
+        && value.len() <= MAX_VALUE_BYTES;
+    fits.then(|| {
         json!({"key": key, "flags": 0, "value": BASE64_STANDARD.encode(value)}).to_string()
     })
+}
+
+/// Go's `unicode.IsPrint`, which Consul requires of a path: letters, marks, numbers, punctuation,
+/// symbols and the ASCII space. Those are also what `escape_debug` leaves alone inside a string.
+fn is_printable(c: char) -> bool {
+    matches!(c, ' '..='~') || (!c.is_ascii() && format!("a{c}").escape_debug().count() == 2)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn consul_takes_any_script_but_no_other_space_and_nothing_invisible() {
+        assert!("a \"'\\~é日本e\u{301}\u{fe0f}€😀".chars().all(is_printable));
+        for c in "\t\u{7f}\u{a0}\u{ad}\u{200b}\u{200d}\u{2028}\u{3000}\u{feff}\u{e000}".chars() {
+            assert!(!is_printable(c), "{c:?}");
+        }
+    }
 }

@@ -8,7 +8,7 @@ use serde::de::{self, IgnoredAny, MapAccess, Visitor};
 use serde::{Deserialize, Deserializer};
 
 use super::json_array::{Items, fault, string};
-use super::record::{self, Record, Sink};
+use super::record::{self, InvalidName, Place, Record, Sink};
 use crate::failure::{Failure, Result};
 
 /// What the object may start with.
@@ -17,7 +17,7 @@ pub(super) const MEMBERS: [&str; 4] = ["header", "kvs", "more", "count"];
 #[derive(Deserialize)]
 struct Item {
     #[serde(deserialize_with = "key")]
-    key: String,
+    key: Vec<u8>,
     /// etcdctl leaves out an empty value.
     #[serde(default, deserialize_with = "value")]
     value: Option<Vec<u8>>,
@@ -25,11 +25,14 @@ struct Item {
     lease: Option<serde_json::Number>,
 }
 
-fn key<'de, D: Deserializer<'de>>(json: D) -> Result<String, D::Error> {
-    string(json, |text| match String::from_utf8(record::base64(text)?) {
-        Ok(key) => record::name(key),
-        Err(error) => Err(format!("the key \"{}\" is not UTF-8", error.as_bytes().escape_ascii())),
-    })
+fn key<'de, D: Deserializer<'de>>(json: D) -> Result<Vec<u8>, D::Error> {
+    string(json, record::base64)
+}
+
+fn name(key: Vec<u8>) -> Result<String, InvalidName> {
+    record::name(String::from_utf8(key).map_err(|error| {
+        InvalidName(format!("the key \"{}\" is not UTF-8", error.as_bytes().escape_ascii()))
+    })?)
 }
 
 fn value<'de, D: Deserializer<'de>>(json: D) -> Result<Option<Vec<u8>>, D::Error> {
@@ -37,13 +40,14 @@ fn value<'de, D: Deserializer<'de>>(json: D) -> Result<Option<Vec<u8>>, D::Error
 }
 
 /// Reads the records, and says what of the file they cannot carry.
-pub(super) fn read(text: impl BufRead, sink: Sink) -> Result<Option<String>> {
+pub(super) fn read(text: impl BufRead, sink: Sink) -> Result<Vec<String>> {
     let (mut keys, mut values, mut leased, mut failure) = (0, 0, 0, None);
     let mut each = |Item { key, value, lease }| {
         keys += 1;
         values += u64::from(value.is_some());
         leased += u64::from(lease.is_some_and(|lease| lease.as_u64() != Some(0)));
-        sink(Record::Key { key, value: Payload::new(&value.unwrap_or_default()), deadline: None })
+        let value = Payload::new(&value.unwrap_or_default());
+        sink(Place::Item(keys), name(key).map(|key| Record::Key { key, value, deadline: None }))
     };
     let mut json = serde_json::Deserializer::from_reader(text);
     let read = json.deserialize_map(Answer(Items::new(&mut each, &mut failure)));
@@ -60,8 +64,8 @@ pub(super) fn read(text: impl BufRead, sink: Sink) -> Result<Option<String>> {
              pass the file through jq '.kvs[].value = \"\"'",
         ));
     }
-    Ok((leased > 0)
-        .then(|| format!("etcd leases are not kept; keys that now never expire: {leased}")))
+    let note = format!("etcd leases are not kept; keys that now never expire: {leased}");
+    Ok(Vec::from_iter((leased > 0).then_some(note)))
 }
 
 /// Reads the object, and tells whether it holds only a part of what matched.

@@ -1,4 +1,7 @@
 //! `kvctl export`.
+//!
+//! All pages are read at one version, which makes the export a consistent snapshot. The server keeps
+//! old versions only for a while, so under heavy writes the export may have to start again.
 
 use indicatif::ProgressBar;
 use jiff::Timestamp;
@@ -19,7 +22,7 @@ const ATTEMPTS: u32 = 4;
 
 /// Write keys and logs to standard output, as they were at one version
 ///
-/// Nothing is written until the whole picture is in a temporary file.
+/// Nothing is written until the whole snapshot is in a temporary file.
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   kvctl export > all.jsonl
@@ -48,11 +51,13 @@ impl Export {
         hints::prefix(self.prefix.as_deref(), settings);
         let prefix = self.prefix.unwrap_or_default();
         for _ in 0..ATTEMPTS {
-            match Picture::take(&client, &prefix, self.format) {
+            match Snapshot::take(&client, &prefix, self.format) {
                 Err(failure) if failure.is(ProblemKind::HistoryGone) => {}
                 Err(failure) => return Err(failure),
-                Ok(picture) if self.format == Format::Consul => return picture.write_for_consul(),
-                Ok(picture) => return picture.write_lines(&prefix),
+                Ok(snapshot) if self.format == Format::Consul => {
+                    return snapshot.write_for_consul();
+                }
+                Ok(snapshot) => return snapshot.write_lines(&prefix),
             }
         }
         Err(Failure::unfinished(format!(
@@ -62,14 +67,14 @@ impl Export {
     }
 }
 
-struct Picture {
+struct Snapshot {
     version: u64,
     spool: Spool,
     records: u64,
     logs: u64,
 }
 
-impl Picture {
+impl Snapshot {
     fn take(client: &Client, prefix: &str, format: Format) -> Result<Self> {
         let bar = progress::counting("records", None);
         let mut query = ListQuery::default();
@@ -77,11 +82,16 @@ impl Picture {
         query.limit = Some(FULL_PAGE);
         query.values = true;
         let mut page = client.list(&query)?;
-        let mut picture = Self { version: page.version, spool: Spool::new()?, records: 0, logs: 0 };
+        let mut snapshot =
+            Self { version: page.version, spool: Spool::new()?, records: 0, logs: 0 };
         // Logs come first, since one truncation ends their past, however long the history is.
         for_each_log(client, prefix, |log| {
-            picture.logs += 1;
-            if format == Format::Consul { Ok(()) } else { picture.add_log(client, &log.name, &bar) }
+            snapshot.logs += 1;
+            if format == Format::Consul {
+                Ok(())
+            } else {
+                snapshot.add_log(client, &log.name, &bar)
+            }
         })?;
         loop {
             let more = query.advance(&page);
@@ -89,10 +99,10 @@ impl Picture {
                 let value = value.ok_or_else(|| Failure::unfinished("the server sent no value"))?;
                 let deadline = expires_at.as_deref().map(record::deadline).transpose();
                 let deadline = deadline.map_err(Failure::unfinished)?;
-                picture.add(&Record::Key { key, value, deadline }, &bar)?;
+                snapshot.add(&Record::Key { key, value, deadline }, &bar)?;
             }
             if !more {
-                return Ok(picture);
+                return Ok(snapshot);
             }
             page = client.list(&query)?;
         }
@@ -147,7 +157,7 @@ impl Picture {
         for (what, count) in [
             ("logs", self.logs),
             ("deadlines, whose keys will never expire there", deadlines),
-            ("keys that start with /, hold //, or have a value over 512 KiB", unfit),
+            (consul::UNFIT, unfit),
         ] {
             if count > 0 {
                 output::note(format_args!(

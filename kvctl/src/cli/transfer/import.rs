@@ -1,4 +1,7 @@
 //! `kvctl import`.
+//!
+//! An import is too large for one transaction, so it cannot be atomic. Instead, all that can be
+//! known to fail is tried before the first write, and every write is safe to repeat.
 
 use std::io::{BufRead, Read};
 use std::path::PathBuf;
@@ -8,7 +11,7 @@ use kvctl::{Client, Condition, Error, PutOptions};
 
 use super::json_lines::{self, MAX_SEQNO};
 use super::log_plan::LogPlan;
-use super::record::{Record, Sink};
+use super::record::{InvalidName, Record, Sink};
 use super::spool::Spool;
 use super::upload::{Tally, Upload};
 use super::{consul, etcd};
@@ -22,9 +25,9 @@ const SNIFFED_BYTES: u64 = 64 << 10;
 
 /// Store what a file from kvctl, Consul or etcd holds
 ///
-/// It recognises `kvctl export`, `consul kv export` and `etcdctl get --prefix -w json`, and checks
-/// the whole file before it stores anything. Keys are overwritten; logs never are. An import that
-/// failed can be run again.
+/// It recognises `kvctl export`, `consul kv export`, Consul's HTTP answer and `etcdctl get --prefix
+/// -w json`, and checks the whole file before it stores anything. Keys are overwritten; logs never
+/// are. An import that failed can be run again.
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   kvctl import all.jsonl
@@ -41,7 +44,7 @@ struct Checked {
     records: u64,
     logs: LogPlan,
     largest: Option<Record>,
-    not_kept: Option<String>,
+    not_kept: Vec<String>,
 }
 
 impl Import {
@@ -81,7 +84,19 @@ impl Import {
 fn check(file: impl Read) -> Result<Checked> {
     let bar = progress::counting("records checked", None);
     let (mut spool, mut logs, mut largest) = (Spool::new()?, LogPlan::default(), None::<Record>);
-    let not_kept = read(text_reader(file), &mut |record| {
+    let (mut faults, mut last_invalid) = (Vec::new(), None::<InvalidName>);
+    let not_kept = read(text_reader(file), &mut |place, record| {
+        let record = match record {
+            Ok(record) => record,
+            Err(invalid) => {
+                // Every entry of a log has the same name.
+                if last_invalid.as_ref() != Some(&invalid) {
+                    faults.push(format!("{place}: {}", invalid.0));
+                }
+                last_invalid = Some(invalid);
+                return Ok(());
+            }
+        };
         if let Record::Entry { log, seqno, .. } = &record {
             logs.note(log, *seqno)?;
         }
@@ -91,12 +106,22 @@ fn check(file: impl Read) -> Result<Checked> {
             largest = Some(record);
         }
         Ok(())
-    })?;
-    Ok(Checked { spool, records: bar.position(), logs, largest, not_kept })
+    });
+    let failure = match not_kept {
+        Ok(not_kept) if faults.is_empty() => {
+            return Ok(Checked { spool, records: bar.position(), logs, largest, not_kept });
+        }
+        Ok(_) => Failure::usage(format!(
+            "names that cannot be stored: {}; rename or remove them",
+            faults.len()
+        )),
+        Err(failure) => failure,
+    };
+    Err(Failure { faults, ..failure })
 }
 
 /// Reads any of the formats, and says what of the file the records cannot carry.
-fn read(mut text: impl BufRead, sink: Sink) -> Result<Option<String>> {
+fn read(mut text: impl BufRead, sink: Sink) -> Result<Vec<String>> {
     let mut start = Vec::new();
     text.by_ref().take(SNIFFED_BYTES).read_to_end(&mut start).map_err(Failure::usage)?;
     let tokens: Vec<u8> = start.iter().copied().filter(|b| !b.is_ascii_whitespace()).collect();
@@ -109,7 +134,7 @@ fn read(mut text: impl BufRead, sink: Sink) -> Result<Option<String>> {
         }
         [b'[', ..] => consul::read(text, sink),
         _ if etcd::MEMBERS.iter().any(opens_with) => etcd::read(text, sink),
-        [b'{', ..] => json_lines::read(text, sink).map(|()| None),
+        [b'{', ..] => json_lines::read(text, sink).map(|()| Vec::new()),
         _ => Err(Failure::usage(format!(
             "it starts with \"{}\", which is not the output of `kvctl export`, `consul kv export` \
              or `etcdctl get -w json`; for a backup, use `kvctl restore`",

@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use super::json_array::cause;
-use super::record::{self, Record, Sink};
+use super::record::{self, InvalidName, Place, Record, Sink};
 use crate::failure::{Failure, Result};
 use crate::input::MAX_VALUE_BYTES;
 use crate::lines::for_each_line;
@@ -79,11 +79,11 @@ struct Line {
 pub(super) fn read(text: impl BufRead, sink: Sink) -> Result {
     // How many records the export that is under way has had.
     let mut open: Option<u64> = None;
-    for_each_line(text, MAX_VALUE_BYTES, |text| {
+    for_each_line(text, MAX_VALUE_BYTES, |number, text| {
         let line = parse(text).map_err(Failure::usage)?;
         open = match (line.kvctl_export, line.kvctl_export_end, open) {
             (None, None, _) => {
-                sink(line.into_record().map_err(Failure::usage)?)?;
+                sink(Place::Line(number), line.into_record().map_err(Failure::usage)?)?;
                 open.map(|records| records + 1)
             }
             (Some(FORMAT), None, None) => Some(0),
@@ -122,7 +122,8 @@ fn parse(text: &str) -> Result<Line, String> {
 }
 
 impl Line {
-    fn into_record(self) -> Result<Record, String> {
+    /// The outer error is a line that is malformed.
+    fn into_record(self) -> Result<Result<Record, InvalidName>, String> {
         let value = match (self.value, self.value_base64) {
             (Some(text), None) => Payload::Text(text),
             (None, Some(encoded)) => Payload::Binary(record::base64(&encoded)?),
@@ -131,10 +132,10 @@ impl Line {
         match (self.key, self.log, self.seqno, self.expires_at, self.prefix) {
             (Some(key), None, None, expires_at, None) => {
                 let deadline = expires_at.as_deref().map(record::deadline).transpose()?;
-                Ok(Record::Key { key: record::name(key)?, value, deadline })
+                Ok(record::name(key).map(|key| Record::Key { key, value, deadline }))
             }
             (None, Some(log), Some(seqno @ ..=MAX_SEQNO), None, None) => {
-                Ok(Record::Entry { log: record::name(log)?, seqno, value })
+                Ok(record::name(log).map(|log| Record::Entry { log, seqno, value }))
             }
             _ => Err("a record has a key and perhaps expires_at, or a log and a seqno below 2^53"
                 .to_owned()),

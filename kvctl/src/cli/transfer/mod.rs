@@ -1,4 +1,13 @@
-//! Moving data out and in. Every format is read into, or written from, a stream of `Record`s.
+//! Moving data out and in.
+//!
+//! Every format is read into, or written from, a stream of `Record`s, and every record passes
+//! through a temporary file. That gives both directions their promise in constant memory: an
+//! export writes nothing until it has all, and an import stores nothing until it has checked all.
+//!
+//! ```text
+//! export:  server -> spool -> json_lines | consul
+//! import:  json_lines | consul | etcd -> spool -> log_plan -> upload -> server
+//! ```
 
 mod consul;
 mod etcd;

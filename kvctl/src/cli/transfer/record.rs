@@ -32,16 +32,38 @@ impl fmt::Display for Record {
     }
 }
 
+/// Where a record stands in its file, counted from 1.
+#[derive(Clone, Copy)]
+pub(super) enum Place {
+    Line(u64),
+    /// Of an array, which may all be on one line.
+    Item(u64),
+}
+
+impl fmt::Display for Place {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Line(number) => write!(f, "line {number}"),
+            Self::Item(number) => write!(f, "item {number}"),
+        }
+    }
+}
+
+/// Why a key or a log's name cannot be stored. Unlike other faults it does not stop the reading,
+/// so that one run lists all the names that need changing.
+#[derive(Clone, PartialEq)]
+pub(super) struct InvalidName(pub(super) String);
+
 /// Where a format's reader puts each record.
-pub(super) type Sink<'a> = &'a mut dyn FnMut(Record) -> Result;
+pub(super) type Sink<'a> = &'a mut dyn FnMut(Place, Result<Record, InvalidName>) -> Result;
 
 /// Checks a key or a log's name by the server's rules.
-pub(super) fn name(name: String) -> Result<String, String> {
+pub(super) fn name(name: String) -> Result<String, InvalidName> {
     match kv::Key::new(&name) {
         Ok(_) => Ok(name),
         Err(error) => {
             let start: String = name.chars().take(80).collect();
-            Err(format!("{start:?} cannot be stored: {error}"))
+            Err(InvalidName(format!("{start:?} cannot be stored: {error}")))
         }
     }
 }

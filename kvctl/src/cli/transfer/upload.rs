@@ -1,4 +1,7 @@
-//! Storing records, many in each transaction.
+//! Storing records, many in each transaction so that they share a sync.
+//!
+//! The largest request that will pass is not known, since a proxy may allow less than the server.
+//! A batch that gets 413 from either is split in half, and later batches start at the smaller size.
 
 use std::mem;
 use std::time::Duration;

@@ -1,0 +1,75 @@
+//! Telling the user of a [`Failure`]: as lines with advice on what to do next, or with `--json` as
+//! one object, whose `outcome` tells a script whether a write may have been stored.
+
+use std::process::ExitCode;
+
+use kvctl::Error;
+use kvctl::wire::ProblemKind;
+use serde_json::json;
+
+use crate::failure::{DONE, Failure};
+use crate::output;
+
+/// Prints `failure` to standard error, and gives its exit code.
+pub(crate) fn failure(failure: Failure, as_json: bool, server: &str) -> ExitCode {
+    let Failure { code, message, faults, request } = failure;
+    if code == DONE {
+        return ExitCode::SUCCESS;
+    }
+    if as_json {
+        let mut report = match &request {
+            Some(Error::Refused(problem)) => json!(problem),
+            Some(Error::Unknown(_)) => json!({"outcome": "unknown"}),
+            Some(Error::NotSent(_)) => json!({"outcome": "not-applied"}),
+            _ => json!({}),
+        };
+        report["detail"] = json!(message);
+        if !faults.is_empty() {
+            report["faults"] = json!(faults);
+        }
+        output::to_stderr(report);
+    } else {
+        let advice = request.and_then(|error| advice(&error, server));
+        faults.into_iter().chain([message]).chain(advice).for_each(output::note);
+    }
+    ExitCode::from(code)
+}
+
+/// What to do next, where the server's own words cannot say it in kvctl's terms.
+fn advice(error: &Error, server: &str) -> Option<String> {
+    Some(match error {
+        Error::NotSent(cause) if cause.to_string().contains("CaUsedAsEndEntity") => {
+            "the server's certificate is marked as an authority; make a self-signed one with \
+             `openssl req -x509 -addext basicConstraints=CA:FALSE -addext subjectAltName=...`"
+                .to_owned()
+        }
+        Error::NoAnswer(_) if !server.to_lowercase().starts_with("https:") => {
+            format!(
+                "is kvgroup running at {server}? If it has TLS, its address starts with https://"
+            )
+        }
+        Error::NotSent(cause) if cause.to_string().contains("certificate") => {
+            "pass the authority that signed the server's certificate with --ca-cert, and use a \
+             host name that the certificate lists"
+                .to_owned()
+        }
+        Error::NotSent(cause) if cause.to_string().contains("InvalidContentType") => {
+            format!(
+                "{server} does not answer in TLS; if it has none, its address starts with http://"
+            )
+        }
+        Error::NotSent(_) | Error::NoAnswer(_) => {
+            format!(
+                "is kvgroup running at {server}? Set another address with --server or KV_SERVER"
+            )
+        }
+        Error::Unknown(_) => {
+            "once the server answers, read what is there before you write again".to_owned()
+        }
+        _ if error.is(ProblemKind::Unauthorized) => "set a valid token in KV_TOKEN".to_owned(),
+        _ if error.is(ProblemKind::NoSuchRoute) => {
+            format!("the address {server} should name the server alone, without /v1")
+        }
+        _ => return None,
+    })
+}
