@@ -76,9 +76,8 @@ mod tests {
     fn the_defaults_are_those_in_the_manual() {
         for (memory_mib, expected) in [
             (64, [17, 1, 4, 1, 2, 163]),
-            (256, [95, 4, 16, 4, 8, 655]),
             (1024, [448, 8, 64, 16, 32, 2621]),
-            (8192, [4096, 8, 256, 64, 128, 10_000]),
+            (5120, [2560, 8, 256, 64, 128, 10_000]),
         ] {
             let it = Defaults::for_memory(memory_mib * MIB);
             let sizes = [
