@@ -54,5 +54,7 @@ pub(crate) fn etag(version: Version) -> HeaderValue {
 }
 
 pub(crate) fn timestamp(time: SystemTime) -> String {
-    humantime::format_rfc3339_millis(time).to_string()
+    // A civil time reaches the end of the year 9999, as deadlines do; a `jiff::Timestamp` does not.
+    let since_epoch = time.duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default();
+    format!("{:.3}Z", jiff::civil::date(1970, 1, 1).at(0, 0, 0, 0).saturating_add(since_epoch))
 }

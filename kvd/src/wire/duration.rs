@@ -21,16 +21,56 @@ pub enum InvalidDuration {
     OutOfRange,
 }
 
+/// The names of each unit, and its length as so many ticks. A fraction of a unit must be a whole
+/// number of its ticks. `M` is left out, since it could mean minutes or months.
+const UNITS: [(&[&str], u64, Tick); 10] = [
+    (&["ns", "nsec", "nanos"], 1, Duration::from_nanos),
+    (&["us", "µs", "usec"], 1_000, Duration::from_nanos),
+    (&["ms", "msec", "millis"], 1_000_000, Duration::from_nanos),
+    (&["s", "sec", "secs", "second", "seconds"], 1_000_000_000, Duration::from_nanos),
+    (&["m", "min", "mins", "minute", "minutes"], 60_000_000_000, Duration::from_nanos),
+    (&["h", "hr", "hrs", "hour", "hours"], 3_600, Duration::from_secs),
+    (&["d", "day", "days"], 86_400, Duration::from_secs),
+    (&["w", "wk", "wks", "week", "weeks"], 604_800, Duration::from_secs),
+    (&["month", "months"], 2_630_016, Duration::from_secs),
+    (&["y", "yr", "yrs", "year", "years"], 31_557_600, Duration::from_secs),
+];
+
+type Tick = fn(u64) -> Duration;
+
 /// Reads `500ms`, `30s`, `5m`, `2h`, `7d`, `1h30m`, or a bare number of seconds.
 pub fn parse_duration(text: &str) -> Result<Duration, InvalidDuration> {
-    // To the parser `5M` is five months, which whoever typed it hardly meant. And it panics on a
-    // sum of exactly 2^64 seconds, which cannot be written in so few digits.
-    if text.contains('M') || text.bytes().filter(u8::is_ascii_digit).count() > MAX_DIGITS {
-        return Err(InvalidDuration::Malformed);
-    }
     let bare = text.bytes().all(|byte| byte.is_ascii_digit() || byte == b'.');
-    let unit = if bare { "s" } else { "" };
-    humantime::parse_duration(&format!("{text}{unit}")).map_err(|_| InvalidDuration::Malformed)
+    let few_digits = text.bytes().filter(u8::is_ascii_digit).count() <= MAX_DIGITS;
+    let duration = few_digits.then(|| if bare { term(text, "s") } else { sum_of_terms(text) });
+    duration.flatten().ok_or(InvalidDuration::Malformed)
+}
+
+/// jiff's parser would refuse `1.5d` and `30m1h`, which clients of the first release may send.
+fn sum_of_terms(mut text: &str) -> Option<Duration> {
+    let mut sum = Duration::ZERO;
+    loop {
+        let (number, rest) = text.split_at(text.find(char::is_alphabetic)?);
+        text = rest.trim_start_matches(char::is_alphabetic);
+        sum = sum.checked_add(term(number, &rest[..rest.len() - text.len()])?)?;
+        if text.trim().is_empty() {
+            return Some(sum);
+        }
+    }
+}
+
+fn term(number: &str, unit: &str) -> Option<Duration> {
+    let &(_, ticks, tick) = UNITS.iter().find(|(names, ..)| names.contains(&unit))?;
+    let integer = |digits: &str| digits.parse::<u64>().ok().filter(|_| !digits.starts_with('+'));
+    let number = number.replace(char::is_whitespace, "");
+    // A unit of one tick has no fractions.
+    let (whole, fraction) = number.split_once('.').filter(|_| ticks > 1).unwrap_or((&number, "0"));
+    let (parts, scale) =
+        (integer(fraction)?.checked_mul(ticks)?, 10_u64.pow(fraction.len() as u32));
+    let nanos = tick(ticks).as_nanos() * u128::from(integer(whole)?);
+    let whole =
+        Duration::new((nanos / 1_000_000_000).try_into().ok()?, (nanos % 1_000_000_000) as u32);
+    whole.checked_add(tick(parts / scale)).filter(|_| parts % scale == 0)
 }
 
 /// A time to live: more than zero, and at most 100 years.
@@ -112,6 +152,25 @@ mod tests {
             [("500ms", 500), ("30", 30_000), ("1.5", 1500), ("5m", 300_000), ("7d", 604_800_000)]
         {
             assert_eq!(text.parse::<Ttl>().unwrap().get().as_millis(), millis, "{text}");
+        }
+    }
+
+    #[test]
+    fn every_spelling_of_the_first_release_is_read() {
+        for (text, seconds) in [
+            ("1.5d", 129_600),
+            ("30m1h", 5400),
+            (" 1 hour 30 mins ", 5400),
+            ("1 000s", 1000),
+            ("2000000µs", 2),
+            ("1month", 2_630_016),
+            ("1y1w", 32_162_400),
+        ] {
+            assert_eq!(parse_duration(text), Ok(Duration::from_secs(seconds)), "{text}");
+        }
+        for text in ["1h30", " 5", "1.s", ".5s", "+5s", "5S", "1m s", "0.5ns", "1.0001h", "1h ago"]
+        {
+            assert_eq!(parse_duration(text), Err(InvalidDuration::Malformed), "{text}");
         }
     }
 

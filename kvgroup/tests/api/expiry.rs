@@ -5,7 +5,7 @@ use crate::transcript::transcript;
 
 pub fn deadline_of(server: &Server, key: &str) -> SystemTime {
     let answer = server.request(&format!("HEAD /v1/keys/{key}")).send().is(200);
-    humantime::parse_rfc3339(answer.header("expires-at").unwrap()).unwrap()
+    answer.header("expires-at").unwrap().parse::<jiff::Timestamp>().unwrap().try_into().unwrap()
 }
 
 pub fn outlast(deadline: SystemTime) {
@@ -33,7 +33,7 @@ fn a_ttl_has_a_unit_or_is_seconds() {
 fn every_read_shows_the_same_deadline_and_a_restart_keeps_it() {
     let mut server = Server::start();
     server.play("PUT /v1/keys/a?ttl=1h => 201");
-    let time = humantime::format_rfc3339_millis(deadline_of(&server, "a"));
+    let time = format!("{:.3}", jiff::Timestamp::try_from(deadline_of(&server, "a")).unwrap());
     server.restart();
     server.play(&format!(
         r#"
