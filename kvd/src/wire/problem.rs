@@ -92,10 +92,10 @@ problem_kinds! {
     HistoryGone         410 "/problems/history-gone"          "History gone"
     ConditionFailed     412 "/problems/condition-failed"      "Condition failed"
     TooLarge            413 "/problems/too-large"             "Too large"
-    UnsupportedEncoding 415 "/problems/unsupported-encoding"  "Unsupported encoding"
     RangeNotSatisfiable 416 "/problems/range-not-satisfiable" "Range not satisfiable"
     IdempotencyMismatch 422 "/problems/idempotency-mismatch"  "Idempotency key reused"
     Overloaded          503 "/problems/overloaded"            "Overloaded"
     StoreUnavailable    503 "/problems/store-unavailable"     "Store unavailable"
     StoreFull           507 "/problems/store-full"            "Store full"
+    UnsupportedEncoding 415 "/problems/unsupported-encoding"  "Unsupported encoding"
 }

@@ -7,6 +7,7 @@
 //! That is also how a shutdown answers writes while the committer is stuck in a sync: it stops the
 //! engine from taking more, and each handler then tells its write's fate from its number.
 
+use std::panic::{RefUnwindSafe, UnwindSafe};
 use std::sync::mpsc::{self, Receiver, Sender};
 use std::time::{Duration, Instant};
 
@@ -57,6 +58,10 @@ pub(super) struct Reply {
     sender: oneshot::Sender<Result<Committed, WriteError>>,
     body: Option<Charge>,
 }
+
+// `Job` promises these. Only the engine touches a reply, and a panic aborts the process.
+impl UnwindSafe for Reply {}
+impl RefUnwindSafe for Reply {}
 
 impl Reply {
     pub(super) fn is_awaited(&self) -> bool {
