@@ -131,7 +131,7 @@ fn consuls_other_shapes_are_read() {
     let expected: [(_, &[u8]); 2] = [("app/", b""), ("app/leader", b"node-1")];
     assert_stores(include_str!("../fixtures/consul-api.json"), &expected, "keys that had one: 1");
     let items = r#"[{"key": "app/", "value": ""}, {"key": "app/leader", "value": "bm9kZS0x"}]"#;
-    assert_stores(items, &expected, "2 keys");
+    assert_stores(items, &expected, "read as base64");
     let items = items.replace("\"value", "\"namespace\": \"shop\", \"value");
     assert_stores(&items, &expected, "namespace \"default/shop\" is not kept");
 }

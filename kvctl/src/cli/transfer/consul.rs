@@ -53,6 +53,7 @@ impl<'de> Deserialize<'de> for Base64 {
 #[derive(Default)]
 struct Survey {
     items: u64,
+    without_flags: u64,
     flagged: u64,
     locked: u64,
     /// Each as `PARTITION/NAMESPACE`.
@@ -66,6 +67,7 @@ struct Survey {
 impl Survey {
     fn add(&mut self, item: &Item) {
         self.items += 1;
+        self.without_flags += u64::from(item.flags.is_none());
         self.flagged += u64::from(item.flags.is_some_and(|flags| flags != 0));
         self.locked += u64::from(item.session.as_ref().is_some_and(|id| !id.is_empty()));
         let [partition, namespace] = [&item.partition, &item.namespace]
@@ -86,7 +88,8 @@ impl Survey {
             return Err(Failure::usage(format!(
                 "its keys are from several Consul namespaces, {namespaces:?}, which would be \
                  merged; export one at a time, or pass the file through \
-                 jq 'map(.key = \"\\(.partition // \"default\")/\\(.namespace // \"default\")/\\(.key)\" \
+                 jq 'map(with_entries(.key |= ascii_downcase) \
+                 | .key = \"\\(.partition // \"default\")/\\(.namespace // \"default\")/\\(.key)\" \
                  | del(.partition, .namespace))'"
             )));
         }
@@ -98,6 +101,8 @@ impl Survey {
         }
         let namespace = namespaces.into_iter().find(|name| name != "default/default");
         let notes = [
+            (self.without_flags > 0)
+                .then(|| "the values were read as base64, as Consul writes them".to_owned()),
             (flagged > 0)
                 .then(|| format!("Consul flags are not kept; keys that had some: {flagged}")),
             (locked > 0)
