@@ -1,14 +1,18 @@
 //! A backup: the newest snapshot and the synced log after it, as one self-checking file.
+//!
+//! It is made of the files and not of memory, so it takes no lock while it runs and is exact at one
+//! version. The files are opened at the start, and stay readable even once compaction removes them.
 
 use std::collections::VecDeque;
 use std::{fmt, io};
 
 use crate::disk::Name;
 use crate::format::{
-    FileHeader, FileKind, FrameBuilder, FrameKind, FrameReader, HEADER_BYTES, Salt,
+    BACKUP_END_BYTES, FileHeader, FileKind, FrameBuilder, FrameKind, FrameReader, HEADER_BYTES,
+    SNAPSHOT_END_BYTES, Salt,
 };
 use crate::shared::Shared;
-use crate::{Error, Version};
+use crate::{Error, Fault, Version};
 
 /// The bytes of a backup, produced as they are read. Writes and compaction go on meanwhile.
 ///
@@ -19,8 +23,9 @@ pub struct Backup {
     /// Opened at the start, so that compaction cannot take them away.
     sources: VecDeque<Source>,
     salt: Salt,
-    /// The bytes that have been produced, and how many of the last ones have been read.
     length: u64,
+    produced: u64,
+    /// The last of the bytes produced, and how far they have been read.
     pending: io::Cursor<Vec<u8>>,
     frame: FrameBuilder,
     ended: bool,
@@ -36,9 +41,9 @@ struct Source {
 
 impl Backup {
     pub(crate) fn start(shared: &Shared) -> Result<Self, Error> {
-        let Shared { directory, retention, log, .. } = shared;
+        let Shared { directory, retention, wal, .. } = shared;
         let _retention = retention.lock();
-        if shared.chores.is_closed() {
+        if shared.mailbox.is_closed() {
             return Err(Error::Closed);
         }
         let open = |name: Name, kind, end| {
@@ -49,8 +54,14 @@ impl Backup {
         let snapshot = directory.newest_snapshot();
         let mut sources = VecDeque::new();
         sources.extend(snapshot.map(|name| open(name, FileKind::Snapshot, None)).transpose()?);
-        let tail = log.lock().tail;
-        for id in snapshot.map_or(1, Name::id)..=tail.segment {
+        let snapshot_bytes = sources.front().map(|source| source.reader.length);
+        let first_segment = snapshot.map_or(1, Name::id);
+        let wal = wal.lock();
+        let (tail, start) = (wal.tail, wal.starts.get(&first_segment).copied());
+        drop(wal);
+        let lost = || directory.missing(Name::Segment(first_segment), Fault::MissingStart);
+        let log_bytes = tail.position - start.ok_or_else(lost)?;
+        for id in first_segment..=tail.segment {
             let end = (id == tail.segment).then_some(tail.end);
             sources.push_back(open(Name::Segment(id), FileKind::Segment, end)?);
         }
@@ -61,7 +72,10 @@ impl Backup {
             version: tail.version,
             sources,
             salt,
-            length: HEADER_BYTES,
+            length: snapshot_bytes.unwrap_or(HEADER_BYTES + SNAPSHOT_END_BYTES)
+                + log_bytes
+                + BACKUP_END_BYTES,
+            produced: HEADER_BYTES,
             pending: io::Cursor::new(header.encode()),
             frame: FrameBuilder::default(),
             ended: false,
@@ -79,6 +93,11 @@ impl Backup {
         self.version
     }
 
+    /// How many bytes it has in all.
+    pub fn length(&self) -> u64 {
+        self.length
+    }
+
     fn advance(&mut self) -> Result<(), Error> {
         let Some(source) = self.sources.front_mut() else {
             self.frame.push_version(self.version);
@@ -91,12 +110,10 @@ impl Backup {
             return Ok(());
         }
         let frame = source.reader.synced_frame_after(source.offset)?;
+        source.offset = frame.end;
         if !matches!(frame.kind, FrameKind::Stop | FrameKind::Next) {
             self.frame.push_payload(source.reader.payload(frame)?);
-            source.offset = frame.end;
             self.emit(frame.kind);
-        } else {
-            source.offset = frame.end;
         }
         if matches!(frame.kind, FrameKind::Next | FrameKind::SnapshotEnd) {
             self.sources.pop_front();
@@ -105,8 +122,13 @@ impl Backup {
     }
 
     fn emit(&mut self, kind: FrameKind) {
-        self.pending.get_mut().extend_from_slice(self.frame.seal(kind, self.salt, self.length, 0));
-        self.length += self.frame.length();
+        self.pending.get_mut().extend_from_slice(self.frame.seal(
+            kind,
+            self.salt,
+            self.produced,
+            0,
+        ));
+        self.produced += self.frame.length();
         self.frame.clear();
     }
 }

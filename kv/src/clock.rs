@@ -1,10 +1,20 @@
 //! The store's one clock.
+//!
+//! Deadlines are times of day, so the clock follows the wall clock, with three differences:
+//!
+//! - It never goes back. After a step back it runs on from where it was, since waiting for the wall
+//!   clock to catch up would keep every lock alive for as long as the step.
+//! - It counts how far it has been stepped forwards, so that an age can leave that out.
+//! - It stands still while a batch is in flight. Were reads to run ahead of the batch, a key that
+//!   it renews at the last moment would vanish and return.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::{Duration, Instant, SystemTime, UNIX_EPOCH};
 
 use parking_lot::Mutex;
+
+/// A smaller change of the wall clock against the monotonic one is drift, and not a step.
+const MIN_STEP_MICROS: u64 = 1_000_000;
 
 /// Milliseconds since 1970.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
@@ -25,75 +35,122 @@ impl Timestamp {
     }
 }
 
-/// Where the time comes from. It may jump either way.
-pub(crate) type TimeSource = Arc<dyn Fn() -> Timestamp + Send + Sync>;
+/// A reading of the clock.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub(crate) struct Now {
+    pub(crate) time: Timestamp,
+    /// How much of `time` is due to steps since the store was opened.
+    pub(crate) skipped_millis: u64,
+}
 
-/// The wall clock, except that after a step back it runs on from where it was. Waiting for the
-/// wall clock to catch up would keep every lock alive for as long as the step.
+impl Now {
+    /// The time that has really passed since `earlier`.
+    pub(crate) fn since(self, earlier: Self) -> Duration {
+        let steady = |now: Self| now.time.0.saturating_sub(now.skipped_millis);
+        Duration::from_millis(steady(self).saturating_sub(steady(earlier)))
+    }
+}
+
+/// How the wall clock has been stepped since the store was opened.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct ClockSteps {
+    /// How many steps of over a second were seen.
+    pub count: u64,
+    /// The size of the last, which is negative if it went back.
+    pub last_millis: i64,
+}
+
+/// Reads the wall clock as the time since 1970, and then a monotonic clock.
+pub(crate) type TimeSource = Arc<dyn Fn() -> (Duration, Duration) + Send + Sync>;
+
 pub(crate) fn system_time() -> TimeSource {
     let start = Instant::now();
-    let origin_micros = AtomicU64::new(0);
-    Arc::new(move || {
-        let wall = SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default();
-        reconcile(&origin_micros, wall, start.elapsed())
-    })
+    let wall = || SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default();
+    Arc::new(move || (wall(), start.elapsed()))
 }
 
-/// The time `elapsed` after the latest start that any reading of the wall clock has implied.
-fn reconcile(origin_micros: &AtomicU64, wall: Duration, elapsed: Duration) -> Timestamp {
-    let implied = wall.saturating_sub(elapsed).as_micros() as u64;
-    let origin = origin_micros.fetch_max(implied, Ordering::Relaxed).max(implied);
-    Timestamp((origin + elapsed.as_micros() as u64) / 1000).min(Timestamp::MAX)
-}
-
-/// Never goes back, and stands still while a batch is in flight. Were reads to run ahead of the
-/// batch, a key that it renews at the last moment would vanish and return.
 pub(crate) struct Clock {
     source: TimeSource,
-    reading: Mutex<Reading>,
+    readings: Mutex<Readings>,
 }
 
+/// An offset is the wall clock minus the monotonic one, in microseconds. Only a step changes it.
 #[derive(Default)]
-struct Reading {
-    latest: Timestamp,
-    stopped: bool,
+struct Readings {
+    first_offset: i64,
+    highest_offset: i64,
+    last_offset: i64,
+    steps: ClockSteps,
+    frozen_at: Option<Now>,
 }
 
-/// Keeps the clock stopped at `now`.
-pub(crate) struct Stopped<'a> {
+/// Keeps the clock at `now` until it is dropped.
+pub(crate) struct Frozen<'a> {
     clock: &'a Clock,
-    pub(crate) now: Timestamp,
+    pub(crate) now: Now,
 }
 
 impl Clock {
     pub(crate) fn new(source: TimeSource) -> Self {
-        Self { source, reading: Mutex::default() }
+        let (wall, monotonic) = source();
+        let offset = micros(wall) - micros(monotonic);
+        let (first_offset, highest_offset, last_offset) = (offset, offset, offset);
+        let readings =
+            Readings { first_offset, highest_offset, last_offset, ..Readings::default() };
+        Self { source, readings: Mutex::new(readings) }
     }
 
     /// Call it under the same lock on the state as the entries that it judges.
-    pub(crate) fn now(&self) -> Timestamp {
-        let mut reading = self.reading.lock();
-        if !reading.stopped {
-            reading.latest = reading.latest.max((self.source)());
-        }
-        reading.latest
+    pub(crate) fn now(&self) -> Now {
+        let mut readings = self.readings.lock();
+        readings.frozen_at.unwrap_or_else(|| readings.read(&self.source))
     }
 
     /// The time that the next batch would get.
-    pub(crate) fn running(&self) -> Timestamp {
-        self.reading.lock().latest.max((self.source)())
+    pub(crate) fn running(&self) -> Now {
+        self.readings.lock().read(&self.source)
     }
 
-    pub(crate) fn stop(&self) -> Stopped<'_> {
-        let mut reading = self.reading.lock();
-        *reading = Reading { latest: reading.latest.max((self.source)()), stopped: true };
-        Stopped { clock: self, now: reading.latest }
+    pub(crate) fn steps(&self) -> ClockSteps {
+        let mut readings = self.readings.lock();
+        readings.read(&self.source);
+        readings.steps
+    }
+
+    pub(crate) fn freeze(&self) -> Frozen<'_> {
+        let mut readings = self.readings.lock();
+        let now = readings.read(&self.source);
+        assert!(readings.frozen_at.replace(now).is_none(), "one batch is in flight at a time");
+        Frozen { clock: self, now }
     }
 }
 
-impl Drop for Stopped<'_> {
+impl Readings {
+    fn read(&mut self, source: &TimeSource) -> Now {
+        let (wall, monotonic) = source();
+        let offset = micros(wall) - micros(monotonic);
+        if offset.abs_diff(self.last_offset) > MIN_STEP_MICROS {
+            let last_millis = (offset - self.last_offset) / 1000;
+            self.steps = ClockSteps { count: self.steps.count + 1, last_millis };
+        }
+        self.last_offset = offset;
+        self.highest_offset = self.highest_offset.max(offset);
+        let millis = |micros: i64| (micros / 1000).max(0) as u64;
+        Now {
+            time: Timestamp(millis(self.highest_offset + micros(monotonic))).min(Timestamp::MAX),
+            skipped_millis: millis(self.highest_offset - self.first_offset),
+        }
+    }
+}
+
+fn micros(time: Duration) -> i64 {
+    time.as_micros().min(1 << 61) as i64
+}
+
+impl Drop for Frozen<'_> {
     fn drop(&mut self) {
-        self.clock.reading.lock().stopped = false;
+        self.clock.readings.lock().frozen_at = None;
     }
 }
 
@@ -103,11 +160,16 @@ mod tests {
 
     #[test]
     fn it_follows_a_step_forwards_and_runs_on_after_a_step_back() {
-        let origin = AtomicU64::new(0);
-        let read = |(wall, elapsed)| {
-            reconcile(&origin, Duration::from_millis(wall), Duration::from_millis(elapsed)).0
-        };
-        let readings = [(1000, 0), (1010, 10), (5020, 20), (30, 30), (40, 40), (1 << 50, 50)];
-        assert_eq!(readings.map(read), [1000, 1010, 5020, 5030, 5040, Timestamp::MAX.0]);
+        let script = [(1000, 0), (1010, 10), (5020, 20), (30, 30), (40, 40), (1 << 50, 50)];
+        let script = Mutex::new(script.into_iter());
+        let clock = Clock::new(Arc::new(move || {
+            let (wall, monotonic) = script.lock().next().unwrap();
+            (Duration::from_millis(wall), Duration::from_millis(monotonic))
+        }));
+        let readings = [(); 3].map(|()| clock.now());
+        assert_eq!(readings.map(|now| now.time.0), [1010, 5020, 5030]);
+        assert_eq!(readings[2].since(readings[0]), Duration::from_millis(20));
+        assert_eq!(clock.steps(), ClockSteps { count: 2, last_millis: -5000 });
+        assert_eq!(clock.now().time, Timestamp::MAX);
     }
 }

@@ -49,6 +49,12 @@ pub enum Error {
     /// The store has been closed.
     #[error("the store is closed")]
     Closed,
+    /// This file of the log lost its name while the store was writing to it.
+    #[error(
+        "{0:?} was deleted or replaced while the store was open; what is in memory can still be \
+         read, so export it before a restart"
+    )]
+    Lost(PathBuf),
 }
 
 impl Error {

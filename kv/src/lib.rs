@@ -24,7 +24,6 @@
 //! which compacts the log, and commits [`Write::sweep`] when [`Reader::next_expiry`] says so.
 
 // What callers hand in and get back.
-mod clock;
 mod entry;
 mod error;
 mod key;
@@ -33,15 +32,22 @@ mod outcome;
 mod version;
 mod write;
 
-// The way of a write: `store` runs `decide`, then `log`, then applies the result to `state`.
+// The commit path: `store` runs `decide`, appends to the `wal`, and applies the result to `state`.
 mod decide;
-mod log;
-mod shared;
 mod state;
 mod store;
+mod wal;
 
-// The way of a read.
+// The read path.
 mod read;
+
+// What the committer, readers and the housekeeper share.
+mod clock;
+mod health;
+mod mailbox;
+mod shared;
+mod space;
+mod subscribers;
 
 // Files: access, bytes, and the work on them that is not a commit.
 mod backup;
@@ -60,8 +66,10 @@ mod tests;
 
 pub use backup::Backup;
 pub use bytes::Bytes;
+pub use clock::ClockSteps;
 pub use entry::Entry;
 pub use error::{Damage, Error, Fault};
+pub use health::Health;
 pub use housekeeper::Housekeeper;
 pub use key::{InvalidKey, Key};
 pub use offline::{
@@ -70,10 +78,11 @@ pub use offline::{
 pub use options::Options;
 pub use outcome::{Committed, OpFailure, OpResult, WriteError};
 pub use read::{
-    Change, Event, Health, List, LogInfo, LogPage, Page, ReadError, Reader, Scan, Stats,
-    Subscription, Topic, Watcher,
+    Change, Event, List, LogInfo, LogPage, Page, ReadError, Reader, Scan, Stats, Subscription,
+    Watcher,
 };
 pub use recovery::Summary;
 pub use store::Store;
+pub use subscribers::Topic;
 pub use version::Version;
 pub use write::{Condition, MAX_GET_BYTES, Op, Write};

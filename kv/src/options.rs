@@ -12,7 +12,8 @@ pub struct Options {
     pub max_memory_bytes: u64,
     /// For the recent changes that serve watches and reads of the past. The default is 64 MiB.
     pub history_bytes: u64,
-    /// For the answers of idempotent writes, oldest out first. The default is 128 MiB.
+    /// For the answers of idempotent writes, oldest out first. The default is 128 MiB. They never
+    /// get more than a sixteenth of the disk.
     pub idempotency_bytes: u64,
     pub(crate) sizes: Sizes,
 }
@@ -25,6 +26,10 @@ pub(crate) struct Sizes {
     pub(crate) max_segment_bytes: u64,
     /// A commit starts another frame once one holds this much.
     pub(crate) frame_bytes: u64,
+    /// Segments for frames this large are allocated, and not filled with zeros.
+    pub(crate) large_frame_bytes: u64,
+    /// The directory stays within four times the live data, plus this.
+    pub(crate) bound_extra_bytes: u64,
     /// No snapshot is due while the log is smaller and the disk has room.
     pub(crate) snapshot_log_bytes: u64,
     pub(crate) snapshot_frame_bytes: u64,
@@ -34,6 +39,10 @@ pub(crate) struct Sizes {
     pub(crate) items_per_lock: usize,
     /// The most keys that one sweep removes.
     pub(crate) sweep_keys: usize,
+    /// Smaller holes in memory are not worth moving values for.
+    pub(crate) defragment_hole_bytes: u64,
+    /// About how much is moved before readers are let in.
+    pub(crate) defragment_step_bytes: u64,
 }
 
 impl Default for Options {
@@ -46,11 +55,15 @@ impl Default for Options {
                 min_segment_bytes: 256 * KIB,
                 max_segment_bytes: 16 * MIB,
                 frame_bytes: 16 * MIB,
+                large_frame_bytes: 128 * KIB,
+                bound_extra_bytes: 200 * MIB,
                 snapshot_log_bytes: 64 * MIB,
                 snapshot_frame_bytes: 128 * KIB,
                 snapshot_sync_bytes: 512 * KIB,
                 items_per_lock: 256,
                 sweep_keys: 1000,
+                defragment_hole_bytes: 4 * MIB,
+                defragment_step_bytes: MIB,
             },
         }
     }

@@ -78,8 +78,8 @@ pub enum WriteError {
     /// The write would grow the store past its memory budget.
     #[error("the store has reached its memory budget")]
     MemoryFull,
-    /// The disk has no room for the write.
-    #[error("the disk is full")]
+    /// The disk has no room for the write beside the snapshot that frees the log.
+    #[error("the disk is full, but for the room that compaction needs")]
     DiskFull,
     /// The store could not try: it has no file to write to, or an earlier write failed.
     #[error("the write was not stored: {0}")]
@@ -88,6 +88,12 @@ pub enum WriteError {
     /// again, and until then it takes no more.
     #[error("the write may or may not be stored: {0}")]
     OutcomeUnknown(#[source] Arc<Error>),
+    /// The store no longer remembers the answers from when this write was
+    /// [first sent](crate::Write::first_sent). This attempt was not stored; that one may have been.
+    #[error(
+        "the retry is older than the oldest remembered answer, so the first attempt may or may not be stored"
+    )]
+    Forgotten,
 }
 
 impl WriteError {
@@ -114,7 +120,9 @@ pub enum OpFailure {
     #[error("the key does not exist")]
     KeyNotFound,
     /// A delete by prefix matches too much.
-    #[error("one transaction may delete at most 10,000 keys by prefix, and not over and over")]
+    #[error(
+        "one transaction may delete at most 10,000 keys by prefix, and pass over at most 100,000 that have expired or were just deleted"
+    )]
     TooManyKeys,
     /// The gets read too much.
     #[error("one transaction may get at most 16 MiB of values")]

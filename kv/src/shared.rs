@@ -1,45 +1,63 @@
 //! What the store, its readers and its housekeeper have in common.
 //!
-//! Locks are taken in this order: `chores.work`, `retention`, `log`, `state`, and then any one of
-//! the small ones inside the other fields.
+//! Locks are taken in this order: `files`, `retention`, `wal`, `state`, and then the small ones.
+//! Readers take none before `state`, so they never wait for the disk.
 
-use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, AtomicU64};
+use std::sync::atomic::AtomicU64;
 
 use parking_lot::{Mutex, RwLock};
 
-use crate::Options;
 use crate::clock::Clock;
 use crate::disk::Directory;
-use crate::housekeeper::Chores;
-use crate::log::{Log, Spares};
-use crate::read::Subscribers;
+use crate::health::Refusals;
+use crate::mailbox::Mailbox;
+use crate::snapshot::SnapshotWriter;
+use crate::space::Space;
 use crate::state::State;
+use crate::subscribers::Subscribers;
+use crate::wal::{Failure, Wal};
+use crate::{Error, Options, Version};
 
 pub(crate) struct Shared {
     pub(crate) options: Options,
     pub(crate) directory: Directory,
     pub(crate) clock: Clock,
-    /// Write-locked only to apply a durable batch, never across the disk. This kind of lock holds
-    /// off new readers while a writer waits, so a loop of short reads cannot starve the committer.
-    pub(crate) state: RwLock<State>,
-    pub(crate) subscribers: Subscribers,
-    /// Held from deciding a batch until it is applied, so its holder sees a state that matches.
-    pub(crate) log: Mutex<Log>,
-    pub(crate) spares: Arc<Spares>,
+    /// Held for each step that makes or removes a file.
+    pub(crate) files: Mutex<FileWork>,
     /// Held to drop the files that a snapshot stands for, or to keep that from happening.
     pub(crate) retention: Mutex<()>,
-    pub(crate) chores: Chores,
-    pub(crate) gauges: Gauges,
+    /// Held from deciding a batch until it is applied, so its holder sees a state that matches.
+    pub(crate) wal: Mutex<Wal>,
+    /// Write-locked only by the committer, never across the disk. This kind of lock holds off new
+    /// readers while a writer waits, so a loop of short reads cannot starve the committer.
+    pub(crate) state: RwLock<State>,
+    pub(crate) subscribers: Subscribers,
+    pub(crate) space: Mutex<Space>,
+    pub(crate) refusals: Mutex<Refusals>,
+    /// The log's, for those who must not wait for its lock.
+    pub(crate) failure: Failure,
+    pub(crate) mailbox: Mailbox,
+    pub(crate) counters: Counters,
 }
 
-/// What readers may ask about the log without waiting for it.
+/// Where compaction stands between two steps, which different threads may take.
 #[derive(Default)]
-pub(crate) struct Gauges {
+pub(crate) struct FileWork {
+    pub(crate) snapshot: Option<SnapshotWriter>,
+    /// The version up to which the last snapshot let the log go.
+    pub(crate) compacted_to: Version,
+    /// If the last snapshot failed, how much live data it had to copy.
+    pub(crate) failed_at_bytes: Option<u64>,
+    /// A failure that the committer met, for the housekeeper to report.
+    pub(crate) unreported: Option<Error>,
+    /// Whether a file that a restart would need is gone, so that only a snapshot can save it.
+    pub(crate) lost_a_file: bool,
+}
+
+/// What has happened since the store was opened.
+#[derive(Default)]
+pub(crate) struct Counters {
     pub(crate) writes: AtomicU64,
     pub(crate) syncs: AtomicU64,
     pub(crate) snapshots: AtomicU64,
-    pub(crate) failed: AtomicBool,
-    /// Whether the last write that stored a value, or tried to, was refused for lack of room.
-    pub(crate) out_of_room: AtomicBool,
 }

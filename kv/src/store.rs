@@ -1,69 +1,104 @@
-//! The way of every write: decide, log, apply.
+//! The commit path, which every write takes.
+//!
+//! A batch is stored as one frame of the write-ahead log, in three steps:
+//!
+//! 1. **Decide** runs the writes against the state plus an overlay, and gives each its result and
+//!    its records. It changes nothing that a reader can see.
+//! 2. **Log** writes the records and syncs them.
+//! 3. **Apply** puts them into the state, under the write lock, and wakes the watchers.
+//!
+//! So nothing shows before it is durable, and a failed sync has nothing to undo. A write that finds
+//! no room in the log ends its frame; the committer then makes room, or refuses it, with no lock held.
 
+use std::fmt;
 use std::path::Path;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
-use std::{fmt, mem};
 
 use parking_lot::{Mutex, RwLock};
 
-use crate::clock::{self, Clock, TimeSource};
-use crate::decide::{Batch, Context};
+use crate::clock::{self, Clock, Now, TimeSource};
+use crate::decide::{Batch, Context, Rejection};
 use crate::disk::{Directory, Lock, RealDisk};
-use crate::format::Record;
-use crate::housekeeper::Chores;
-use crate::log::{Log, Spares};
+use crate::housekeeper::{Room, Worker};
 use crate::shared::Shared;
+use crate::space::{Effect, Need, Space};
 use crate::state::Garbage;
-use crate::{Committed, Error, Housekeeper, Options, Reader, Summary, Write, WriteError, recovery};
+use crate::wal::Wal;
+use crate::{
+    Committed, Error, Housekeeper, Options, Reader, Summary, Version, Write, WriteError, recovery,
+};
 
-/// An open store, and the one handle that can change it.
+type Results = Vec<Result<Committed, WriteError>>;
+
+/// An open store, and the one handle that can change it. See the [crate's example](crate).
 pub struct Store {
     shared: Arc<Shared>,
     batch: Batch,
-    /// For each answer that leans on the batch's sync, whether its write is in the frame.
-    in_frame: Vec<bool>,
     garbage: Garbage,
     recovered: Summary,
     sync_time: Option<Duration>,
+    /// The version before this commit, whose changes stay in the history until the next, however
+    /// many they are, so that watchers can get them.
+    began_at: Version,
     lock: Option<Lock>,
+}
+
+/// What one commit has learned about the disk, so that it asks only once.
+#[derive(Default)]
+struct Shortage {
+    may_use_margin: bool,
+    refused: Option<(Need, WriteError)>,
 }
 
 impl Store {
     /// Opens the store in the directory `path`, which it creates if need be, and keeps other
     /// processes out of it. It cuts a torn tail off the log, and refuses damage.
+    ///
+    /// The store stays with that directory if it is moved, and stops writing if it is deleted.
     pub fn open(path: impl AsRef<Path>, options: Options) -> Result<Self, Error> {
-        let path = path.as_ref();
-        RealDisk::make(path)?;
-        let lock = Lock::take(path)?;
-        let mut store = Self::open_in(RealDisk::directory(path)?, options, clock::system_time())?;
+        let disk = RealDisk::create(path.as_ref())?;
+        let lock = Lock::take(&disk)?;
+        let mut store = Self::open_in(disk.directory()?, options, clock::system_time())?;
         store.lock = Some(lock);
         Ok(store)
     }
 
     pub(crate) fn open_in(
         directory: Directory,
-        options: Options,
+        mut options: Options,
         time: TimeSource,
     ) -> Result<Self, Error> {
+        // Remembered answers are part of every snapshot, and no delete can remove them.
+        let disk_share = directory.volume()?.total_bytes / 16;
+        options.idempotency_bytes =
+            options.idempotency_bytes.min(disk_share.max(options.sizes.min_segment_bytes));
+
         let (survey, segment) = recovery::recover(&directory, &options)?;
-        let spares = Arc::new(Spares::new(directory.clone(), options.sizes, segment.id + 1));
         let recovered = survey.summary();
+        let state = survey.replay.state;
+        let mut space =
+            Space::new(options.sizes, survey.tail, state.live_bytes(), survey.snapshot_bytes);
+        space.note_volume(directory.volume()?, &directory);
+        let wal = Wal::new(directory.clone(), segment, survey.tail, survey.starts);
         let shared = Arc::new(Shared {
             options,
             directory,
             clock: Clock::new(time),
+            files: Default::default(),
+            retention: Default::default(),
+            failure: wal.failure.clone(),
+            wal: Mutex::new(wal),
+            state: RwLock::new(state),
             subscribers: Default::default(),
-            log: Mutex::new(Log::new(spares.clone(), segment, survey.tail)),
-            spares,
-            retention: Mutex::new(()),
-            chores: Chores::new(survey.log_bytes, survey.snapshot_bytes),
-            gauges: Default::default(),
-            state: RwLock::new(survey.replay.state),
+            space: Mutex::new(space),
+            refusals: Default::default(),
+            mailbox: Default::default(),
+            counters: Default::default(),
         });
-        let (batch, in_frame, garbage) = Default::default();
-        Ok(Self { shared, batch, in_frame, garbage, recovered, sync_time: None, lock: None })
+        let (batch, garbage, began_at) = Default::default();
+        Ok(Self { shared, batch, garbage, recovered, sync_time: None, began_at, lock: None })
     }
 
     /// What opening found.
@@ -84,14 +119,32 @@ impl Store {
     /// Stores `writes` with one sync, and gives each the result that it would have got had they
     /// run one after another. When it returns, what succeeded is durable and every reader sees it.
     ///
-    /// A batch that changes nothing needs no sync, and one of over 16 MiB or 16,384 changes takes
-    /// several.
+    /// A batch that changes nothing needs no sync. One of over 16 MiB or 16,384 changes takes
+    /// several, and so may one that fills a file of the log. If writes outrun compaction, this
+    /// waits for it.
     pub fn commit(&mut self, writes: &[Write]) -> Vec<Result<Committed, WriteError>> {
+        let shared = self.shared.clone();
         let mut results = Vec::with_capacity(writes.len());
-        self.sync_time = None;
+        let mut shortage = Shortage::default();
+        (self.sync_time, self.began_at) = (None, shared.state.read().version);
         while results.len() < writes.len() {
-            self.commit_frame(&writes[results.len()..], &mut results);
+            if shared.space.lock().writers_lead() > 1.0 {
+                worker(&shared).catch_up();
+            }
+            let rest = &writes[results.len()..];
+            let Some(need) = self.commit_frame(&shared, rest, &shortage, &mut results) else {
+                continue;
+            };
+            match worker(&shared).make_room(need) {
+                Ok(room) => shortage.may_use_margin |= room == Room::Margin,
+                Err(refusal) => {
+                    results.push(Err(refusal.clone()));
+                    shortage.refused = Some((need, refusal));
+                    shared.refusals.lock().disk = shortage.refused.clone();
+                }
+            }
         }
+        self.defragment(&shared, writes);
         results
     }
 
@@ -102,99 +155,171 @@ impl Store {
 
     /// Marks the log as cleanly closed, and lets other processes in. Dropping the store does the
     /// same, but cannot report a failure. Readers go on seeing the last state.
-    pub fn close(mut self) -> Result<(), Error> {
-        self.shut_down()
+    pub fn close(self) -> Result<(), Error> {
+        self.stop_housekeeping();
+        self.shared.wal.lock().stop()
     }
 
-    /// Commits as many of `writes` as fill one frame.
-    fn commit_frame(&mut self, writes: &[Write], results: &mut Vec<Result<Committed, WriteError>>) {
-        let Self { shared, batch, in_frame, garbage, .. } = self;
-        let mut log = shared.log.lock();
-        if let Some(failure) = log.failure() {
-            let refusal = WriteError::Unavailable(Arc::new(Error::Failed(failure.clone())));
+    /// Commits as many of `writes` as fill one frame. If not even the first that changes something
+    /// finds room in the log, it returns what that one needs.
+    fn commit_frame(
+        &mut self,
+        shared: &Shared,
+        writes: &[Write],
+        shortage: &Shortage,
+        results: &mut Results,
+    ) -> Option<Need> {
+        let mut wal = shared.wal.lock();
+        if let Err(failed) = wal.check() {
+            let refusal = WriteError::Unavailable(Arc::new(failed));
             results.extend(writes.iter().map(|_| Err(refusal.clone())));
-            return;
+            return None;
         }
+        let frozen = shared.clock.freeze();
+        let unmet = self.decide(shared, &wal, frozen.now, writes, shortage, results);
+        if self.batch.writes == 0 {
+            return unmet;
+        }
+        if self.log(&mut wal, results) {
+            self.apply(shared, &wal, frozen.now);
+        }
+        drop((frozen, wal));
+        self.garbage.free(|bulk| shared.mailbox.free_later(bulk));
+        self.batch.clear();
+        None
+    }
 
-        // Decide.
-        let stopped = shared.clock.stop();
-        let state = shared.state.read();
-        let context = Context { state: &state, now: stopped.now, options: &shared.options };
-        in_frame.clear();
-        log.start_batch();
-        batch.clear();
+    /// Decides writes until the frame is full, or one finds no room; then it returns its need.
+    fn decide(
+        &mut self,
+        shared: &Shared,
+        wal: &Wal,
+        now: Now,
+        writes: &[Write],
+        shortage: &Shortage,
+        results: &mut Results,
+    ) -> Option<Need> {
+        let (state, space) = (shared.state.read(), *shared.space.lock());
+        let context = Context { state: &state, now, options: &shared.options };
+        let mut refusals = shared.refusals.lock().clone();
+        let has_room = |before: u64, need: Need| {
+            let may_use_margin = shortage.may_use_margin && need.effect == Effect::Removal;
+            space.admits(need)
+                && !wal.should_split(before, need.frame_bytes)
+                && (wal.has_room(need.frame_bytes)
+                    || (may_use_margin && wal.has_room_in_margin(need.frame_bytes)))
+        };
+        let mut unmet = None;
+        self.batch.clear();
         for write in writes {
-            let writes_before = batch.writes;
-            results.push(batch.decide(write, context, |length, stores_a_value| {
-                let reserved = log.reserve(length, stores_a_value);
-                if stores_a_value {
-                    shared.gauges.out_of_room.store(reserved.is_err(), Relaxed);
+            let result = match self.batch.decide(write, context, has_room) {
+                Ok((committed, effect)) => {
+                    refusals.note_accepted(effect);
+                    Ok(committed)
                 }
-                reserved
-            }));
-            // From the first write with records on, every answer leans on the sync.
-            if batch.writes > 0 {
-                in_frame.push(batch.writes > writes_before);
-            }
-            if batch.is_full(shared.options.sizes.frame_bytes) {
+                Err(Rejection::Refused(refusal)) => Err(refusal),
+                Err(Rejection::NoMemory { bytes }) => {
+                    refusals.memory_bytes = bytes;
+                    Err(WriteError::MemoryFull)
+                }
+                Err(Rejection::NoRoom(need)) => match &shortage.refused {
+                    Some((refused, refusal)) if need.includes(*refused) => Err(refusal.clone()),
+                    _ => {
+                        unmet = Some(need);
+                        break;
+                    }
+                },
+            };
+            results.push(result);
+            self.batch.note_result();
+            if self.batch.is_full(shared.options.sizes.frame_bytes) {
                 break;
             }
         }
-        let last_version = batch.overlay.records.iter().rev().find_map(Record::version);
-        let version = last_version.unwrap_or(state.version);
+        shared.refusals.lock().merge(refusals);
+        unmet
+    }
+
+    /// Makes the frame durable, and says whether it could. If not, it takes back the results that
+    /// depend on it: later writes may have read unsynced ones, so they fail if the sync fails.
+    fn log(&mut self, wal: &mut Wal, results: &mut Results) -> bool {
+        let version = self.batch.overlay.last_version().unwrap_or(wal.tail.version);
+        let error = match wal.append(&mut self.batch.frame, version) {
+            Ok(sync_time) => {
+                *self.sync_time.get_or_insert_default() += sync_time;
+                return true;
+            }
+            Err(error) => error,
+        };
+        let in_frame = self.batch.results_in_frame();
+        let first = results.len() - in_frame.len();
+        for (result, in_frame) in results[first..].iter_mut().zip(in_frame) {
+            *result = Err(match &error {
+                WriteError::OutcomeUnknown(cause) if !in_frame => {
+                    WriteError::Unavailable(cause.clone())
+                }
+                _ => error.clone(),
+            });
+        }
+        false
+    }
+
+    /// Shows the durable frame to readers, all at once.
+    fn apply(&mut self, shared: &Shared, wal: &Wal, now: Now) {
+        let records = &mut self.batch.overlay.records;
+        let mut state = shared.state.write();
+        let wakers = shared.subscribers.notify(records, &state);
+        state.receipts.expire(now, records.len(), &mut self.garbage);
+        state.apply(records.drain(..), self.began_at, &mut self.garbage);
+        assert_eq!(state.version, wal.tail.version, "memory holds what the log does");
+        let live = state.live_bytes();
         drop(state);
-        if batch.writes == 0 {
+        wakers.into_iter().for_each(std::task::Waker::wake);
+
+        shared.counters.writes.fetch_add(self.batch.writes, Relaxed);
+        shared.counters.syncs.fetch_add(1, Relaxed);
+        let mut space = shared.space.lock();
+        space.note_batch(self.batch.frame.length(), live);
+        space.note_wal(wal, &shared.directory);
+        let has_work = !space.has_next_segment || space.snapshot_is_due();
+        drop(space);
+        if has_work || shared.refusals.lock().disk.is_some() {
+            shared.mailbox.wake();
+        }
+    }
+
+    /// Moves some values together if deletes have left memory full of holes. It keeps pace with
+    /// the writes, and sweeps drive it when there are none.
+    fn defragment(&mut self, shared: &Shared, writes: &[Write]) {
+        if !shared.state.read().is_fragmented() {
             return;
         }
-
-        // Log.
-        match log.append(&mut batch.frame, version) {
-            Ok(sync_time) => *self.sync_time.get_or_insert_default() += sync_time,
-            Err(error) => {
-                shared.gauges.failed.store(log.failure().is_some(), Relaxed);
-                let first = results.len() - in_frame.len();
-                for (result, in_frame) in results[first..].iter_mut().zip(in_frame) {
-                    *result = Err(match &error {
-                        WriteError::OutcomeUnknown(cause) if !*in_frame => {
-                            WriteError::Unavailable(cause.clone())
-                        }
-                        _ => error.clone(),
-                    });
-                }
-                return;
-            }
+        let step_bytes = shared.options.sizes.defragment_step_bytes;
+        let stored_bytes: u64 = writes.iter().map(Write::value_bytes).sum();
+        for _ in 0..=stored_bytes / step_bytes {
+            shared.state.write().defragment(step_bytes, &mut self.garbage);
         }
-
-        // Apply.
-        let mut state = shared.state.write();
-        let wakers = shared.subscribers.notify(&batch.overlay.records, &state);
-        state.apply(batch.overlay.records.drain(..), garbage);
-        let live_bytes = state.snapshot_bytes();
-        drop((state, stopped));
-
-        shared.gauges.writes.fetch_add(batch.writes, Relaxed);
-        shared.gauges.syncs.fetch_add(1, Relaxed);
-        shared.chores.note_batch(shared, batch.frame.length(), live_bytes);
-        drop(log);
-        wakers.into_iter().for_each(std::task::Waker::wake);
-        shared.chores.discard(mem::take(&mut garbage.chunks));
-        garbage.clear();
-        batch.clear();
+        self.garbage.free(|bulk| shared.mailbox.free_later(bulk));
+        shared.subscribers.notify_sweeper();
     }
 
-    fn shut_down(&mut self) -> Result<(), Error> {
-        self.shared.chores.close();
-        self.shared.log.lock().stop()
+    /// Returns once no housekeeper will touch the directory again.
+    fn stop_housekeeping(&self) {
+        self.shared.mailbox.close();
+        self.shared.files.lock().snapshot = None;
     }
+}
+
+fn worker(shared: &Shared) -> Worker<'_> {
+    Worker::lock(shared).expect("only the store closes itself")
 }
 
 impl Drop for Store {
     fn drop(&mut self) {
-        if std::thread::panicking() {
-            // A frame may be half written, and no closing frame may vouch for it.
-            self.shared.chores.close();
-        } else {
-            let _ = self.shut_down();
+        self.stop_housekeeping();
+        // In a panic a frame may be half written, and no closing frame may vouch for it.
+        if !std::thread::panicking() {
+            let _ = self.shared.wal.lock().stop();
         }
     }
 }

@@ -1,6 +1,9 @@
 //! The one kind of request that changes the store.
+//!
+//! A put, a compare-and-set, a transaction, an append to a log and a sweep of expired keys are all a
+//! [`Write`], so there is one commit path to get right.
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use bytes::Bytes;
 
@@ -10,11 +13,29 @@ use crate::{Entry, Key, Version};
 pub const MAX_GET_BYTES: usize = 16 << 20;
 
 /// Checks, then ops: all or nothing, under one version. A plain put is the one-op case.
+///
+/// ```
+/// use kv::{Condition, Key, Op, OpResult, Options, Store, Write};
+///
+/// # let directory = tempfile::tempdir()?;
+/// # let mut store = Store::open(&directory, Options::default())?;
+/// let sell = Write::new([
+///     Op::Add { key: Key::new("sold")?, by: 1, min: 0, max: 100, ttl: None },
+///     Op::Put { key: Key::new("orders/17")?, value: "one hat".into(), ttl: None },
+/// ]);
+/// let sell = sell.check(Key::new("closed")?, Condition::Absent);
+///
+/// let committed = store.commit(&[sell]).remove(0)?;
+/// assert_eq!(committed.results, [OpResult::Added(1), OpResult::Created]);
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
 #[derive(Debug, Clone, Default)]
 pub struct Write {
     pub(crate) checks: Vec<(Key, Condition)>,
     pub(crate) ops: Vec<Op>,
     pub(crate) idempotency: Option<Idempotency>,
+    /// How long before the instant beside it the first attempt was sent.
+    pub(crate) first_sent: Option<(Duration, Instant)>,
     pub(crate) sweeps: bool,
 }
 
@@ -150,6 +171,24 @@ impl Write {
     pub fn idempotent(mut self, id: [u8; 16], request: [u8; 16]) -> Self {
         self.idempotency = Some(Idempotency { id, request });
         self
+    }
+
+    /// Says that this idempotent write is a retry, whose first attempt was sent `ago`. If the store
+    /// may have forgotten an answer from then, it fails with
+    /// [`WriteError::Forgotten`](crate::WriteError::Forgotten) and does not risk running twice.
+    #[must_use]
+    pub fn first_sent(mut self, ago: Duration) -> Self {
+        self.first_sent = Some((ago, Instant::now()));
+        self
+    }
+
+    /// The size of the values that it brings.
+    pub(crate) fn value_bytes(&self) -> u64 {
+        let bytes = |op: &Op| match op {
+            Op::Put { value, .. } | Op::Append { value, .. } => value.len() as u64,
+            _ => 0,
+        };
+        self.ops.iter().map(bytes).sum()
     }
 
     /// Whether it has only checks and gets, so that [`Reader::query`](crate::Reader::query) can

@@ -9,14 +9,16 @@ mod overlay;
 mod transaction;
 
 use std::sync::Arc;
+use std::time::{Duration, Instant};
 
 pub(crate) use overlay::Overlay;
 pub(crate) use transaction::{Staging, Transaction};
 
-use crate::clock::Timestamp;
-use crate::format::{FrameBuilder, Record};
-use crate::state::{Receipt, State};
-use crate::{Committed, Write, WriteError};
+use crate::clock::Now;
+use crate::format::{FrameBuilder, Receipt, Record};
+use crate::space::{Effect, Need};
+use crate::state::State;
+use crate::{Committed, Op, Options, Write, WriteError};
 
 /// Keeps short the time for which applying one frame holds off readers.
 const MAX_FRAME_RECORDS: usize = 16_384;
@@ -28,6 +30,8 @@ pub(crate) struct Batch {
     pub(crate) frame: FrameBuilder,
     /// How many writes have records in the frame.
     pub(crate) writes: u64,
+    /// For each result from the first of those on, how many there were by then.
+    writes_by_result: Vec<u64>,
     staging: Staging,
     /// The records of the write being decided.
     records: Vec<Record>,
@@ -37,8 +41,19 @@ pub(crate) struct Batch {
 #[derive(Clone, Copy)]
 pub(crate) struct Context<'a> {
     pub(crate) state: &'a State,
-    pub(crate) now: Timestamp,
-    pub(crate) options: &'a crate::Options,
+    pub(crate) now: Now,
+    pub(crate) options: &'a Options,
+}
+
+/// Why a write did not join the batch. It has left no trace.
+pub(crate) enum Rejection {
+    Refused(WriteError),
+    /// It would take this much more memory, which the budget does not have.
+    NoMemory {
+        bytes: u64,
+    },
+    /// The log has no room for it. It can be decided again once there is.
+    NoRoom(Need),
 }
 
 impl Batch {
@@ -46,6 +61,7 @@ impl Batch {
         self.overlay.clear();
         self.frame.clear();
         self.writes = 0;
+        self.writes_by_result.clear();
     }
 
     pub(crate) fn is_full(&self, frame_bytes: u64) -> bool {
@@ -54,28 +70,39 @@ impl Batch {
                 || self.overlay.records.len() >= MAX_FRAME_RECORDS)
     }
 
-    /// Decides one write. It joins the batch only if `reserve` finds room for the frame, given
-    /// its length and whether this write stores a value; a refused write leaves no trace.
+    /// Notes that the write that was decided last has been given its result.
+    pub(crate) fn note_result(&mut self) {
+        if self.writes > 0 {
+            self.writes_by_result.push(self.writes);
+        }
+    }
+
+    /// For each result that depends on the frame, which are the last, whether its write is in it.
+    pub(crate) fn results_in_frame(&self) -> Vec<bool> {
+        let before = [0].iter().chain(&self.writes_by_result);
+        before.zip(&self.writes_by_result).map(|(before, after)| after > before).collect()
+    }
+
+    /// Decides one write, and adds it to the batch if `has_room`, given the frame's length without
+    /// it and what it needs, says so.
     pub(crate) fn decide(
         &mut self,
         write: &Write,
         context: Context,
-        reserve: impl FnOnce(u64, bool) -> Result<(), WriteError>,
-    ) -> Result<Committed, WriteError> {
-        if let Some(idempotency) = write.idempotency
-            && let Some(receipt) = self.overlay.receipt(&idempotency.id, context)
-        {
-            return match receipt.idempotency == idempotency {
-                true => Ok(receipt.answer.clone()),
-                false => Err(WriteError::IdempotencyMismatch),
-            };
+        has_room: impl FnOnce(u64, Need) -> bool,
+    ) -> Result<(Committed, Effect), Rejection> {
+        if let Some(answer) = self.replay(write, context).map_err(Rejection::Refused)? {
+            return Ok((answer, Effect::Removal));
         }
-
+        if write.ops.iter().any(|op| matches!(op, Op::DeletePrefix(_))) {
+            self.overlay.sort_keys();
+        }
         let mut transaction = Transaction::new(context, &self.overlay, &mut self.staging);
-        let answer = transaction.run(write)?;
+        let answer = transaction.run(write).map_err(Rejection::Refused)?;
         let memory_bytes = transaction.memory_bytes;
-        if memory_bytes > context.options.max_memory_bytes.max(self.overlay.memory_bytes(context)) {
-            return Err(WriteError::MemoryFull);
+        let growth_bytes = memory_bytes.saturating_sub(self.overlay.memory_bytes(context));
+        if growth_bytes > 0 && memory_bytes > context.options.max_memory_bytes {
+            return Err(Rejection::NoMemory { bytes: growth_bytes });
         }
 
         self.records.clear();
@@ -88,19 +115,40 @@ impl Batch {
                 answer: Committed { replayed: true, ..answer.clone() },
             })));
         }
+        let effect = match self.records.iter().any(Record::stores_a_value) {
+            false => Effect::Removal,
+            true if growth_bytes == 0 => Effect::Overwrite,
+            true => Effect::Growth,
+        };
         if self.records.is_empty() {
-            return Ok(answer);
+            return Ok((answer, effect));
         }
 
         let length_before = self.frame.length();
         self.records.iter().for_each(|record| self.frame.push(record));
-        let stores_a_value = self.records.iter().any(Record::stores_a_value);
-        if let Err(refusal) = reserve(self.frame.length(), stores_a_value) {
+        let need = Need { effect, frame_bytes: self.frame.length() };
+        if !has_room(length_before, need) {
             self.frame.truncate(length_before);
-            return Err(refusal);
+            self.records.clear();
+            return Err(Rejection::NoRoom(need));
         }
         self.overlay.accept(self.records.drain(..), memory_bytes, context);
         self.writes += 1;
-        Ok(answer)
+        Ok((answer, effect))
+    }
+
+    /// The remembered answer, if the write repeats one that was stored.
+    fn replay(&self, write: &Write, context: Context) -> Result<Option<Committed>, WriteError> {
+        let Some(idempotency) = write.idempotency else { return Ok(None) };
+        let is_forgotten = |(ago, at): (Duration, Instant)| {
+            let ago = ago.saturating_add(at.elapsed());
+            context.state.receipts.may_have_forgotten(&idempotency.id, ago, context.now)
+        };
+        match self.overlay.receipt(&idempotency.id, context) {
+            Some(receipt) if receipt.idempotency == idempotency => Ok(Some(receipt.answer.clone())),
+            Some(_) => Err(WriteError::IdempotencyMismatch),
+            None if write.first_sent.is_some_and(is_forgotten) => Err(WriteError::Forgotten),
+            None => Ok(None),
+        }
     }
 }

@@ -1,6 +1,8 @@
 //! What each op does.
+//!
+//! A request of a few bytes can name a great deal of data, and the committer serves everyone. So each
+//! write has a budget for every kind of work that its own size does not bound.
 
-use std::collections::BTreeSet;
 use std::time::Duration;
 
 use super::Transaction;
@@ -10,8 +12,8 @@ use crate::state::Logs;
 use crate::{Entry, Key, MAX_GET_BYTES, Op, OpFailure, OpResult};
 
 const MAX_PREFIX_KEYS: usize = 10_000;
-/// Keys that a prefix covers after the same write has changed them. Each costs a look again.
-const MAX_OVERLAP_KEYS: usize = 100_000;
+/// Keys that a delete by prefix looks at in vain, since they have expired or were just deleted.
+const MAX_PASSED_KEYS: usize = 100_000;
 const MAX_TOUCHED_BYTES: usize = 64 << 20;
 const MAX_STORED_BYTES: usize = 1 << 30;
 
@@ -19,7 +21,7 @@ const MAX_STORED_BYTES: usize = 1 << 30;
 #[derive(Default)]
 pub(super) struct Spent {
     prefix_keys: usize,
-    overlap_keys: usize,
+    passed_keys: usize,
     got_bytes: usize,
     touched_bytes: usize,
     stored_bytes: usize,
@@ -57,19 +59,22 @@ impl Transaction<'_> {
     }
 
     fn delete_prefix(&mut self, prefix: &str) -> Result<OpResult, OpFailure> {
-        let overlap = self.staged_under(prefix.as_bytes()).len();
-        spend(&mut self.spent.overlap_keys, overlap, MAX_OVERLAP_KEYS, OpFailure::TooManyKeys)?;
-        let mut keys = BTreeSet::new();
-        for key in self.keys_under(prefix.as_bytes()).filter(|key| self.get(key).is_some()) {
-            keys.insert(key.clone());
-            if self.spent.prefix_keys + keys.len() > MAX_PREFIX_KEYS {
+        let (mut keys, mut passed) = (Vec::new(), self.spent.passed_keys);
+        for (key, entry) in self.entries_under(prefix.as_bytes()) {
+            if entry.is_live(|| self.context.now.time) {
+                keys.push(key.clone());
+            } else {
+                passed += 1;
+            }
+            if self.spent.prefix_keys + keys.len() > MAX_PREFIX_KEYS || passed > MAX_PASSED_KEYS {
                 return Err(OpFailure::TooManyKeys);
             }
         }
         self.spent.prefix_keys += keys.len();
-        let marker = Entry::deleted(self.version);
+        self.spent.passed_keys = passed;
+        let tombstone = Entry::deleted(self.version);
         for key in &keys {
-            self.set(key, marker.clone());
+            self.set(key, tombstone.clone());
         }
         Ok(OpResult::Deleted(keys.len() as u64))
     }
@@ -83,6 +88,8 @@ impl Transaction<'_> {
         ttl: Option<Duration>,
     ) -> Result<OpResult, OpFailure> {
         let parse = |value: &[u8]| str::from_utf8(value).ok()?.trim().parse::<i64>().ok();
+        let bytes = self.get(key).map_or(0, |entry| entry.value().len());
+        self.spend_on_touching(bytes)?;
         let (number, deadline) = match self.get(key) {
             Some(entry) => (parse(entry.value()).ok_or(OpFailure::NotANumber)?, entry.deadline()),
             None => (0, self.deadline(ttl)),
@@ -98,9 +105,7 @@ impl Transaction<'_> {
 
     fn touch(&mut self, key: &Key, ttl: Option<Duration>) -> Result<OpResult, OpFailure> {
         let old = self.get(key).cloned().ok_or(OpFailure::KeyNotFound)?;
-        // One value of any size may be touched.
-        let bytes = old.value().len().min(MAX_TOUCHED_BYTES);
-        spend(&mut self.spent.touched_bytes, bytes, MAX_TOUCHED_BYTES, OpFailure::WriteTooLarge)?;
+        self.spend_on_touching(old.value().len())?;
         let entry = self.new_entry(key, self.deadline(ttl), old.value())?;
         let result = OpResult::Touched(entry.expires_at());
         self.set(key, entry);
@@ -135,20 +140,27 @@ impl Transaction<'_> {
     pub(super) fn sweep(&mut self) -> OpResult {
         let context = self.context;
         let deadlines = context.state.keys.deadlines();
-        let expired: Vec<&Key> = (deadlines.take_while(|(deadline, _)| *deadline <= context.now))
-            .filter(|(deadline, key)| self.entry(key).and_then(Entry::deadline) == Some(*deadline))
-            .map(|(_, key)| key)
-            .take(context.options.sizes.sweep_keys)
-            .collect();
-        let marker = Entry::swept(self.version);
+        let expired: Vec<&Key> = (deadlines
+            .take_while(|(deadline, _)| *deadline <= context.now.time))
+        .filter(|(deadline, key)| self.entry(key).and_then(Entry::deadline) == Some(*deadline))
+        .map(|(_, key)| key)
+        .take(context.options.sizes.sweep_keys)
+        .collect();
+        let tombstone = Entry::expired(self.version);
         for key in &expired {
-            self.set(key, marker.clone());
+            self.set(key, tombstone.clone());
         }
         OpResult::Deleted(expired.len() as u64)
     }
 
+    /// For reading a stored value in order to replace it. One value of any size may be.
+    fn spend_on_touching(&mut self, bytes: usize) -> Result<(), OpFailure> {
+        let bytes = bytes.min(MAX_TOUCHED_BYTES);
+        spend(&mut self.spent.touched_bytes, bytes, MAX_TOUCHED_BYTES, OpFailure::WriteTooLarge)
+    }
+
     fn deadline(&self, ttl: Option<Duration>) -> Option<Timestamp> {
-        ttl.map(|ttl| self.context.now.plus(ttl))
+        ttl.map(|ttl| self.context.now.time.plus(ttl))
     }
 
     fn new_entry(

@@ -1,19 +1,29 @@
 //! The state as it will be once the batch is durable.
+//!
+//! The state itself may not change before the sync, so the batch's records are indexed here, and each
+//! lookup tries them first. It is all thrown away after each frame.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
+use std::ops::Bound;
 use std::sync::Arc;
 
+use foldhash::HashMap;
+
 use super::Context;
-use crate::format::Record;
-use crate::state::{Receipt, Span};
+use crate::format::{Receipt, Record};
+use crate::state::{Span, from_bound};
 use crate::{Entry, Key, Version};
 
-/// The batch's records, indexed. Each lookup falls through to the durable state.
+const KEPT_KEYS: usize = 2048;
+
 #[derive(Default)]
 pub(crate) struct Overlay {
     pub(crate) records: Vec<Record>,
-    /// Markers stand for removed keys.
-    pub(super) keys: BTreeMap<Key, Entry>,
+    /// Tombstones stand for removed keys.
+    keys: HashMap<Key, Entry>,
+    /// The keys of the first `sorted_records` records. Few batches need them in order.
+    sorted_keys: BTreeSet<Key>,
+    sorted_records: usize,
     spans: BTreeMap<Key, Span>,
     receipts: BTreeMap<[u8; 16], Arc<Receipt>>,
     version: Option<Version>,
@@ -24,12 +34,48 @@ pub(crate) struct Overlay {
 impl Overlay {
     pub(super) fn clear(&mut self) {
         self.records.clear();
-        *self = Self { records: std::mem::take(&mut self.records), ..Self::default() };
+        self.keys.clear();
+        // Clearing takes as long as the table is large, so one large batch must not leave it so.
+        self.keys.shrink_to(KEPT_KEYS);
+        self.sorted_keys.clear();
+        self.spans.clear();
+        self.receipts.clear();
+        (self.sorted_records, self.version) = (0, None);
+        (self.last_serial, self.memory_bytes) = (None, None);
     }
 
-    /// The key's entry, which may be expired or a marker.
+    /// Makes [`Self::entries_under`] complete.
+    pub(super) fn sort_keys(&mut self) {
+        for record in &self.records[self.sorted_records..] {
+            if let Record::Key(key, _) = record {
+                self.sorted_keys.insert(key.clone());
+            }
+        }
+        self.sorted_records = self.records.len();
+    }
+
+    /// The keys that the batch has changed and that start with `prefix`.
+    pub(super) fn entries_under<'a>(
+        &'a self,
+        prefix: &'a [u8],
+    ) -> impl Iterator<Item = (&'a Key, &'a Entry)> {
+        assert_eq!(self.sorted_records, self.records.len(), "the keys are sorted first");
+        let range = self.sorted_keys.range::<[u8], _>(from_bound(Bound::Included(prefix)));
+        range.take_while(|key| key.as_bytes().starts_with(prefix)).map(|key| (key, &self.keys[key]))
+    }
+
+    pub(super) fn has(&self, key: &Key) -> bool {
+        self.keys.contains_key(key)
+    }
+
+    /// The version of the batch's last change, if it has one.
+    pub(crate) fn last_version(&self) -> Option<Version> {
+        self.version
+    }
+
+    /// The key's entry, which may be expired or a tombstone.
     pub(super) fn entry<'a>(&'a self, key: &Key, context: Context<'a>) -> Option<&'a Entry> {
-        self.keys.get(key).or_else(|| context.state.keys.map().get(key))
+        self.keys.get(key).or_else(|| context.state.keys.get(key))
     }
 
     pub(super) fn span(&self, log: &Key, context: Context) -> Option<Span> {

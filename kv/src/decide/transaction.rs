@@ -1,4 +1,7 @@
-//! One write in progress: its view of the store, and what it has staged.
+//! One write in progress.
+//!
+//! Its ops stage their effects here, where its later ops see them. If one fails, the staged effects are
+//! dropped, which is all that a rollback takes. If none does, they become the write's records.
 
 use std::collections::BTreeMap;
 use std::ops::Bound;
@@ -14,20 +17,17 @@ const MAX_REMEMBERED_BYTES: u64 = 64 << 10;
 /// The effects of one write, until it is accepted or refused.
 #[derive(Default)]
 pub(crate) struct Staging {
-    /// Sorted, with each key once, in its final state.
-    keys: Vec<(Key, Entry)>,
+    /// Each key in its final state.
+    keys: BTreeMap<Key, Entry>,
     log_records: Vec<Record>,
     spans: BTreeMap<Key, Span>,
 }
 
 impl Staging {
     pub(super) fn drain(&mut self) -> impl Iterator<Item = Record> {
-        let keys = self.keys.drain(..).map(|(key, entry)| Record::Key(key, entry));
+        let keys = std::iter::from_fn(|| self.keys.pop_first())
+            .map(|(key, entry)| Record::Key(key, entry));
         keys.chain(self.log_records.drain(..))
-    }
-
-    fn position(&self, key: &Key) -> Result<usize, usize> {
-        self.keys.binary_search_by(|(staged, _)| staged.cmp(key))
     }
 }
 
@@ -48,7 +48,9 @@ impl<'a> Transaction<'a> {
         overlay: &'a Overlay,
         staging: &'a mut Staging,
     ) -> Self {
-        staging.keys.clear();
+        if !staging.keys.is_empty() {
+            staging.keys.clear();
+        }
         staging.log_records.clear();
         staging.spans.clear();
         let (version, memory_bytes) =
@@ -84,46 +86,38 @@ impl<'a> Transaction<'a> {
         Ok(answer)
     }
 
-    /// The key's entry, which may be expired or a marker.
+    /// The key's entry, which may be expired or a tombstone.
     pub(super) fn entry(&self, key: &Key) -> Option<&Entry> {
-        match self.staging.position(key) {
-            Ok(index) => Some(&self.staging.keys[index].1),
-            Err(_) => self.overlay.entry(key, self.context),
-        }
+        self.staging.keys.get(key).or_else(|| self.overlay.entry(key, self.context))
     }
 
     pub(super) fn get(&self, key: &Key) -> Option<&Entry> {
-        self.entry(key).filter(|entry| entry.is_live(|| self.context.now))
+        self.entry(key).filter(|entry| entry.is_live(|| self.context.now.time))
     }
 
-    /// Every key under `prefix` that any layer knows, live or not, and some of them twice.
-    pub(super) fn keys_under<'s>(&'s self, prefix: &'s [u8]) -> impl Iterator<Item = &'s Key> {
-        let under = move |key: &&Key| key.as_bytes().starts_with(prefix);
-        let layer = move |map: &'s BTreeMap<Key, Entry>| {
-            let range = map.range::<[u8], _>(from_bound(Bound::Included(prefix)));
-            range.map(|(key, _)| key).take_while(under)
-        };
-        let staged = self.staged_under(prefix).iter().map(|(key, _)| key);
-        layer(self.context.state.keys.map()).chain(layer(&self.overlay.keys)).chain(staged)
-    }
-
-    pub(super) fn staged_under(&self, prefix: &[u8]) -> &[(Key, Entry)] {
-        let keys = &self.staging.keys;
-        let from_prefix = &keys[keys.partition_point(|(key, _)| key.as_bytes() < prefix)..];
-        &from_prefix[..from_prefix.partition_point(|(key, _)| key.as_bytes().starts_with(prefix))]
+    /// Every key under `prefix` that any layer knows, once, with its newest entry, live or not.
+    pub(super) fn entries_under<'s>(
+        &'s self,
+        prefix: &'s [u8],
+    ) -> impl Iterator<Item = (&'s Key, &'s Entry)> {
+        let start = Bound::Included(prefix);
+        let staged = self.staging.keys.range::<[u8], _>(from_bound(start));
+        let staged = staged.take_while(|(key, _)| key.as_bytes().starts_with(prefix));
+        let batch = self.overlay.entries_under(prefix);
+        let batch = batch.filter(|(key, _)| !self.staging.keys.contains_key(*key));
+        let durable = self.context.state.keys.range(prefix, start);
+        let durable = durable
+            .filter(|(key, _)| !self.staging.keys.contains_key(*key) && !self.overlay.has(key));
+        staged.chain(batch).chain(durable)
     }
 
     /// Stages `entry`, and says whether the key existed.
     pub(super) fn set(&mut self, key: &Key, entry: Entry) -> bool {
-        let (existed, freed) = self
-            .entry(key)
-            .map_or((false, 0), |old| (old.is_live(|| self.context.now), Keys::cost(key, old)));
-        self.memory_bytes = self.memory_bytes + Keys::cost(key, &entry) - freed;
-        match self.staging.position(key) {
-            Ok(index) => self.staging.keys[index].1 = entry,
-            Err(index) => self.staging.keys.insert(index, (key.clone(), entry)),
-        }
-        existed
+        self.memory_bytes += Keys::cost(key, &entry);
+        let staged = self.staging.keys.insert(key.clone(), entry);
+        let old = staged.as_ref().or_else(|| self.overlay.entry(key, self.context));
+        self.memory_bytes -= old.map_or(0, |old| Keys::cost(key, old));
+        old.is_some_and(|old| old.is_live(|| self.context.now.time))
     }
 
     pub(super) fn span(&self, log: &Key) -> Option<Span> {
@@ -138,7 +132,7 @@ impl<'a> Transaction<'a> {
 
     /// The memory that the entries of `log` numbered `from..below` take, in whichever layer.
     pub(super) fn log_cost_between(&self, log: &Key, from: u64, below: u64) -> u64 {
-        let durable = self.context.state.logs.map().get(log);
+        let durable = self.context.state.logs.get(log);
         let bytes = durable.map_or(0, |durable| durable.cost_between(from, below));
         if durable.is_some_and(|durable| below <= durable.span.head + 1) {
             return bytes;

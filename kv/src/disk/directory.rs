@@ -1,4 +1,8 @@
-//! The store's files by name, and the small transaction that makes one.
+//! The store's files by name, and the one way in which a file is made.
+//!
+//! A file is written as a [`Draft`] under a temporary name, synced, renamed, and the directory is
+//! synced. A crash therefore leaves either no file or a whole one. The directory is listed once, at
+//! the start; from then on this module keeps the list itself.
 
 use std::collections::BTreeMap;
 use std::fmt;
@@ -8,7 +12,7 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 
-use super::{Disk, DiskFile, File};
+use super::{Disk, DiskFile, File, FileId, Volume};
 use crate::{Damage, Error, Fault};
 
 const DRAFT_SUFFIX: &str = ".tmp";
@@ -89,8 +93,35 @@ impl Directory {
         self.0.lengths.lock().values().sum()
     }
 
-    pub(crate) fn free_bytes(&self) -> Result<u64, Error> {
-        self.0.disk.free_bytes().map_err(|error| Error::io("measure", self.path(), error))
+    /// The size of the files that sort before `name`.
+    pub(crate) fn bytes_before(&self, name: Name) -> u64 {
+        self.0.lengths.lock().range(..name).map(|(_, length)| length).sum()
+    }
+
+    pub(crate) fn volume(&self) -> Result<Volume, Error> {
+        self.0.disk.volume().map_err(|error| Error::io("measure", self.path(), error))
+    }
+
+    /// Which file `name` leads to now. It is [`Error::Lost`] if it leads to none.
+    pub(crate) fn identify(&self, name: Name) -> Result<FileId, Error> {
+        let name = name.to_string();
+        self.0.disk.identify(&name).map_err(|error| match error.kind() {
+            ErrorKind::NotFound => Error::Lost(self.path().join(name)),
+            _ => self.failed("find", name)(error),
+        })
+    }
+
+    /// Takes the files that someone else has removed off the list, and returns them.
+    pub(crate) fn forget_lost(&self) -> Result<Vec<Name>, Error> {
+        let mut lost = Vec::new();
+        for name in self.names() {
+            match self.identify(name) {
+                Err(Error::Lost(_)) => lost.push(name),
+                found => drop(found?),
+            }
+        }
+        self.0.lengths.lock().retain(|name, _| !lost.contains(name));
+        Ok(lost)
     }
 
     pub(crate) fn random(&self) -> Result<u64, Error> {
@@ -104,7 +135,7 @@ impl Directory {
     }
 
     pub(crate) fn missing(&self, name: Name, fault: Fault) -> Error {
-        Damage { path: self.path().join(name.to_string()), offset: 0, fault }.into()
+        Damage::at(&self.path().join(name.to_string()), 0, fault)
     }
 
     pub(crate) fn read(&self, name: Name) -> Result<File, Error> {
@@ -195,7 +226,7 @@ struct Cleanup {
 
 impl Draft {
     /// Syncs, renames and syncs the directory. After an error the file may have its name, but
-    /// nothing may lean on that.
+    /// nothing may rely on that.
     pub(crate) fn install(self) -> Result<File, Error> {
         let Self { mut file, mut cleanup } = self;
         let (directory, name) = (cleanup.directory.clone(), cleanup.name);

@@ -45,6 +45,10 @@ impl File {
         Ok(())
     }
 
+    pub(crate) fn allocate(&self, length: u64) -> Result<bool, Error> {
+        self.handle.allocate(length).map_err(|error| Error::io("allocate", &self.path, error))
+    }
+
     pub(crate) fn sync(&self) -> Result<(), Error> {
         self.handle.sync().map_err(|error| Error::io("sync", &self.path, error))
     }

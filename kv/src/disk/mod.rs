@@ -17,6 +17,24 @@ pub(crate) use file::File;
 pub(crate) use lock::Lock;
 pub(crate) use real::RealDisk;
 
+/// Tells a file from any other that has had its name.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) struct FileId(pub(crate) u64);
+
+/// The file system that a directory is on.
+#[derive(Debug, Clone, Copy)]
+pub(crate) struct Volume {
+    pub(crate) total_bytes: u64,
+    pub(crate) free_bytes: u64,
+}
+
+impl Volume {
+    /// More than any disk has, and little enough that sums of it do not overflow.
+    pub(crate) const MAX_BYTES: u64 = 1 << 60;
+    pub(crate) const UNKNOWN: Self =
+        Self { total_bytes: Self::MAX_BYTES, free_bytes: Self::MAX_BYTES };
+}
+
 /// One directory. Its entries are durable after [`Disk::sync`].
 pub(crate) trait Disk: Send + Sync {
     /// The name and length of each file.
@@ -24,6 +42,8 @@ pub(crate) trait Disk: Send + Sync {
     /// Makes an empty file, in place of any of that name.
     fn create(&self, name: &str) -> io::Result<Box<dyn DiskFile>>;
     fn open(&self, name: &str, writable: bool) -> io::Result<Box<dyn DiskFile>>;
+    /// Which file the name leads to now.
+    fn identify(&self, name: &str) -> io::Result<FileId>;
     fn rename(&self, from: &str, to: &str) -> io::Result<()>;
     /// Gives a file a second name.
     fn link(&self, from: &str, to: &str) -> io::Result<()>;
@@ -31,7 +51,7 @@ pub(crate) trait Disk: Send + Sync {
     fn sync(&self) -> io::Result<()>;
     /// Makes the directory itself durable.
     fn sync_parents(&self) -> io::Result<()>;
-    fn free_bytes(&self) -> io::Result<u64>;
+    fn volume(&self) -> io::Result<Volume>;
     /// A number for a file's salt. It comes from here so that a simulation repeats exactly.
     fn random(&self) -> io::Result<u64>;
 }
@@ -43,5 +63,8 @@ pub(crate) trait DiskFile: Send + Sync {
     fn read_at(&self, buffer: &mut [u8], offset: u64) -> io::Result<()>;
     /// Writes all of `bytes`. After an error, any part of them may have been written.
     fn write_at(&self, bytes: &[u8], offset: u64) -> io::Result<()>;
+    /// Gives an empty file this length and its blocks, which read as zeros, without writing them.
+    /// Says whether the file system can do that.
+    fn allocate(&self, length: u64) -> io::Result<bool>;
     fn sync(&self) -> io::Result<()>;
 }

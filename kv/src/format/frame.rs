@@ -1,4 +1,8 @@
-//! The unit that is written with one call and checked as a whole.
+//! Frames: the unit that is written with one call and checked as a whole.
+//!
+//! A frame's header starts with its file's random salt, and its checksum covers its own offset. So it
+//! is valid in one place only, and recovery can search for later frames without being misled by a
+//! stored value that looks like one.
 
 use super::Record;
 use super::fields::{Fields, Out};
@@ -6,6 +10,9 @@ use crate::disk::Directory;
 use crate::{Error, Version};
 
 pub(crate) const FRAME_HEADER_BYTES: u64 = 24;
+/// The frames that end a file hold only versions: two for a snapshot, and one for a backup.
+pub(crate) const SNAPSHOT_END_BYTES: u64 = FRAME_HEADER_BYTES + 16;
+pub(crate) const BACKUP_END_BYTES: u64 = FRAME_HEADER_BYTES + 8;
 /// Closing frames start on a multiple of this, so that they share no sector with a batch.
 pub(crate) const PAGE_BYTES: u64 = 4096;
 

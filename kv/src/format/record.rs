@@ -1,12 +1,15 @@
-//! Decided effects: plain sets and removals, which replay without a condition or a clock.
+//! Records: the effects of writes, once decided.
+//!
+//! A record sets or removes, and carries no condition, no increment and no time to live. So replaying
+//! it needs neither the state that it was decided against nor a clock, and replaying it twice is
+//! harmless. Snapshots depend on that.
 
 use std::sync::Arc;
 use std::time::UNIX_EPOCH;
 
 use super::fields::{Fields, Out};
-use crate::clock::Timestamp;
-use crate::entry::Life;
-use crate::state::Receipt;
+use crate::clock::{Now, Timestamp};
+use crate::entry::Expiry;
 use crate::write::Idempotency;
 use crate::{Committed, Entry, Key, OpResult, Version};
 
@@ -19,7 +22,7 @@ const RECEIPT: u8 = 6;
 
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub(crate) enum Record {
-    /// A key's new entry, which is a marker if it was removed.
+    /// A key's new entry, which is a tombstone if it was removed.
     Key(Key, Entry),
     Append {
         log: Key,
@@ -32,6 +35,17 @@ pub(crate) enum Record {
         version: Version,
     },
     Receipt(Arc<Receipt>),
+}
+
+/// The remembered answer of an idempotent write.
+#[derive(Debug, PartialEq, Eq)]
+pub(crate) struct Receipt {
+    /// Rises with each receipt, so that replay can tell which ones a snapshot already holds.
+    pub(crate) serial: u64,
+    /// Only its time of day is written to the disk.
+    pub(crate) stored_at: Now,
+    pub(crate) idempotency: Idempotency,
+    pub(crate) answer: Committed,
 }
 
 impl Record {
@@ -52,7 +66,7 @@ impl Record {
     /// Whether it adds a value to the store, and so must stay out of the margin kept for deletes.
     pub(crate) fn stores_a_value(&self) -> bool {
         match self {
-            Self::Key(_, entry) => !entry.is_marker(),
+            Self::Key(_, entry) => !entry.is_tombstone(),
             Self::Append { .. } => true,
             Self::Truncate { .. } | Self::Receipt(_) => false,
         }
@@ -60,10 +74,10 @@ impl Record {
 
     pub(super) fn encode(&self, out: &mut Out) {
         match self {
-            Self::Key(key, entry) => match entry.life() {
-                Life::Forever | Life::Until(_) => out.u8(SET).key(key).entry(entry),
-                Life::Deleted => out.u8(DELETE).key(key).version(entry.version()),
-                Life::Swept => out.u8(EXPIRE).key(key).version(entry.version()),
+            Self::Key(key, entry) => match entry.expiry() {
+                Expiry::Never | Expiry::At(_) => out.u8(SET).key(key).entry(entry),
+                Expiry::Deleted => out.u8(DELETE).key(key).version(entry.version()),
+                Expiry::Expired => out.u8(EXPIRE).key(key).version(entry.version()),
             },
             Self::Append { log, seqno, entry } => {
                 out.u8(APPEND).key(log).u64(*seqno).version(entry.version()).value(entry.value())
@@ -79,7 +93,7 @@ impl Record {
         Some(match fields.u8()? {
             SET => Self::Key(fields.key()?, fields.entry()?),
             DELETE => Self::Key(fields.key()?, Entry::deleted(fields.version()?)),
-            EXPIRE => Self::Key(fields.key()?, Entry::swept(fields.version()?)),
+            EXPIRE => Self::Key(fields.key()?, Entry::expired(fields.version()?)),
             APPEND => Self::Append {
                 log: fields.key()?,
                 seqno: fields.counter()?,
@@ -117,7 +131,7 @@ pub(crate) fn decode_versions<const N: usize>(payload: &[u8]) -> Option<[Version
 
 fn encode_receipt<'a, 'b>(receipt: &Receipt, out: &'a mut Out<'b>) -> &'a mut Out<'b> {
     let Receipt { serial, stored_at, idempotency, answer } = receipt;
-    out.u64(*serial).u64(stored_at.0).bytes(&idempotency.id).bytes(&idempotency.request);
+    out.u64(*serial).u64(stored_at.time.0).bytes(&idempotency.id).bytes(&idempotency.request);
     out.version(answer.version).u32(answer.results.len() as u32);
     for result in &answer.results {
         match result {
@@ -138,7 +152,8 @@ fn encode_receipt<'a, 'b>(receipt: &Receipt, out: &'a mut Out<'b>) -> &'a mut Ou
 }
 
 fn decode_receipt(fields: &mut Fields) -> Option<Receipt> {
-    let (serial, stored_at) = (fields.counter()?, fields.timestamp()?);
+    let serial = fields.counter()?;
+    let stored_at = Now { time: fields.timestamp()?, skipped_millis: 0 };
     let idempotency = Idempotency { id: fields.array()?, request: fields.array()? };
     let (version, count) = (fields.version()?, fields.u32()?);
     let mut results = Vec::with_capacity(fields.0.len().min(count as usize));

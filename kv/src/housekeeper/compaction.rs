@@ -1,68 +1,168 @@
-//! A snapshot under way, and how it shares the disk with writers.
+//! Compaction: start a new segment, write the snapshot that stands for all before it, and drop
+//! those files. Between two steps the lock is free, so any thread may take the next one.
 
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
-use crate::Error;
-use crate::log::Claim;
+use parking_lot::MutexGuard;
+
+use super::Worker;
+use crate::disk::Name;
 use crate::shared::Shared;
 use crate::snapshot::SnapshotWriter;
+use crate::space::{Limit, Need};
+use crate::{Error, Version};
 
-/// One stall of the disk must not turn into a long rest, in which no spare segment is made.
+/// One stall of the disk must not turn into a long rest, in which no segment is made.
 const MAX_REST: Duration = Duration::from_millis(50);
+/// A snapshot rests only while writers have used less of their share than this.
+const MAX_LEAD_TO_REST: f64 = 0.25;
 
-pub(super) struct Compaction {
-    pub(super) snapshot: SnapshotWriter,
-    /// How much of the log it will stand for.
-    pub(super) log_bytes: u64,
-    pub(super) claim: Claim,
-    pub(super) pace: Pace,
-}
-
-impl Compaction {
-    /// Copies one frame's worth, and says whether there is more.
-    pub(super) fn step(&mut self, shared: &Shared) -> Result<bool, Error> {
-        let (chores, start) = (&shared.chores, Instant::now());
-        let more = self.snapshot.step(&shared.state)?;
-        self.claim.note_drafted(self.snapshot.length);
-
-        let logged_bytes = chores.log_bytes.load(Relaxed).saturating_sub(self.log_bytes);
-        // Without a housekeeper's thread, this one may be the writers' own.
-        if let Some(rest) = self.pace.rest(start.elapsed(), logged_bytes, self.snapshot.length)
-            && chores.attended.load(Relaxed)
-        {
-            chores.pause(rest);
+impl Worker<'_> {
+    /// Takes one step of the snapshot that is in progress or due, and says whether there was one.
+    pub(super) fn advance_snapshot(&mut self) -> Result<bool, Error> {
+        if self.files.snapshot.is_none() && !self.snapshot_is_due() {
+            return Ok(false);
         }
-        Ok(more)
+        self.step_snapshot().map(|()| true)
     }
-}
 
-/// Leaves half the time to writers, unless that would let the log outgrow the snapshot.
-#[derive(Default)]
-pub(super) struct Pace {
-    logged_bytes: u64,
-}
-
-impl Pace {
-    /// The rest after a step that `took` so long. Both sizes count from the snapshot's start.
-    fn rest(&mut self, took: Duration, logged_bytes: u64, copied_bytes: u64) -> Option<Duration> {
-        let has_writers = logged_bytes > self.logged_bytes;
-        self.logged_bytes = logged_bytes;
-        (has_writers && logged_bytes < copied_bytes).then(|| took.min(MAX_REST))
+    pub(super) fn advance_snapshot_and_rest(&mut self) -> Result<bool, Error> {
+        self.sharing_the_disk(Self::advance_snapshot)
     }
-}
 
-#[cfg(test)]
-mod tests {
-    use super::*;
+    /// Takes a whole new snapshot, after which none of the present log is left.
+    pub(super) fn compact(&mut self) -> Result<Version, Error> {
+        if let Some(failure) = self.shared.failure.get() {
+            return Err(Error::Failed(failure.clone()));
+        }
+        self.end_snapshot(None);
+        if self.ensure_next_segment().is_err() {
+            // The newest segment can go only once it has a successor. On a full disk, dropping
+            // the older ones is what makes room for that.
+            self.take_snapshot()?;
+            self.ensure_next_segment()?;
+        }
+        self.take_snapshot().map(|()| self.files.compacted_to)
+    }
 
-    #[test]
-    fn a_snapshot_rests_only_for_writers_and_only_while_it_is_ahead_of_them() {
-        let (mut pace, took) = (Pace::default(), Duration::from_millis(2));
-        assert_eq!(pace.rest(took, 0, 100), None);
-        assert_eq!(pace.rest(took, 10, 200), Some(took));
-        assert_eq!(pace.rest(took, 10, 300), None);
-        assert_eq!(pace.rest(Duration::from_secs(5), 20, 400), Some(MAX_REST));
-        assert_eq!(pace.rest(took, 900, 500), None);
+    /// Completes the snapshot in progress, or else takes one, without a pause.
+    pub(super) fn finish_snapshot(&mut self) -> Result<(), Error> {
+        self.step_snapshot()?;
+        while self.files.snapshot.is_some() {
+            self.step_snapshot()?;
+        }
+        Ok(())
+    }
+
+    /// Like [`Self::finish_snapshot`], but leaves the disk and the lock to writers in between.
+    fn take_snapshot(&mut self) -> Result<(), Error> {
+        let snapshots = &self.shared.counters.snapshots;
+        let before = snapshots.load(Relaxed);
+        while snapshots.load(Relaxed) == before {
+            if self.shared.mailbox.is_closed() {
+                return Err(Error::Closed);
+            }
+            self.sharing_the_disk(Self::step_snapshot)?;
+            MutexGuard::bump(&mut self.files);
+        }
+        Ok(())
+    }
+
+    /// Runs `step`, and then rests for as long as it took if writers were at work meanwhile and
+    /// are far from having to wait for the snapshot.
+    fn sharing_the_disk<T>(
+        &mut self,
+        step: impl FnOnce(&mut Self) -> Result<T, Error>,
+    ) -> Result<T, Error> {
+        let Shared { counters, mailbox, .. } = self.shared;
+        let (start, syncs) = (Instant::now(), counters.syncs.load(Relaxed));
+        let result = step(self)?;
+        // Without a housekeeper's thread, this one may be the writers' own.
+        if self.files.snapshot.is_some()
+            && mailbox.thread_running.load(Relaxed)
+            && counters.syncs.load(Relaxed) > syncs
+            && self.space().writers_lead() < MAX_LEAD_TO_REST
+        {
+            let rest = start.elapsed().min(MAX_REST);
+            MutexGuard::unlocked(&mut self.files, || mailbox.sleep(rest));
+        }
+        Ok(result)
+    }
+
+    fn snapshot_is_due(&self) -> bool {
+        self.shared.failure.get().is_none()
+            && (self.files.lost_a_file || self.space().snapshot_is_due())
+    }
+
+    /// Begins a snapshot, copies one frame of it, or installs it. One that fails is abandoned.
+    pub(super) fn step_snapshot(&mut self) -> Result<(), Error> {
+        let stepped = match self.files.snapshot.take() {
+            None => self.begin_snapshot(),
+            Some(mut snapshot) => match snapshot.step(&self.shared.state) {
+                Ok(true) => {
+                    self.shared.space.lock().note_snapshot_copied(snapshot.length);
+                    self.files.snapshot = Some(snapshot);
+                    Ok(())
+                }
+                Ok(false) => self.install_snapshot(snapshot),
+                Err(error) => Err(error),
+            },
+        };
+        stepped.inspect_err(|_| {
+            self.files.failed_at_bytes = Some(self.space().live_bytes());
+            self.end_snapshot(None);
+        })
+    }
+
+    fn ensure_next_segment(&mut self) -> Result<(), Error> {
+        if self.space().has_next_segment || self.make_segment(Need::NOTHING, Limit::Free)? {
+            return Ok(());
+        }
+        let id = self.with_wal(|wal| wal.tail.segment + 1);
+        Err(self.shared.directory.no_room_for(Name::Segment(id)))
+    }
+
+    fn begin_snapshot(&mut self) -> Result<(), Error> {
+        let Shared { directory, options, state, .. } = self.shared;
+        let tail = self.with_wal(|wal| wal.tail);
+        if !self.measure()?.snapshot_fits() {
+            return Err(directory.no_room_for(Name::Snapshot(tail.segment)));
+        }
+        // Without a new segment, a snapshot can still drop those before the present one.
+        let has_older_segments = directory.segments_from(0).first() < Some(&tail.segment);
+        match self.ensure_next_segment() {
+            Err(error) if !has_older_segments && !self.files.lost_a_file => return Err(error),
+            _ => {}
+        }
+        let tail = self.with_wal(|wal| wal.roll().map(|()| wal.tail))?;
+        let (id, began) = (tail.segment, tail.version_before_segment);
+        self.shared.space.lock().note_snapshot_started();
+        self.files.snapshot =
+            Some(SnapshotWriter::new(directory, id, began, state, options.sizes)?);
+        Ok(())
+    }
+
+    fn install_snapshot(&mut self, snapshot: SnapshotWriter) -> Result<(), Error> {
+        let Shared { counters, directory, retention, state, .. } = self.shared;
+        let (id, began) = (snapshot.id, snapshot.began);
+        let length = snapshot.install(state)?;
+        let _retention = retention.lock();
+        let position = self.with_wal(|wal| {
+            wal.starts = wal.starts.split_off(&id);
+            wal.starts[&id]
+        });
+        self.end_snapshot(Some((length, position)));
+        (self.files.compacted_to, self.files.failed_at_bytes) = (began, None);
+        self.files.lost_a_file = false;
+        counters.snapshots.fetch_add(1, Relaxed);
+        directory.remove_below(id)?;
+        self.shared.space.lock().note_files(directory);
+        Ok(())
+    }
+
+    fn end_snapshot(&mut self, installed: Option<(u64, u64)>) {
+        self.files.snapshot = None;
+        self.shared.space.lock().note_snapshot_ended(installed, &self.shared.directory);
     }
 }

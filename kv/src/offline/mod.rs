@@ -1,4 +1,7 @@
-//! Work on a store that no server has open.
+//! Work on a store that no server has open: checking, restoring and repairing it.
+//!
+//! A restore and a repair end alike. Each builds a state in memory and writes it out as one snapshot,
+//! at a version far above any that clients may have seen, so that no old ETag or fencing token matches.
 
 mod repair;
 mod restore;
@@ -15,18 +18,19 @@ pub(crate) use restore::restore_in;
 pub use restore::{restore, restore_stream, verify_backup, verify_backup_stream};
 
 use crate::disk::{Directory, Lock, RealDisk};
-use crate::log::Segment;
 use crate::recovery::Survey;
 use crate::snapshot::SnapshotWriter;
 use crate::state::State;
+use crate::wal::{Fill, Segment};
 use crate::{Error, Options, Summary, Version};
 
 /// Reads all of the stopped store in the directory `path`, as opening it would, and changes
 /// nothing. A torn tail is no error; damage is [`Error::Damaged`].
 pub fn check(path: impl AsRef<Path>) -> Result<Summary, Error> {
     let path = path.as_ref();
-    let _lock = Lock::take_if_present(path)?;
-    let survey = Survey::of(&RealDisk::directory(path)?, &options())?;
+    let disk = RealDisk::open(path)?;
+    let _lock = Lock::take_to_read(&disk)?;
+    let survey = Survey::of(&disk.directory()?, &options())?;
     if survey.is_new { Err(Error::NoStore(path.to_owned())) } else { Ok(survey.summary()) }
 }
 
@@ -35,14 +39,15 @@ fn options() -> Options {
     Options { history_bytes: 0, idempotency_bytes: u64::MAX, ..Options::default() }
 }
 
-/// The Unix time in microseconds, which is above any version that a lost future gave out.
+/// The Unix time in microseconds, which is above any version issued after the backup was taken,
+/// or in the part of the log that a repair lost.
 fn clock_version() -> Version {
     let micros = SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default().as_micros();
     u64::try_from(micros).ok().and_then(Version::new).unwrap_or_default()
 }
 
 /// Writes `state` as a store at `version`, with no history, that starts at segment `id`. It takes
-/// effect when its snapshot gets its name; until then the empty segment is only a spare.
+/// effect when its snapshot gets its name; until then recovery takes the empty segment for a preallocated one.
 fn install(
     directory: &Directory,
     id: u64,
@@ -54,6 +59,7 @@ fn install(
     let state = RwLock::new(state);
     let mut snapshot = SnapshotWriter::new(directory, id, version, &state, options.sizes)?;
     while snapshot.step(&state)? {}
-    Segment::fill(directory, id, options.sizes.min_segment_bytes)?.install()?;
+    let length = options.sizes.min_segment_bytes;
+    Segment::draft(directory, id, length, Fill::WriteZeros)?.install(directory)?;
     snapshot.install(&state).map(drop)
 }

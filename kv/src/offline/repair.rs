@@ -23,7 +23,7 @@ pub struct Repair {
     directory: Directory,
     replay: Replay,
     options: Options,
-    lock: Option<Lock>,
+    lock: Option<(Lock, RealDisk)>,
 }
 
 /// What a repair did.
@@ -39,10 +39,10 @@ pub struct Repaired {
 impl Repair {
     /// Reads the stopped store in the directory `path`. Gives `None` if it is not damaged.
     pub fn plan(path: impl AsRef<Path>) -> Result<Option<Self>, Error> {
-        let path = path.as_ref();
-        let lock = Lock::take_if_present(path)?;
-        let plan = Self::plan_in(RealDisk::directory(path)?, super::options())?;
-        Ok(plan.map(|plan| Self { lock, ..plan }))
+        let disk = RealDisk::open(path.as_ref())?;
+        let lock = Lock::take_to_read(&disk)?;
+        let plan = Self::plan_in(disk.directory()?, super::options())?;
+        Ok(plan.map(|plan| Self { lock: Some((lock, disk)), ..plan }))
     }
 
     pub(crate) fn plan_in(directory: Directory, options: Options) -> Result<Option<Self>, Error> {
@@ -143,8 +143,8 @@ impl Repair {
     /// Keeps the old files aside, and puts a store of what could be read in their place. It goes
     /// on from the last version seen plus one or the Unix time in microseconds, whichever is more.
     pub fn apply(mut self) -> Result<Repaired, Error> {
-        if self.lock.is_none() {
-            self.lock = Some(Lock::take(self.directory.path())?);
+        if let Some((lock, disk)) = &mut self.lock {
+            lock.upgrade(disk)?;
         }
         self.apply_from(super::clock_version())
     }

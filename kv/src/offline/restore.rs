@@ -39,14 +39,15 @@ pub fn restore_stream(
     let (path, options) = (path.as_ref(), super::options());
     if path.exists() {
         // The directory is checked first too, since the backup may take minutes to read.
-        let _lock = Lock::take_if_present(path)?;
-        require_no_data(&RealDisk::directory(path)?, &options)?;
+        let disk = RealDisk::open(path)?;
+        let _lock = Lock::take_to_read(&disk)?;
+        require_no_data(&disk.directory()?, &options)?;
     }
     let mut replay = Replay::new(&options);
     replay.load_backup(BufReader::new(source), name.as_ref())?;
-    RealDisk::make(path)?;
-    let _lock = Lock::take(path)?;
-    restore_in(&RealDisk::directory(path)?, replay, super::clock_version(), &options)
+    let disk = RealDisk::create(path)?;
+    let _lock = Lock::take(&disk)?;
+    restore_in(&disk.directory()?, replay, super::clock_version(), &options)
 }
 
 fn open(path: &Path) -> Result<File, Error> {

@@ -2,14 +2,11 @@
 
 use crate::disk::{Directory, Name};
 use crate::format::{
-    FRAME_HEADER_BYTES, FileKind, Frame, FrameKind, FrameReader, HEADER_BYTES, Record,
+    FileKind, Frame, FrameKind, FrameReader, HEADER_BYTES, Record, SNAPSHOT_END_BYTES,
     decode_versions,
 };
 use crate::recovery::Replay;
 use crate::{Error, Version};
-
-/// A snapshot's last frame holds two versions, and no item.
-const END_FRAME_BYTES: u64 = FRAME_HEADER_BYTES + 16;
 
 /// What is known of the store before its log begins.
 pub(super) struct Base {
@@ -32,7 +29,7 @@ pub(super) fn salvage_snapshot(directory: &Directory, replay: &mut Replay) -> Re
         });
     };
     let (mut ends, mut all_loaded) = (None, true);
-    let mut items_end = directory.read(name)?.length()?.saturating_sub(END_FRAME_BYTES);
+    let mut items_end = directory.read(name)?.length()?.saturating_sub(SNAPSHOT_END_BYTES);
     let mut read_bytes = HEADER_BYTES;
     let no_gaps = for_each_frame(directory, name, |frame, payload| match frame.kind {
         FrameKind::Items if replay.decode(payload) => {

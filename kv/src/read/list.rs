@@ -1,15 +1,18 @@
-//! Pages of keys.
+//! Pages of keys, in byte order.
+//!
+//! A page is gathered in short ranges, with the lock released in between. Every range is rewound to
+//! the version at which the first was read, so the page shows one state of the store. Keys that have
+//! been deleted since are found by their tombstones.
 
-use std::collections::BTreeMap;
 use std::ops::Bound;
 
 use super::past::require_in_history;
 use super::{ReadError, Reader};
-use crate::state::{State, from_bound};
+use crate::state::State;
 use crate::{Entry, Key, Version};
 
 /// A page that has passed over this many keys that it cannot show ends short.
-const MAX_SKIPPED: usize = 50_000;
+const MAX_SKIPPED: usize = 10_000;
 
 /// Which keys to list. Start from [`List::new`].
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -72,7 +75,8 @@ pub(super) fn start<'a>(prefix: &'a str, after: &'a [u8]) -> Bound<&'a [u8]> {
 }
 
 impl Reader {
-    /// One page of keys. Only a list with [`List::at`] can fail.
+    /// One page of keys. Only a list with [`List::at`] can fail, and only such a list can take as
+    /// long as [`Reader::get_at`] can.
     pub fn list(&self, list: &List) -> Result<Page, ReadError> {
         loop {
             let mut page = Page::default();
@@ -99,7 +103,7 @@ impl Reader {
 
         let state = self.shared.state.read();
         page.version = list.at.unwrap_or(state.version);
-        let now = list.at.is_none().then(|| self.shared.clock.now());
+        let now = list.at.is_none().then(|| self.shared.clock.now().time);
         let mut range = candidates(&state, list, &passed, page.version, range_keys)?;
         drop(state);
 
@@ -155,16 +159,11 @@ fn candidates(
     count: usize,
 ) -> Result<Vec<(Key, Entry)>, ReadError> {
     require_in_history(state, version)?;
-    let next_of = |map: &BTreeMap<Key, Entry>| {
-        map.range::<[u8], _>(from_bound(start(&list.prefix, passed)))
-            .take_while(|(key, _)| key.as_bytes().starts_with(list.prefix.as_bytes()))
-            .take(count)
-            .map(|(key, entry)| (key.clone(), entry.clone()))
-            .collect::<Vec<_>>()
-    };
-    let mut range = next_of(state.keys.map());
+    let (prefix, start) = (list.prefix.as_bytes(), start(&list.prefix, passed));
+    let owned = |(key, entry): (&Key, &Entry)| (key.clone(), entry.clone());
+    let mut range: Vec<_> = state.keys.range(prefix, start).take(count).map(owned).collect();
     if version < state.version {
-        range.extend(next_of(state.history.markers()));
+        range.extend(state.history.tombstones(prefix, start).take(count).map(owned));
         range.sort_by(|(left, _), (right, _)| left.cmp(right));
         range.truncate(count);
     }

@@ -1,9 +1,11 @@
 //! Reading compare-and-set logs.
+//!
+//! Entries are only ever added at the head, each with its version, so the past of a log is the entries
+//! up to that version. A truncation keeps no undo, and makes the versions before it unreadable.
 
 use super::list::start;
 use super::past::require_in_history;
 use super::{ReadError, Reader};
-use crate::state::from_bound;
 use crate::{Entry, Key, Version};
 
 /// The most items in one page, which is read under one lock.
@@ -58,7 +60,7 @@ impl Reader {
     /// The log's newest entry and its number, if it has ever had one.
     pub fn log_head(&self, log: &Key) -> Option<(u64, Entry)> {
         let state = self.shared.state.read();
-        let log = state.logs.map().get(log)?;
+        let log = state.logs.get(log)?;
         log.entries(log.span.head).next().map(|(seqno, entry)| (seqno, entry.clone()))
     }
 
@@ -67,7 +69,7 @@ impl Reader {
         let state = self.shared.state.read();
         let version = scan.at.unwrap_or(state.version);
         require_in_history(&state, version)?;
-        let Some(log) = state.logs.map().get(log) else { return Ok(LogPage::default()) };
+        let Some(log) = state.logs.get(log) else { return Ok(LogPage::default()) };
         if log.truncated_at > version {
             return Err(ReadError::Gone(log.truncated_at));
         }
@@ -91,14 +93,12 @@ impl Reader {
     /// `after`; and whether there are more.
     pub fn list_logs(&self, prefix: &str, after: &str, limit: usize) -> (Vec<LogInfo>, bool) {
         let state = self.shared.state.read();
-        let mut logs =
-            (state.logs.map().range::<[u8], _>(from_bound(start(prefix, after.as_bytes()))))
-                .take_while(|(name, _)| name.as_bytes().starts_with(prefix.as_bytes()))
-                .map(|(name, log)| LogInfo {
-                    name: name.clone(),
-                    first: log.span.first,
-                    head: log.span.head,
-                });
+        let logs = state.logs.range(prefix.as_bytes(), start(prefix, after.as_bytes()));
+        let mut logs = logs.map(|(name, log)| LogInfo {
+            name: name.clone(),
+            first: log.span.first,
+            head: log.span.head,
+        });
         let page = logs.by_ref().take(limit.clamp(1, MAX_PAGE_ITEMS)).collect();
         (page, logs.next().is_some())
     }

@@ -1,5 +1,8 @@
-//! Reading. A reader sees only durable writes, never waits for the disk, and holds its lock for
-//! a bounded amount of work.
+//! Reading: single keys, lists, logs, the past, and changes as they happen.
+//!
+//! A reader sees only durable writes and never waits for the disk. It shares one lock with the
+//! committer, so it holds that only for a bounded amount of work. A longer read takes the lock again
+//! and again, and stays consistent by undoing whatever was written since it began.
 
 mod list;
 mod logs;
@@ -15,16 +18,32 @@ use std::time::Duration;
 pub use list::{List, Page};
 pub use logs::{LogInfo, LogPage, Scan};
 pub use past::ReadError;
-pub use stats::{Health, Stats};
-pub(crate) use subscription::Subscribers;
-pub use subscription::{Subscription, Topic};
+pub use stats::Stats;
+pub use subscription::Subscription;
 pub use watch::{Change, Event, Watcher};
 
 use crate::decide::{Context, Overlay, Staging, Transaction};
 use crate::shared::Shared;
-use crate::{Backup, Committed, Entry, Error, Key, Op, OpFailure, Version, Write, WriteError};
+use crate::{
+    Backup, ClockSteps, Committed, Entry, Error, Key, Op, OpFailure, Version, Write, WriteError,
+};
 
 /// A handle for reading a [`Store`](crate::Store). Clones are cheap, and work from any thread.
+///
+/// ```
+/// use kv::{Key, List, Options, Store, Write};
+///
+/// # let directory = tempfile::tempdir()?;
+/// let mut store = Store::open(&directory, Options::default())?;
+/// let (reader, colour) = (store.reader(), Key::new("app/colour")?);
+/// let first = store.commit(&[Write::put(colour.clone(), "red")]).remove(0)?.version;
+/// store.commit(&[Write::put(colour.clone(), "blue")]).remove(0)?;
+///
+/// assert_eq!(reader.get(&colour).unwrap().value(), b"blue");
+/// assert_eq!(reader.get_at(&colour, first)?.unwrap().value(), b"red");
+/// assert_eq!(reader.list(&List::new("app/"))?.entries.len(), 1);
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
 #[derive(Clone)]
 pub struct Reader {
     shared: Arc<Shared>,
@@ -43,7 +62,7 @@ impl Reader {
     /// The key's entry, unless it is absent or has expired.
     pub fn get(&self, key: &Key) -> Option<Entry> {
         let state = self.shared.state.read();
-        state.keys.map().get(key).filter(|entry| entry.is_live(|| self.shared.clock.now())).cloned()
+        state.keys.get(key).filter(|entry| entry.is_live(|| self.shared.clock.now().time)).cloned()
     }
 
     /// Answers a write of only checks and gets, all at one version. Nothing is remembered for
@@ -59,11 +78,26 @@ impl Reader {
         Transaction::new(context, &Overlay::default(), &mut Staging::default()).run(write)
     }
 
-    /// How long it is until a [`Write::sweep`] has something to remove: zero if it has now, and
-    /// `None` if no key has a deadline. [`Topic::Expiry`] tells when this gets shorter.
+    /// How long it is until a [`Write::sweep`] has something to remove: zero if it has now, and `None` if
+    /// no key has a deadline. [`Topic::Expiry`](crate::Topic::Expiry) tells when this gets shorter.
     pub fn next_expiry(&self) -> Option<Duration> {
-        let deadline = self.shared.state.read().keys.deadlines().next()?.0;
-        Some(Duration::from_millis(deadline.0.saturating_sub(self.shared.clock.running().0)))
+        let state = self.shared.state.read();
+        let (deadline, now) = (state.keys.deadlines().next()?.0, self.shared.clock.running().time);
+        Some(Duration::from_millis(deadline.0.saturating_sub(now.0)))
+    }
+
+    /// Whether deletes have left memory full of holes. Each commit then moves some values together,
+    /// so that the allocator can use the rest again or give it back. A program with nothing else to
+    /// commit should commit [`Write::sweep`] while this holds, which
+    /// [`Topic::Expiry`](crate::Topic::Expiry) also tells.
+    pub fn is_fragmented(&self) -> bool {
+        self.shared.state.read().is_fragmented()
+    }
+
+    /// The steps of the wall clock that the store has seen, which are worth a line in a log: one
+    /// forwards expires keys early. Each call reads the clock, and so may see a new one.
+    pub fn clock_steps(&self) -> ClockSteps {
+        self.shared.clock.steps()
     }
 
     /// Starts a backup of the store as it is now. This one call may wait for a sync.

@@ -1,8 +1,16 @@
-//! Reading the store as it was, by undoing changes.
+//! Reading the store as it was at an old version.
+//!
+//! A key's old value can be found from either end of the history. Going backwards, each entry's
+//! version leads to the change that made it, which holds the entry before. Going forwards from the
+//! version that is wanted, the key's first change holds the answer. The first way is short for a key
+//! that is seldom written, and the second for one that is written often, so they take turns.
 
 use super::Reader;
-use crate::state::State;
+use crate::state::{Change, State};
 use crate::{Entry, Key, Version};
+
+/// Following this many links costs about as much as one turn of scanning forwards.
+const LINKS_PER_TURN: usize = 8;
 
 /// Why the store cannot be read at, or watched from, some version.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, thiserror::Error)]
@@ -26,35 +34,68 @@ pub(super) fn require_in_history(state: &State, version: Version) -> Result<(), 
 impl Reader {
     /// The key's entry as it was at `version`. This ignores the clock: a key shows until the
     /// version that swept it.
+    ///
+    /// At worst it takes time in proportion to the history, so async code should call it on a
+    /// thread that may block. It keeps neither writers nor other readers waiting.
     pub fn get_at(&self, key: &Key, version: Version) -> Result<Option<Entry>, ReadError> {
         let state = self.shared.state.read();
         require_in_history(&state, version)?;
-        let newest = state.keys.map().get(key).or_else(|| state.history.markers().get(key));
+        let newest = state.keys.get(key).or_else(|| state.history.tombstone(key));
         let Some(newest) = newest.cloned() else { return Ok(None) };
         drop(state);
         self.rewind(key, newest, version)
     }
 
-    /// Follows the links back from `entry`, which `key` had at or after `version`.
+    /// What `key` had at `version`, given an `entry` that it had then or later.
     pub(super) fn rewind(
         &self,
         key: &Key,
-        mut entry: Entry,
+        entry: Entry,
         version: Version,
     ) -> Result<Option<Entry>, ReadError> {
-        while entry.version() > version {
+        let items_per_lock = self.shared.options.sizes.items_per_lock;
+        let mut entry = Some(entry);
+        // The key has no change after `version` and up to this one.
+        let mut scanned = version;
+        while let Some(newer) = entry.as_ref().map(Entry::version).filter(|it| *it > version) {
             let state = self.shared.state.read();
+            require_in_history(&state, version)?;
             let gone = ReadError::Gone(state.history.oldest());
-            let mut link = &entry;
-            for _ in 0..self.shared.options.sizes.items_per_lock {
-                let Some(old) = state.history.undo(key, link).ok_or(gone)? else { return Ok(None) };
-                link = old;
-                if link.version() <= version {
-                    break;
-                }
+            let mut change = state.history.find(key, newer).ok_or(gone)?;
+            let links_to = |change: &Change| {
+                let old = change.old.as_ref()?.version();
+                (version < old && old < change.version).then_some(old)
+            };
+            for _ in 0..items_per_lock.min(LINKS_PER_TURN) {
+                let Some(old) = links_to(change) else { break };
+                change = state.history.find(key, old).ok_or(gone)?;
             }
-            entry = link.clone();
+            if links_to(change).is_some() {
+                let mut next = whole_versions(&state, &mut scanned, items_per_lock);
+                change = next.find(|it| it.key == *key).unwrap_or(change);
+            }
+            // Only a repair can leave a link that does not lead back.
+            if change.old.as_ref().is_some_and(|old| old.version() >= change.version) {
+                return Err(gone);
+            }
+            entry = change.old.clone();
         }
-        Ok(Some(entry).filter(|entry| !entry.is_marker()))
+        Ok(entry.filter(|entry| !entry.is_tombstone()))
     }
+}
+
+/// About `count` changes after the version `scanned`, which it advances past those that it gives.
+/// It never ends inside a version.
+fn whole_versions<'a>(
+    state: &'a State,
+    scanned: &mut Version,
+    count: usize,
+) -> impl Iterator<Item = &'a Change> {
+    let changes = state.history.after(*scanned).enumerate();
+    changes.map_while(move |(seen, change)| {
+        (seen < count || change.version == *scanned).then(|| {
+            *scanned = change.version;
+            change
+        })
+    })
 }

@@ -1,13 +1,11 @@
 //! What the store says about itself.
 
 use std::sync::atomic::Ordering::Relaxed;
+use std::time::Duration;
 
 use super::Reader;
-use crate::Version;
 use crate::shared::Shared;
-
-/// With less of the memory budget left than this, hardly any new key fits.
-const MIN_FREE_MEMORY_BYTES: u64 = 1024;
+use crate::{Health, Version};
 
 /// The store's size and activity.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -15,10 +13,15 @@ const MIN_FREE_MEMORY_BYTES: u64 = 1024;
 pub struct Stats {
     /// Whether it can store writes.
     pub health: Health,
+    /// Why not, in words that may name its files.
+    pub cause: Option<String>,
     /// The newest version.
     pub version: Version,
     /// The oldest version that it can be read at, or watched from.
     pub oldest_version: Version,
+    /// The age of the oldest answer that it remembers for an idempotent write. Once their budget
+    /// is full, this is for how long a retry is safe.
+    pub oldest_answer_age: Option<Duration>,
     /// How many keys it holds, with those that have expired but were not swept.
     pub keys: u64,
     /// How many logs it holds.
@@ -35,44 +38,26 @@ pub struct Stats {
     pub disk_bytes: u64,
 }
 
-/// Whether a store can take writes. Reads work in every case.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum Health {
-    /// It can.
-    Ok,
-    /// The log has no room to grow into. This ends by itself once the disk has.
-    DiskFull,
-    /// The memory budget is used up. This ends when keys are deleted.
-    MemoryFull,
-    /// A write or a sync of the log failed. This ends when the store is opened again.
-    Failed,
-}
-
 impl Reader {
     /// The store's size and activity.
     pub fn stats(&self) -> Stats {
-        let Shared { directory, gauges, options, spares, state, .. } = &*self.shared;
-        let disk_bytes = directory.used_bytes();
+        let Shared { clock, counters, directory, failure, options, refusals, space, state, .. } =
+            &*self.shared;
+        let (disk_bytes, space) = (directory.used_bytes(), *space.lock());
         let state = state.read();
-        let health = if gauges.failed.load(Relaxed) {
-            Health::Failed
-        } else if gauges.out_of_room.load(Relaxed) && spares.is_failing() {
-            Health::DiskFull
-        } else if state.memory_bytes() + MIN_FREE_MEMORY_BYTES > options.max_memory_bytes {
-            Health::MemoryFull
-        } else {
-            Health::Ok
-        };
+        let free_memory_bytes = options.max_memory_bytes.saturating_sub(state.memory_bytes());
+        let (health, cause) = refusals.lock().health(failure.get(), &space, free_memory_bytes);
         Stats {
             health,
+            cause,
             version: state.version,
             oldest_version: state.history.oldest(),
-            keys: state.keys.map().len() as u64,
-            logs: state.logs.map().len() as u64,
-            writes: gauges.writes.load(Relaxed),
-            syncs: gauges.syncs.load(Relaxed),
-            snapshots: gauges.snapshots.load(Relaxed),
+            oldest_answer_age: state.receipts.oldest_age(clock.now()),
+            keys: state.keys.len(),
+            logs: state.logs.len(),
+            writes: counters.writes.load(Relaxed),
+            syncs: counters.syncs.load(Relaxed),
+            snapshots: counters.snapshots.load(Relaxed),
             memory_bytes: state.memory_bytes(),
             disk_bytes,
         }

@@ -1,13 +1,19 @@
 //! Following changes in order.
+//!
+//! A watcher is a position in the history. Each batch marks the watchers that it concerns, so one that
+//! has no mark is up to date without looking, and can never fall behind. One that has a mark scans the
+//! history from there, a bounded stretch at a time.
 
+use std::ops::Bound;
 use std::task::{Context, Poll};
 use std::time::Duration;
 
 use super::past::require_in_history;
 use super::subscription::block_on;
-use super::{ReadError, Reader, Subscription, Topic};
-use crate::entry::Life;
-use crate::{Entry, Key, Version};
+use super::{ReadError, Reader, Subscription};
+use crate::entry::Expiry;
+use crate::state::State;
+use crate::{Entry, Key, Topic, Version};
 
 /// What one version did to the watched keys.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -32,6 +38,19 @@ pub enum Change {
 }
 
 /// A cursor into the history, with no buffer of its own: however slow, it costs no memory.
+///
+/// ```
+/// use kv::{Key, Options, Store, Topic, Write};
+///
+/// # let directory = tempfile::tempdir()?;
+/// let mut store = Store::open(&directory, Options::default())?;
+/// let mut watcher = store.reader().watch(Topic::Prefix("app/".into()), None)?;
+/// store.commit(&[Write::put(Key::new("other")?, "1"), Write::put(Key::new("app/a")?, "2")]);
+///
+/// assert_eq!(watcher.next_event()?.unwrap().changes[0].0.as_str(), "app/a");
+/// assert_eq!(watcher.next_event()?, None);
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
 #[derive(Debug)]
 pub struct Watcher {
     subscription: Subscription,
@@ -46,8 +65,11 @@ impl Reader {
         let state = self.shared.state.read();
         let version = after.unwrap_or(state.version);
         require_in_history(&state, version)?;
+        let items_per_lock = self.shared.options.sizes.items_per_lock;
+        let is_behind =
+            version < state.version && may_have_changed(&state, &topic, version, items_per_lock);
         let subscription = self.subscribe(topic);
-        subscription.signal.lock().pending = (version < state.version).then(|| version.next());
+        subscription.signal.lock().pending = is_behind.then(|| version.next());
         Ok(Watcher { subscription, version })
     }
 }
@@ -61,37 +83,61 @@ impl Watcher {
     /// The next event, or `None` if the watcher has caught up. It fails, for good, if the
     /// history has dropped a change that it may have had to return.
     pub fn next_event(&mut self) -> Result<Option<Event>, ReadError> {
-        let Subscription { reader, topic, signal, .. } = &self.subscription;
         loop {
-            let state = reader.shared.state.read();
-            let Some(pending) = signal.lock().pending else {
-                self.version = state.version;
-                return Ok(None);
-            };
-            self.version = self.version.max(pending.previous());
-            require_in_history(&state, self.version)?;
+            if let Poll::Ready(event) = self.scan() {
+                return event;
+            }
+        }
+    }
 
-            // Whole versions, until one matches or the lock has been held for long enough.
-            let mut changes = Vec::new();
-            let mut caught_up = true;
-            for (seen, change) in state.history.after(self.version).enumerate() {
-                if change.new.version() > self.version {
-                    if !changes.is_empty() || seen >= reader.shared.options.sizes.items_per_lock {
-                        caught_up = false;
-                        break;
-                    }
-                    self.version = change.new.version();
+    /// [`Watcher::next_event`] for async code. It scans one short stretch of the history; if that
+    /// was not enough, it wakes its task and returns [`Poll::Pending`], so that others get a turn.
+    pub fn poll_event(
+        &mut self,
+        context: &mut Context<'_>,
+    ) -> Poll<Result<Option<Event>, ReadError>> {
+        let event = self.scan();
+        if event.is_pending() {
+            context.waker().wake_by_ref();
+        }
+        event
+    }
+
+    /// Passes over whole versions, until one matches or the lock has been held for long enough.
+    fn scan(&mut self) -> Poll<Result<Option<Event>, ReadError>> {
+        let Subscription { reader, topic, signal, .. } = &self.subscription;
+        let state = reader.shared.state.read();
+        let Some(pending) = signal.lock().pending else {
+            self.version = state.version;
+            return Poll::Ready(Ok(None));
+        };
+        self.version = self.version.max(pending.previous());
+        require_in_history(&state, self.version)?;
+
+        let mut changes = Vec::new();
+        let mut caught_up = true;
+        for (seen, change) in state.history.after(self.version).enumerate() {
+            if change.version > self.version {
+                if !changes.is_empty() || seen >= reader.shared.options.sizes.items_per_lock {
+                    caught_up = false;
+                    break;
                 }
-                if matches(topic, &change.key) {
-                    changes.push((change.key.clone(), describe(&change.new)));
-                }
+                self.version = change.version;
             }
-            if caught_up {
-                signal.lock().pending = None;
+            if matches(topic, &change.key) {
+                changes.push((change.key.clone(), describe(&change.new)));
             }
-            if !changes.is_empty() {
-                return Ok(Some(Event { version: self.version, changes }));
-            }
+        }
+        if caught_up {
+            signal.lock().pending = None;
+        }
+        if !changes.is_empty() {
+            Poll::Ready(Ok(Some(Event { version: self.version, changes })))
+        } else if caught_up {
+            self.version = state.version;
+            Poll::Ready(Ok(None))
+        } else {
+            Poll::Pending
         }
     }
 
@@ -106,6 +152,24 @@ impl Watcher {
     }
 }
 
+/// Most watchers that resume have missed nothing. If the topic has at most `max_keys` keys, their
+/// versions show that at once, where a scan would take the whole history.
+fn may_have_changed(state: &State, topic: &Topic, version: Version, max_keys: usize) -> bool {
+    let is_newer = |entry: &Entry| entry.version() > version;
+    match topic {
+        Topic::Key(key) => {
+            state.keys.get(key).or(state.history.tombstone(key)).is_some_and(is_newer)
+        }
+        Topic::Prefix(prefix) => {
+            let (prefix, start) = (prefix.as_bytes(), Bound::Included(prefix.as_bytes()));
+            let all =
+                state.keys.range(prefix, start).chain(state.history.tombstones(prefix, start));
+            all.enumerate().any(|(seen, (_, entry))| seen >= max_keys || is_newer(entry))
+        }
+        Topic::Log(_) | Topic::Expiry => false,
+    }
+}
+
 fn matches(topic: &Topic, key: &Key) -> bool {
     match topic {
         Topic::Key(watched) => key == watched,
@@ -115,9 +179,9 @@ fn matches(topic: &Topic, key: &Key) -> bool {
 }
 
 fn describe(entry: &Entry) -> Change {
-    match entry.life() {
-        Life::Forever | Life::Until(_) => Change::Put(entry.clone()),
-        Life::Deleted => Change::Delete,
-        Life::Swept => Change::Expire,
+    match entry.expiry() {
+        Expiry::Never | Expiry::At(_) => Change::Put(entry.clone()),
+        Expiry::Deleted => Change::Delete,
+        Expiry::Expired => Change::Expire,
     }
 }

@@ -12,7 +12,7 @@ pub(crate) use survey::Survey;
 
 use crate::disk::{Directory, Name};
 use crate::format::{FRAME_HEADER_BYTES, FileKind, Frame, FrameReader, PAGE_BYTES};
-use crate::log::Segment;
+use crate::wal::{Fill, Segment};
 use crate::{Error, Options, Version};
 
 /// What a store or a backup was found to hold.
@@ -41,8 +41,9 @@ pub(crate) fn recover(
     if survey.is_new {
         directory.remove_abandoned_drafts()?;
         directory.sync_parents()?;
-        let segment = Segment::fill(directory, 1, options.sizes.min_segment_bytes)?.install()?;
-        return Ok((survey, segment));
+        let draft =
+            Segment::draft(directory, 1, options.sizes.min_segment_bytes, Fill::WriteZeros)?;
+        return Ok((survey, draft.install(directory)?));
     }
 
     if let Some((id, frame)) = survey.last_frame.take() {
@@ -53,8 +54,8 @@ pub(crate) fn recover(
     directory.sync()?;
     directory.remove_abandoned_drafts()?;
     directory.remove_below(survey.first_segment)?;
-    for spare in directory.segments_from(segment.id + 1) {
-        directory.remove(Name::Segment(spare))?;
+    for unused in directory.segments_from(segment.id + 1) {
+        directory.remove(Name::Segment(unused))?;
     }
     Ok((survey, segment))
 }
@@ -81,5 +82,5 @@ fn erase_tail(directory: &Directory, survey: &Survey) -> Result<Segment, Error> 
     let frame_starts_end = end.next_multiple_of(PAGE_BYTES) + FRAME_HEADER_BYTES;
     file.write_zeros(end, frame_starts_end.max(end + survey.torn_bytes).min(length))?;
     file.sync()?;
-    Ok(Segment { file, id, salt, length })
+    Segment::new(directory, file, id, salt, length)
 }

@@ -1,4 +1,8 @@
-//! Rebuilding the state from a snapshot's frames and the log's.
+//! Rebuilding the state from a snapshot's frames and then the log's.
+//!
+//! A checksum shows only that a frame is as it was written. So before a batch is applied it must also
+//! make sense: its versions follow on, and it leaves no compare-and-set log with a gap. Opening,
+//! checking, restoring and repairing all go through here.
 
 use std::collections::BTreeMap;
 use std::io::Read;
@@ -9,7 +13,7 @@ use super::tally::Tally;
 use crate::format::{
     FrameKind, FrameReader, FrameStream, HEADER_BYTES, Record, decode_records, decode_versions,
 };
-use crate::state::{Garbage, Keys, State};
+use crate::state::{Garbage, State};
 use crate::{Entry, Error, Fault, Key, Options, Version};
 
 pub(crate) struct Replay {
@@ -38,8 +42,8 @@ impl Replay {
     pub(crate) fn summary(&self) -> Summary {
         Summary {
             version: self.state.version,
-            keys: self.tally.as_ref().map_or(self.state.keys.map().len() as u64, Tally::keys),
-            logs: self.state.logs.map().len() as u64,
+            keys: self.tally.as_ref().map_or(self.state.keys.len(), Tally::keys),
+            logs: self.state.logs.len(),
             records: self.record_count,
             torn_bytes: 0,
         }
@@ -121,7 +125,7 @@ impl Replay {
         self.record_count += self.records.len() as u64;
         for record in self.records.drain(..) {
             match (record, &mut self.tally) {
-                (Record::Key(_, entry), _) if entry.is_marker() => return false,
+                (Record::Key(_, entry), _) if entry.is_tombstone() => return false,
                 (Record::Truncate { .. }, _) => return false,
                 (record, Some(tally)) => tally.count(record, &mut self.state),
                 (Record::Key(key, entry), None) => self.entries.push((key, entry)),
@@ -133,14 +137,14 @@ impl Replay {
                 }
             }
         }
-        self.garbage.clear();
+        self.garbage.free(|_| {});
         true
     }
 
     /// The log is replayed from `began`. Up to `ended` that pushes no history, since an entry
     /// of the snapshot may be newer than the record that replaces it.
     pub(crate) fn end_snapshot(&mut self, began: Version, ended: Version) {
-        self.state.keys = Keys::from_entries(std::mem::take(&mut self.entries));
+        self.state.load_keys(std::mem::take(&mut self.entries));
         self.state.version = began;
         self.state.history.restart_at(ended);
     }
@@ -185,8 +189,8 @@ impl Replay {
         let records = self.records.drain(..);
         match &mut self.tally {
             Some(tally) => records.for_each(|record| tally.count(record, &mut self.state)),
-            None => self.state.apply(records, &mut self.garbage),
+            None => self.state.apply(records, self.state.version, &mut self.garbage),
         }
-        self.garbage.clear();
+        self.garbage.free(|_| {});
     }
 }

@@ -8,10 +8,12 @@
 //! | a valid frame header in any later segment         | damage: it had synced    |
 //! | anything else, zeros included                     | the end, or a torn tail  |
 
+use std::collections::BTreeMap;
+
 use super::{Replay, Summary};
 use crate::disk::{Directory, Name};
 use crate::format::{FileKind, Frame, FrameKind, FrameReader, HEADER_BYTES};
-use crate::log::Tail;
+use crate::wal::Tail;
 use crate::{Error, Fault, Options, Version};
 
 pub(crate) struct Survey {
@@ -24,7 +26,8 @@ pub(crate) struct Survey {
     /// The one frame that may not have been synced, and its segment.
     pub(super) last_frame: Option<(u64, Frame)>,
     pub(super) torn_bytes: u64,
-    pub(crate) log_bytes: u64,
+    /// The position of the log at which each segment starts.
+    pub(crate) starts: BTreeMap<u64, u64>,
     pub(crate) snapshot_bytes: u64,
 }
 
@@ -37,10 +40,10 @@ impl Survey {
             replay: Replay::new(options),
             is_new: directory.names().is_empty(),
             first_segment,
-            tail: Tail::start_of(first_segment, Version::default()),
+            tail: Tail::start_of(first_segment, 0, Version::default()),
             last_frame: None,
             torn_bytes: 0,
-            log_bytes: 0,
+            starts: BTreeMap::from([(first_segment, 0)]),
             snapshot_bytes: 0,
         }
     }
@@ -117,12 +120,13 @@ impl Survey {
         id: u64,
         on_batch: OnBatch,
     ) -> Result<bool, Error> {
-        self.tail = Tail::start_of(id, self.replay.state.version);
+        self.tail = Tail::start_of(id, self.tail.position, self.replay.state.version);
+        self.starts.insert(id, self.tail.position);
         while let Some(frame) = reader.frame_after(self.tail.end)? {
             self.last_frame = Some((id, frame));
             match frame.kind {
                 FrameKind::Batch if on_batch(&mut self.replay, reader.payload(frame)?) => {
-                    self.log_bytes += frame.end - frame.start;
+                    self.tail.position += frame.end - frame.start;
                 }
                 FrameKind::Stop => {}
                 FrameKind::Next => return Ok(true),

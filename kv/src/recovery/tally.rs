@@ -26,7 +26,7 @@ impl Tally {
     pub(super) fn count(&mut self, record: Record, state: &mut State) {
         state.version = record.version().unwrap_or(state.version);
         match record {
-            Record::Key(key, entry) if entry.is_marker() => {
+            Record::Key(key, entry) if entry.is_tombstone() => {
                 self.key_hashes.remove(&self.hasher.hash_one(key));
             }
             Record::Key(key, _) => {

@@ -10,7 +10,7 @@ use parking_lot::{Mutex, MutexGuard};
 use super::image::Image;
 use super::machine::{Machine, Mishap, Purpose};
 use crate::Error;
-use crate::disk::{Directory, Disk, DiskFile};
+use crate::disk::{Directory, Disk, DiskFile, FileId, Volume};
 use crate::format::FrameKind;
 
 /// The bytes of each file, by name.
@@ -144,6 +144,10 @@ impl Disk for SimulatedDisk {
         self.call(|machine| Ok(self.handle(find(machine, name)?, Purpose::ErasedTail)))
     }
 
+    fn identify(&self, name: &str) -> io::Result<FileId> {
+        self.call(|machine| Ok(FileId(find(machine, name)? as u64)))
+    }
+
     fn rename(&self, from: &str, to: &str) -> io::Result<()> {
         self.call(|machine| {
             let file = find(machine, from)?;
@@ -181,10 +185,15 @@ impl Disk for SimulatedDisk {
         self.sync_for(Purpose::Parents, |machine| machine.exists_durably = true, |_| {})
     }
 
-    fn free_bytes(&self) -> io::Result<u64> {
-        self.call(|machine| match machine.hides_free_bytes {
-            true => Ok(u64::MAX),
-            false => Ok(machine.capacity_bytes.saturating_sub(machine.used_bytes())),
+    fn volume(&self) -> io::Result<Volume> {
+        self.call(|machine| {
+            let total_bytes = machine.capacity_bytes.min(Volume::MAX_BYTES);
+            let free_bytes = total_bytes.saturating_sub(machine.used_bytes());
+            Ok(if machine.hides_free_bytes {
+                Volume::UNKNOWN
+            } else {
+                Volume { total_bytes, free_bytes }
+            })
         })
     }
 
@@ -208,6 +217,28 @@ impl DiskFile for SimulatedFile {
     }
 
     fn write_at(&self, bytes: &[u8], offset: u64) -> io::Result<()> {
+        self.disk.machine().written_bytes += bytes.len() as u64;
+        self.change(bytes, offset)
+    }
+
+    fn allocate(&self, length: u64) -> io::Result<bool> {
+        self.change(&vec![0; length as usize], 0).map(|()| true)
+    }
+
+    fn sync(&self) -> io::Result<()> {
+        let purpose = *self.purpose.lock();
+        let hook = self.disk.hook.lock().take_if(|_| purpose == Purpose::Batch);
+        hook.into_iter().for_each(|hook| hook());
+        self.disk.sync_for(
+            purpose,
+            |machine| machine.images[self.file].sync(),
+            |machine| machine.images[self.file].fail_sync(&mut machine.rng),
+        )
+    }
+}
+
+impl SimulatedFile {
+    fn change(&self, bytes: &[u8], offset: u64) -> io::Result<()> {
         let machine = &mut *self.disk.machine();
         let mishap = machine.call(None)?;
         let free_bytes = machine.capacity_bytes.saturating_sub(machine.used_bytes());
@@ -222,18 +253,8 @@ impl DiskFile for SimulatedFile {
             None => (bytes.len(), Ok(())),
         };
         image.write(&bytes[..room.min(length as u64) as usize], offset as usize);
+        machine.peak_bytes = machine.peak_bytes.max(machine.used_bytes());
         result
-    }
-
-    fn sync(&self) -> io::Result<()> {
-        let purpose = *self.purpose.lock();
-        let hook = self.disk.hook.lock().take_if(|_| purpose == Purpose::Batch);
-        hook.into_iter().for_each(|hook| hook());
-        self.disk.sync_for(
-            purpose,
-            |machine| machine.images[self.file].sync(),
-            |machine| machine.images[self.file].fail_sync(&mut machine.rng),
-        )
     }
 }
 

@@ -78,6 +78,9 @@ pub(crate) struct Machine {
     /// Syncs with this purpose return at once, and do nothing.
     pub(crate) skipped: Option<Purpose>,
     pub(crate) calls: u64,
+    pub(crate) written_bytes: u64,
+    /// The most that [`Self::used_bytes`] has been.
+    pub(crate) peak_bytes: u64,
     /// How many faults the running process has met.
     pub(crate) faults: u64,
 }
@@ -99,6 +102,8 @@ impl Machine {
             hides_free_bytes: false,
             skipped: None,
             calls: 0,
+            written_bytes: 0,
+            peak_bytes: 0,
             faults: 0,
         }
     }

@@ -31,9 +31,17 @@ pub(crate) struct Model {
     pub(super) now: u64,
     /// One for each version, oldest first.
     pub(crate) pictures: Vec<Arc<Picture>>,
-    /// By id: the request, when it was stored, and its answer.
-    receipts: BTreeMap<[u8; 16], ([u8; 16], u64, Committed)>,
+    receipts: BTreeMap<[u8; 16], Receipt>,
     options: Options,
+}
+
+#[derive(Clone)]
+struct Receipt {
+    request: [u8; 16],
+    answer: Committed,
+    stored_at: u64,
+    /// How far the clock has been stepped forwards since then, while the store was open.
+    skipped: u64,
 }
 
 impl Model {
@@ -42,19 +50,32 @@ impl Model {
         Self { now, pictures, receipts: BTreeMap::new(), options }
     }
 
+    pub(super) fn restart_at(&mut self, now: u64) {
+        self.now = now;
+        self.receipts.values_mut().for_each(|receipt| receipt.skipped = 0);
+    }
+
+    /// The store's clock follows a step forwards, and ignores one back.
+    pub(super) fn step_to(&mut self, wall: u64) {
+        let skipped = wall.saturating_sub(self.now);
+        self.now += skipped;
+        self.receipts.values_mut().for_each(|receipt| receipt.skipped += skipped);
+    }
+
     pub(crate) fn present(&self) -> &Picture {
         self.pictures.last().unwrap()
     }
 
     /// As after a restore or a repair: the same data at `version`, with no past.
-    pub(crate) fn go_on_from(&mut self, version: Version) {
+    pub(crate) fn continue_from(&mut self, version: Version) {
         self.pictures = vec![Arc::new(self.present().successor(version))];
     }
 
     pub(crate) fn apply(&mut self, write: &Write) -> Result<Committed, WriteError> {
         if let Some(asked) = write.idempotency
-            && let Some((request, stored_at, answer)) = self.receipts.get(&asked.id)
-            && self.now < stored_at + DAY_MILLIS
+            && let Some(Receipt { request, answer, stored_at, skipped }) =
+                self.receipts.get(&asked.id)
+            && self.now < stored_at + skipped + DAY_MILLIS
         {
             let answer = Committed { replayed: true, ..answer.clone() };
             return (*request == asked.request)
@@ -86,7 +107,9 @@ impl Model {
         }
         let answer = Committed { version: self.present().version, results, replayed: false };
         if let Some(asked) = write.idempotency {
-            self.receipts.insert(asked.id, (asked.request, self.now, answer.clone()));
+            let (request, answer) = (asked.request, answer.clone());
+            self.receipts
+                .insert(asked.id, Receipt { request, answer, stored_at: self.now, skipped: 0 });
         }
         Ok(answer)
     }

@@ -25,6 +25,7 @@ pub(crate) fn random_run(seed: u64, skipped: Option<Purpose>) {
     options.sizes.frame_bytes = pick(rng, &[200, 1 << 20]);
     options.sizes.snapshot_log_bytes = pick(rng, &[500, 4000]);
     options.sizes.snapshot_frame_bytes = pick(rng, &[25, 100, 2000]);
+    options.sizes.bound_extra_bytes = pick(rng, &[60 << 10, 1 << 20]);
     options.sizes.items_per_lock = pick(rng, &[1, 3, 256]);
 
     let mut run = Run { trial: Trial::new(seed, options), backup: None };
@@ -61,7 +62,10 @@ impl Run {
             58..66 => trial.audit(),
             66..73 => {
                 let millis = pick(&mut trial.rng, &[-30, -5, 1, 5, 10, 30, DAY_AND_AN_HOUR_MILLIS]);
-                trial.step_clock(millis);
+                match u64::try_from(millis) {
+                    Ok(millis) if trial.rng.u8(..4) > 0 => trial.pass_time(millis),
+                    _ => trial.step_clock(millis),
+                }
             }
             73..86 => self.plan_mishap(),
             86..88 => {
@@ -128,6 +132,7 @@ impl Run {
         match trial.excuse(read.map_err(|error| error.downcast::<Error>().unwrap())) {
             Some(100) if limit == 100 => self.backup = Some((backup, bytes, model)),
             Some(_) => {
+                assert_eq!(backup.length(), bytes.len() as u64);
                 assert_eq!(backup.version(), model.present().version);
                 let mut restored = trial.fork(SimulatedDisk::new(trial.rng.clone().u64(..)), model);
                 restored.disk.machine().skipped = trial.disk.machine().skipped;

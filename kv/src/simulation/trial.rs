@@ -2,12 +2,12 @@
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::time::Duration;
 
 use fastrand::Rng;
 
 use super::audit::{self, Follower};
 use super::{Crash, Mishap, Model, SimulatedDisk, Trigger, key, workload};
-use crate::clock::Timestamp;
 use crate::options::Sizes;
 use crate::recovery::Replay;
 use crate::{
@@ -24,11 +24,15 @@ pub(crate) fn small_options() -> Options {
         min_segment_bytes: 12 << 10,
         max_segment_bytes: 16 << 10,
         frame_bytes: 1 << 20,
+        large_frame_bytes: 8 << 10,
+        bound_extra_bytes: 200 << 10,
         snapshot_log_bytes: 4 << 10,
         snapshot_frame_bytes: 100,
         snapshot_sync_bytes: 1 << 10,
         items_per_lock: 2,
         sweep_keys: 3,
+        defragment_hole_bytes: 2 << 10,
+        defragment_step_bytes: 1 << 10,
     };
     Options { sizes, ..Options::default() }
 }
@@ -39,7 +43,9 @@ pub(crate) struct Trial {
     pub(crate) disk: SimulatedDisk,
     pub(crate) options: Options,
     pub(crate) model: Model,
+    /// Both in milliseconds.
     pub(crate) wall_clock: Arc<AtomicU64>,
+    monotonic_clock: Arc<AtomicU64>,
     /// The model if the one frame whose outcome is unknown turns out to be stored.
     if_stored: Option<Model>,
     store: Option<Store>,
@@ -53,7 +59,8 @@ impl Trial {
         let (disk, model) = (SimulatedDisk::new(rng.u64(..)), Model::new(&options, START_MILLIS));
         let followers = (0..2).map(|_| Follower::new(&model, &mut rng)).collect();
         let wall_clock = Arc::new(AtomicU64::new(START_MILLIS));
-        Self { rng, disk, options, model, wall_clock, if_stored: None, store: None, followers }
+        let (monotonic_clock, if_stored, store) = Default::default();
+        Self { rng, disk, options, model, wall_clock, monotonic_clock, if_stored, store, followers }
     }
 
     /// A new store with [`small_options`].
@@ -87,8 +94,9 @@ impl Trial {
 
     /// Opens the store without comparing it with the model.
     pub(crate) fn open_unchecked(&self) -> Result<Store, Error> {
-        let clock = self.wall_clock.clone();
-        let time = Arc::new(move || Timestamp(clock.load(Relaxed)));
+        let (wall, monotonic) = (self.wall_clock.clone(), self.monotonic_clock.clone());
+        let read = |clock: &AtomicU64| Duration::from_millis(clock.load(Relaxed));
+        let time = Arc::new(move || (read(&wall), read(&monotonic)));
         Store::open_in(self.disk.directory()?, self.options.clone(), time)
     }
 
@@ -96,9 +104,9 @@ impl Trial {
     /// from now on it is held to what it shows of a frame whose outcome was unknown.
     pub(crate) fn open(&mut self) -> Result<(), Error> {
         let mut store = self.open_unchecked()?;
-        self.model.now = self.wall_clock.load(Relaxed);
+        self.model.restart_at(self.wall_clock.load(Relaxed));
         if let Some(mut model) = self.if_stored.take() {
-            model.now = self.model.now;
+            model.restart_at(self.model.now);
             if store.reader().version() == model.present().version
                 && remembers_the_same(&mut store, &mut model)
             {
@@ -142,13 +150,19 @@ impl Trial {
         None
     }
 
-    /// Steps the wall clock, either way. The store's own clock never goes back while it runs.
+    pub(crate) fn pass_time(&mut self, millis: u64) {
+        self.monotonic_clock.fetch_add(millis, Relaxed);
+        self.wall_clock.fetch_add(millis, Relaxed);
+        self.model.now += millis;
+    }
+
+    /// Sets the wall clock either way, while no time passes.
     pub(crate) fn step_clock(&mut self, millis: i64) {
         let now = self.wall_clock.load(Relaxed).saturating_add_signed(millis);
         self.wall_clock.store(now, Relaxed);
         if let Some(store) = &self.store {
-            store.reader().query(&Write::default()).unwrap();
-            self.model.now = self.model.now.max(now);
+            store.reader().clock_steps();
+            self.model.step_to(now);
         }
     }
 
@@ -211,7 +225,7 @@ impl Trial {
     pub(crate) fn restore(&mut self, backup: &[u8], least_version: Version) -> Result<(), Error> {
         let replay = self.load_backup(backup).unwrap();
         offline::restore_in(&self.disk.directory()?, replay, least_version, &self.options)?;
-        self.model.go_on_from(least_version.max(self.model.present().version.next()));
+        self.model.continue_from(least_version.max(self.model.present().version.next()));
         Ok(())
     }
 }

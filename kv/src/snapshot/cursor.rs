@@ -1,6 +1,5 @@
 //! Walking over all of the state, a short range at a time.
 
-use std::collections::BTreeMap;
 use std::ops::Bound;
 
 use crate::Key;
@@ -21,52 +20,60 @@ pub(super) struct Cursor {
 
 /// What is left of a map's keys.
 struct Names {
-    after: Bound<Key>,
+    after: Option<Key>,
     last: Option<Key>,
 }
 
 impl Names {
-    fn of<T>(map: &BTreeMap<Key, T>) -> Self {
-        Self { after: Bound::Unbounded, last: map.last_key_value().map(|(key, _)| key.clone()) }
+    fn up_to(last: Option<&Key>) -> Self {
+        Self { after: None, last: last.cloned() }
     }
 
-    fn rest<'a, T>(&self, map: &'a BTreeMap<Key, T>) -> impl Iterator<Item = (&'a Key, &'a T)> {
-        let range = map.range::<Key, _>((self.after.as_ref(), Bound::Unbounded));
-        range.take_while(|(key, _)| Some(*key) <= self.last.as_ref())
+    fn start(&self) -> Bound<&[u8]> {
+        self.after.as_ref().map_or(Bound::Unbounded, |key| Bound::Excluded(key.as_bytes()))
+    }
+
+    fn includes(&self, name: &Key) -> bool {
+        Some(name) <= self.last.as_ref()
     }
 }
 
 impl Cursor {
     pub(super) fn new(state: &State) -> Self {
-        let (keys, logs) = (Names::of(state.keys.map()), Names::of(state.logs.map()));
+        let (keys, logs) = (Names::up_to(state.keys.last()), Names::up_to(state.logs.last()));
         Self { keys, logs, log: None, serial: 0, last_serial: state.receipts.last_serial() }
     }
 
     /// Copies the next range into `records`, which is empty, and says whether there was one.
     pub(super) fn copy(&mut self, state: &State, sizes: Sizes, records: &mut Vec<Record>) -> bool {
-        let keys = self.keys.rest(state.keys.map());
+        let keys = state.keys.range(b"", self.keys.start());
+        let keys = keys.take_while(|(key, _)| self.keys.includes(key));
         take(keys.map(|(key, entry)| Record::Key(key.clone(), entry.clone())), sizes, records);
         if let Some(Record::Key(key, _)) = records.last() {
-            self.keys.after = Bound::Excluded(key.clone());
+            self.keys.after = Some(key.clone());
             return true;
         }
         self.keys.last = None;
 
         if self.log.is_none() {
-            let next = self.logs.rest(state.logs.map()).next();
+            let next = state.logs.range(b"", self.logs.start()).next();
+            let next = next.filter(|(name, _)| self.logs.includes(name));
             self.log = next.map(|(name, log)| (name.clone(), 0, log.span.head));
         }
         if let Some((name, from, head)) = self.log.take() {
             // If a truncation has overtaken the copy, this goes on at the first entry kept.
-            let entries = state.logs.map()[&name].entries(from).map(|(seqno, entry)| {
-                Record::Append { log: name.clone(), seqno, entry: entry.clone() }
+            let log = state.logs.get(&name).expect("a log is never removed");
+            let entries = log.entries(from).map(|(seqno, entry)| Record::Append {
+                log: name.clone(),
+                seqno,
+                entry: entry.clone(),
             });
             take(entries, sizes, records);
             match records.last() {
                 Some(&Record::Append { seqno, .. }) if seqno < head => {
                     self.log = Some((name, seqno + 1, head));
                 }
-                _ => self.logs.after = Bound::Excluded(name),
+                _ => self.logs.after = Some(name),
             }
             return true;
         }

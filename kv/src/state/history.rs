@@ -1,19 +1,26 @@
-//! The bounded undo ring, which serves reads of the past and watches.
+//! The recent past, as a bounded undo log in memory. It serves reads at an old version, and watches.
+//!
+//! Each change of a key is kept with the entry before and the entry after, in one ring. The map
+//! holds only the present; an older value is found by undoing that key's changes. A watcher is
+//! just a position in the ring. When the ring is over its budget, its oldest versions are dropped.
 
 use std::collections::{BTreeMap, VecDeque};
+use std::ops::Bound;
 
-use super::Garbage;
+use super::{Garbage, from_bound};
 use crate::{Entry, Key, Version};
 
 /// Twice a change's own size, since the ring's buffer grows by doubling.
 const CHANGE_BYTES: u64 = 2 * size_of::<Change>() as u64;
-/// A marker's allocation and its place in the tree.
-const MARKER_BYTES: u64 = 88;
+/// A tombstone's allocation and its place in the tree.
+const TOMBSTONE_BYTES: u64 = 88;
 
 pub(crate) struct Change {
+    /// That of `new`. A search of the ring compares it without following a pointer.
+    pub(crate) version: Version,
     pub(crate) key: Key,
     /// What the key had before. Its version is the link to the change before this one.
-    old: Option<Entry>,
+    pub(crate) old: Option<Entry>,
     pub(crate) new: Entry,
 }
 
@@ -22,8 +29,8 @@ impl Change {
     /// kept alive on this change's account.
     fn cost(&self) -> u64 {
         let entry = self.old.as_ref().map_or(0, Entry::heap_bytes).max(self.new.heap_bytes());
-        let marker = if self.new.is_marker() { MARKER_BYTES } else { 0 };
-        CHANGE_BYTES + self.key.heap_bytes() + entry + marker
+        let tombstone = if self.new.is_tombstone() { TOMBSTONE_BYTES } else { 0 };
+        CHANGE_BYTES + self.key.heap_bytes() + entry + tombstone
     }
 }
 
@@ -32,7 +39,7 @@ pub(crate) struct History {
     changes: VecDeque<Change>,
     /// The keys whose last change in the ring removed them. They are kept apart from the map, so
     /// that a list of the present never wades through them.
-    markers: BTreeMap<Key, Entry>,
+    tombstones: BTreeMap<Key, Entry>,
     oldest: Version,
     bytes: u64,
     max_bytes: u64,
@@ -40,8 +47,8 @@ pub(crate) struct History {
 
 impl History {
     pub(super) fn new(max_bytes: u64) -> Self {
-        let (changes, markers) = Default::default();
-        Self { changes, markers, oldest: Version::default(), bytes: 0, max_bytes }
+        let (changes, tombstones) = Default::default();
+        Self { changes, tombstones, oldest: Version::default(), bytes: 0, max_bytes }
     }
 
     /// Forgets everything, and remembers only changes after `oldest` from now on.
@@ -53,45 +60,65 @@ impl History {
         self.oldest
     }
 
-    pub(crate) fn markers(&self) -> &BTreeMap<Key, Entry> {
-        &self.markers
+    pub(crate) fn tombstone(&self, key: &Key) -> Option<&Entry> {
+        self.tombstones.get(key)
+    }
+
+    /// The tombstones of the keys that start with `prefix`, in order from `start`.
+    pub(crate) fn tombstones<'a>(
+        &'a self,
+        prefix: &'a [u8],
+        start: Bound<&[u8]>,
+    ) -> impl Iterator<Item = (&'a Key, &'a Entry)> + use<'a> {
+        let range = self.tombstones.range::<[u8], _>(from_bound(start));
+        range.take_while(|(key, _)| key.as_bytes().starts_with(prefix))
     }
 
     /// The changes with a version above `version`.
     pub(crate) fn after(&self, version: Version) -> impl Iterator<Item = &Change> {
-        self.changes.range(self.changes.partition_point(|it| it.new.version() <= version)..)
+        self.changes.range(self.changes.partition_point(|change| change.version <= version)..)
     }
 
-    /// What `key` had before it got `entry`, or `None` if the ring does not know.
-    pub(crate) fn undo(&self, key: &Key, entry: &Entry) -> Option<Option<&Entry>> {
-        let sought = (entry.version(), key);
-        let index = self.changes.binary_search_by(|it| (it.new.version(), &it.key).cmp(&sought));
-        let old = self.changes[index.ok()?].old.as_ref();
-        old.is_none_or(|old| old.version() < entry.version()).then_some(old)
+    /// The change that gave `key` its entry of this version, if the ring still has it.
+    pub(crate) fn find(&self, key: &Key, version: Version) -> Option<&Change> {
+        let index = self.changes.binary_search_by(|it| (it.version, &it.key).cmp(&(version, key)));
+        Some(&self.changes[index.ok()?])
     }
 
     pub(super) fn push(&mut self, key: Key, old: Option<Entry>, new: Entry) {
-        let old = old.or_else(|| self.markers.remove(&key));
-        if new.is_marker() {
-            self.markers.insert(key.clone(), new.clone());
+        let old = old.or_else(|| self.tombstones.remove(&key));
+        if new.is_tombstone() {
+            self.tombstones.insert(key.clone(), new.clone());
         }
-        let change = Change { key, old, new };
+        let change = Change { version: new.version(), key, old, new };
         self.bytes += change.cost();
         self.changes.push_back(change);
     }
 
     /// Drops whole versions, none above `limit`, until the ring fits its budget.
     pub(super) fn evict_up_to(&mut self, limit: Version, garbage: &mut Garbage) {
-        while let Some(version) = self.changes.front().map(|change| change.new.version())
+        while let Some(version) = self.changes.front().map(|change| change.version)
             && (version == self.oldest || (self.bytes > self.max_bytes && version <= limit))
             && let Some(change) = self.changes.pop_front()
         {
             self.oldest = version;
             self.bytes -= change.cost();
-            if change.new.is_marker() && self.markers.get(&change.key) == Some(&change.new) {
-                self.markers.remove(&change.key);
+            if change.new.is_tombstone() && self.tombstone(&change.key) == Some(&change.new) {
+                self.tombstones.remove(&change.key);
             }
-            garbage.entries.extend(change.old);
+            garbage.changes.push(change);
         }
+    }
+
+    /// Visits the entries that changes replaced, after passing over `skip` changes, until `visit`
+    /// says to stop. Returns how many to pass over next time, unless that was all.
+    pub(super) fn visit_newest_first(
+        &mut self,
+        skip: usize,
+        mut visit: impl FnMut(&mut Entry) -> bool,
+    ) -> Option<usize> {
+        let mut changes = self.changes.iter_mut().rev().skip(skip);
+        let last = changes.position(|it| !visit(it.old.as_mut().unwrap_or(&mut it.new)))?;
+        Some(skip + last + 1)
     }
 }

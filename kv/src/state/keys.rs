@@ -1,20 +1,27 @@
-//! The map, with an index of its deadlines.
+//! The map from keys to entries.
+//!
+//! A B-tree keeps the keys in order, and a hash index finds a key's entry. Real keys share long
+//! prefixes and lie outside the tree's nodes, so a descent misses the cache at each comparison.
+//! This way only a range, a create or a delete makes one. Keys that have a deadline are in a second
+//! tree, soonest first.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 use std::ops::Bound;
 
+use super::index::Index;
 use crate::clock::Timestamp;
 use crate::{Entry, Key};
 
-/// A place in a tree's node, given that nodes are about two thirds full.
+/// A key's places in the tree and in the index, less what [`Entry::heap_bytes`] counts too much.
 const SLOT_BYTES: u64 = 40;
 /// The fields of a record besides its key and value.
-const RECORD_BYTES: u64 = 23;
+pub(super) const RECORD_BYTES: u64 = 23;
 
-/// Holds no markers, but does hold expired entries until they are swept.
+/// Holds no tombstones, but does hold expired entries until they are swept.
 #[derive(Default)]
 pub(crate) struct Keys {
-    map: BTreeMap<Key, Entry>,
+    order: BTreeSet<Key>,
+    pub(super) index: Index,
     deadlines: BTreeSet<(Timestamp, Key)>,
     memory_bytes: u64,
     snapshot_bytes: u64,
@@ -26,28 +33,47 @@ pub(crate) fn from_bound(start: Bound<&[u8]>) -> (Bound<&[u8]>, Bound<&[u8]>) {
 }
 
 impl Keys {
-    /// Builds the tree in one pass, which also packs its nodes, when `entries` are sorted.
+    /// Builds the tree in one pass, which also packs its nodes. It is quickest if they are sorted.
     pub(crate) fn from_entries(entries: Vec<(Key, Entry)>) -> Self {
-        let mut keys = Self { map: BTreeMap::from_iter(entries), ..Self::default() };
-        for (key, entry) in &keys.map {
-            keys.memory_bytes += Self::cost(key, entry);
-            keys.snapshot_bytes += record_bytes(key, entry);
-            keys.deadlines.extend(entry.deadline().map(|deadline| (deadline, key.clone())));
-        }
-        keys
+        let mut keys = Self::default();
+        let created = entries.into_iter().filter_map(|(key, entry)| {
+            let old = keys.set_unordered(&key, entry);
+            old.is_none().then_some(key)
+        });
+        let order = created.collect();
+        Self { order, ..keys }
     }
 
     /// The memory that `key` takes while it has this entry.
     pub(crate) fn cost(key: &Key, entry: &Entry) -> u64 {
-        if entry.is_marker() {
+        if entry.is_tombstone() {
             return 0;
         }
         let slots = if entry.deadline().is_some() { 2 } else { 1 };
         slots * (SLOT_BYTES + key.heap_bytes()) + entry.heap_bytes()
     }
 
-    pub(crate) fn map(&self) -> &BTreeMap<Key, Entry> {
-        &self.map
+    pub(crate) fn len(&self) -> u64 {
+        self.order.len() as u64
+    }
+
+    pub(crate) fn get(&self, key: &Key) -> Option<&Entry> {
+        self.index.get(key)
+    }
+
+    /// The keys that start with `prefix`, in order from `start`, with their entries.
+    pub(crate) fn range<'a>(
+        &'a self,
+        prefix: &'a [u8],
+        start: Bound<&[u8]>,
+    ) -> impl Iterator<Item = (&'a Key, &'a Entry)> + use<'a> {
+        (self.order.range::<[u8], _>(from_bound(start)))
+            .take_while(|key| key.as_bytes().starts_with(prefix))
+            .map(|key| (key, self.get(key).expect("the tree and the index hold the same keys")))
+    }
+
+    pub(crate) fn last(&self) -> Option<&Key> {
+        self.order.last()
     }
 
     /// Soonest first.
@@ -63,24 +89,38 @@ impl Keys {
         self.snapshot_bytes
     }
 
-    /// Stores `entry`, or removes the key if that is a marker. Returns the entry that it had.
-    pub(super) fn set(&mut self, key: Key, entry: Entry) -> Option<Entry> {
-        let deadline = entry.deadline();
-        let old = if entry.is_marker() {
-            self.map.remove(&key)
-        } else {
-            self.memory_bytes += Self::cost(&key, &entry);
-            self.snapshot_bytes += record_bytes(&key, &entry);
-            self.map.insert(key.clone(), entry)
+    /// Stores `entry`, or removes the key if that is a tombstone. Returns the entry that it had,
+    /// and the key as the map held it, so that those who keep the key share one copy.
+    pub(super) fn set(&mut self, key: Key, entry: Entry) -> (Key, Option<Entry>) {
+        let removes = entry.is_tombstone();
+        let old = self.set_unordered(&key, entry);
+        let agrees = match (removes, &old) {
+            (true, Some(_)) => self.order.remove(&key),
+            (false, None) => self.order.insert(key.clone()),
+            _ => true,
         };
-        if let Some(old) = &old {
-            self.memory_bytes -= Self::cost(&key, old);
-            self.snapshot_bytes -= record_bytes(&key, old);
+        assert!(agrees, "the tree and the index hold the same keys");
+        old.map_or((key, None), |(key, old)| (key, Some(old)))
+    }
+
+    /// All of [`Self::set`] but the tree.
+    fn set_unordered(&mut self, key: &Key, entry: Entry) -> Option<(Key, Entry)> {
+        let deadline = entry.deadline();
+        let old = if entry.is_tombstone() {
+            self.index.remove(key)
+        } else {
+            self.memory_bytes += Self::cost(key, &entry);
+            self.snapshot_bytes += record_bytes(key, &entry);
+            self.index.insert(key, entry)
+        };
+        if let Some((key, old)) = &old {
+            self.memory_bytes -= Self::cost(key, old);
+            self.snapshot_bytes -= record_bytes(key, old);
             if let Some(deadline) = old.deadline() {
                 self.deadlines.remove(&(deadline, key.clone()));
             }
         }
-        self.deadlines.extend(deadline.map(|deadline| (deadline, key)));
+        self.deadlines.extend(deadline.map(|deadline| (deadline, key.clone())));
         old
     }
 }

@@ -1,12 +1,16 @@
-//! Compare-and-set logs.
+//! Compare-and-set logs: named runs of numbered entries, which grow at the head and are truncated
+//! from the front. They are users' data, and have nothing to do with the write-ahead log.
+//!
+//! Entries lie in chunks, so that a long log never moves as it grows, and a truncation hands over
+//! whole chunks without visiting their entries.
 
 use std::collections::{BTreeMap, VecDeque};
+use std::ops::Bound;
 
-use super::Garbage;
+use super::keys::RECORD_BYTES;
+use super::{Garbage, from_bound};
 use crate::{Entry, Key, Version};
 
-/// Entries lie in chunks, so that a long log never moves as it grows, and a truncation hands
-/// over whole chunks without visiting their entries.
 const CHUNK_ENTRIES: u64 = 1024;
 const LOG_BYTES: u64 = 320;
 const SLOT_BYTES: u64 = 16;
@@ -20,7 +24,7 @@ pub(crate) struct Span {
 
 /// The entries whose numbers have the same quotient by [`CHUNK_ENTRIES`].
 #[derive(Default)]
-pub(crate) struct Chunk {
+struct Chunk {
     entries: VecDeque<Entry>,
     bytes: u64,
 }
@@ -65,8 +69,11 @@ impl Log {
 pub(crate) struct Logs {
     map: BTreeMap<Key, Log>,
     memory_bytes: u64,
-    /// The length of a log's name, once for each entry, since each record repeats it.
+    /// How many entries there are, and the length of their logs' names, once for each.
+    entries: u64,
     name_bytes: u64,
+    /// The part of `memory_bytes` that is not entries.
+    overhead_bytes: u64,
 }
 
 impl Logs {
@@ -79,8 +86,26 @@ impl Logs {
         SLOT_BYTES + entry.heap_bytes()
     }
 
-    pub(crate) fn map(&self) -> &BTreeMap<Key, Log> {
-        &self.map
+    pub(crate) fn len(&self) -> u64 {
+        self.map.len() as u64
+    }
+
+    pub(crate) fn get(&self, name: &Key) -> Option<&Log> {
+        self.map.get(name)
+    }
+
+    /// The logs whose names start with `prefix`, in order from `start`.
+    pub(crate) fn range<'a>(
+        &'a self,
+        prefix: &'a [u8],
+        start: Bound<&[u8]>,
+    ) -> impl Iterator<Item = (&'a Key, &'a Log)> + use<'a> {
+        let range = self.map.range::<[u8], _>(from_bound(start));
+        range.take_while(|(name, _)| name.as_bytes().starts_with(prefix))
+    }
+
+    pub(crate) fn last(&self) -> Option<&Key> {
+        self.map.keys().next_back()
     }
 
     pub(crate) fn span(&self, name: &Key) -> Option<Span> {
@@ -91,9 +116,10 @@ impl Logs {
         self.memory_bytes
     }
 
-    /// A record's fields take less than an entry's overhead, so this is a little too high.
+    /// Each entry's record has its value, its log's name, and fields in place of the overhead.
     pub(super) fn snapshot_bytes(&self) -> u64 {
-        self.memory_bytes - self.map.len() as u64 * LOG_BYTES + self.name_bytes
+        let per_entry = SLOT_BYTES + Entry::OVERHEAD_BYTES - RECORD_BYTES;
+        self.memory_bytes - self.overhead_bytes - self.entries * per_entry + self.name_bytes
     }
 
     /// A number at or below the head is one that a snapshot had already copied. A number past
@@ -103,6 +129,7 @@ impl Logs {
         let name_bytes = name.as_bytes().len() as u64;
         let log = self.map.entry(name).or_insert_with_key(|name| {
             self.memory_bytes += Self::log_cost(name);
+            self.overhead_bytes += Self::log_cost(name);
             Log { span, truncated_at: Version::default(), chunks: VecDeque::with_capacity(1) }
         });
         if seqno <= log.span.head && !log.chunks.is_empty() {
@@ -110,6 +137,7 @@ impl Logs {
         }
         if seqno > log.span.head + 1 {
             self.memory_bytes -= log.chunks.drain(..).map(|chunk| chunk.bytes).sum::<u64>();
+            self.entries -= log.span.head + 1 - log.span.first;
             self.name_bytes -= (log.span.head + 1 - log.span.first) * name_bytes;
             log.span = span;
         }
@@ -121,6 +149,7 @@ impl Logs {
         log.chunks[last].bytes += cost;
         log.span.head = seqno;
         self.memory_bytes += cost;
+        self.entries += 1;
         self.name_bytes += name_bytes;
     }
 
@@ -130,7 +159,7 @@ impl Logs {
         let whole_chunks = below / CHUNK_ENTRIES - log.span.first / CHUNK_ENTRIES;
         for chunk in log.chunks.drain(..whole_chunks as usize) {
             self.memory_bytes -= chunk.bytes;
-            garbage.chunks.push(chunk);
+            garbage.bulk.push(chunk.entries.into());
         }
         let chunk = &mut log.chunks[0];
         let from_this_chunk = (below % CHUNK_ENTRIES).min(below - log.span.first);
@@ -139,6 +168,7 @@ impl Logs {
             self.memory_bytes -= Self::entry_cost(&entry);
             garbage.entries.push(entry);
         }
+        self.entries -= below - log.span.first;
         self.name_bytes -= (below - log.span.first) * name.as_bytes().len() as u64;
         log.span.first = below;
         log.truncated_at = at;

@@ -1,19 +1,26 @@
-//! What is in memory. It holds only durable writes, and changes only by [`State::apply`].
+//! What is in memory: the keys, their recent history, the compare-and-set logs, and the remembered
+//! answers of idempotent writes.
+//!
+//! It holds only durable writes. Commits and recovery both change it by [`State::apply`], so a
+//! restart rebuilds exactly what was there.
 
+mod defragment;
 mod history;
+mod index;
 mod keys;
 mod logs;
 mod receipts;
 
 use std::sync::Arc;
 
-pub(crate) use history::History;
+use defragment::Fragmentation;
+pub(crate) use history::{Change, History};
 pub(crate) use keys::{Keys, from_bound};
-pub(crate) use logs::{Chunk, Logs, Span};
-pub(crate) use receipts::{Receipt, Receipts};
+pub(crate) use logs::{Logs, Span};
+pub(crate) use receipts::Receipts;
 
-use crate::format::Record;
-use crate::{Entry, Options, Version};
+use crate::format::{Receipt, Record};
+use crate::{Entry, Key, Options, Version};
 
 pub(crate) struct State {
     pub(crate) version: Version,
@@ -21,21 +28,43 @@ pub(crate) struct State {
     pub(crate) history: History,
     pub(crate) logs: Logs,
     pub(crate) receipts: Receipts,
+    fragmentation: Fragmentation,
 }
 
-/// What applying has displaced, to be freed once the lock on the state is released.
+/// The bytes that a snapshot would hold, at most.
+#[derive(Debug, Clone, Copy)]
+pub(crate) struct LiveBytes {
+    /// Of keys and logs.
+    pub(crate) data: u64,
+    pub(crate) receipts: u64,
+}
+
+impl LiveBytes {
+    pub(crate) fn total(self) -> u64 {
+        self.data + self.receipts
+    }
+}
+
+/// Many entries that are no longer needed, and that another thread should free.
+pub(crate) type Bulk = Vec<Entry>;
+
+/// What a change has displaced, to be freed once the lock on the state is released.
 #[derive(Default)]
 pub(crate) struct Garbage {
     entries: Vec<Entry>,
+    changes: Vec<Change>,
     receipts: Vec<Arc<Receipt>>,
-    pub(crate) chunks: Vec<Chunk>,
+    bulk: Vec<Bulk>,
 }
 
 impl Garbage {
-    pub(crate) fn clear(&mut self) {
+    /// Frees all of it, but for what `take_bulk` takes away.
+    pub(crate) fn free(&mut self, take_bulk: impl FnOnce(&mut Vec<Bulk>)) {
+        take_bulk(&mut self.bulk);
         self.entries.clear();
+        self.changes.clear();
         self.receipts.clear();
-        self.chunks.clear();
+        self.bulk.clear();
     }
 }
 
@@ -47,23 +76,34 @@ impl State {
             history: History::new(options.history_bytes),
             logs: Logs::default(),
             receipts: Receipts::new(options.idempotency_bytes),
+            fragmentation: Fragmentation::new(options.sizes.defragment_hole_bytes),
         }
+    }
+
+    /// Takes in the keys of a snapshot.
+    pub(crate) fn load_keys(&mut self, entries: Vec<(Key, Entry)>) {
+        assert_eq!(self.keys.len(), 0, "a snapshot comes before the log");
+        entries.iter().for_each(|(_, entry)| self.fragmentation.note_stored(entry));
+        self.keys = Keys::from_entries(entries);
     }
 
     /// Applies the records of one frame. Records whose effects a snapshot already holds may be
     /// applied again: once the last of them has been, the state is exact.
-    pub(crate) fn apply(&mut self, records: impl Iterator<Item = Record>, garbage: &mut Garbage) {
+    ///
+    /// The changes after `keep_after` stay in the history even if they are over its budget.
+    pub(crate) fn apply(
+        &mut self,
+        records: impl Iterator<Item = Record>,
+        keep_after: Version,
+        garbage: &mut Garbage,
+    ) {
         let before = self.version;
         for record in records {
-            self.version = record.version().unwrap_or(self.version);
+            let version = record.version().unwrap_or(self.version);
+            assert!(version >= self.version, "versions only rise");
+            self.version = version;
             match record {
-                Record::Key(key, entry) if self.version <= self.history.oldest() => {
-                    garbage.entries.extend(self.keys.set(key, entry));
-                }
-                Record::Key(key, entry) => {
-                    let old = self.keys.set(key.clone(), entry.clone());
-                    self.history.push(key, old, entry);
-                }
+                Record::Key(key, entry) => self.set(key, entry, garbage),
                 Record::Append { log, seqno, entry } => self.logs.append(log, seqno, entry),
                 Record::Truncate { log, below, version } => {
                     self.logs.truncate(&log, below, version, garbage);
@@ -72,7 +112,20 @@ impl State {
             }
         }
         if self.version > before {
-            self.history.evict_up_to(before, garbage);
+            self.history.evict_up_to(keep_after, garbage);
+        }
+    }
+
+    fn set(&mut self, key: Key, entry: Entry, garbage: &mut Garbage) {
+        let (key, old) = self.keys.set(key, entry.clone());
+        if let Some(old) = &old {
+            self.fragmentation.note_removed(old);
+        }
+        self.fragmentation.note_stored(&entry);
+        if self.version > self.history.oldest() {
+            self.history.push(key, old, entry);
+        } else {
+            garbage.entries.extend(old);
         }
     }
 
@@ -81,8 +134,8 @@ impl State {
         self.keys.memory_bytes() + self.logs.memory_bytes()
     }
 
-    /// About how large a snapshot would be.
-    pub(crate) fn snapshot_bytes(&self) -> u64 {
-        self.keys.snapshot_bytes() + self.logs.snapshot_bytes() + self.receipts.snapshot_bytes()
+    pub(crate) fn live_bytes(&self) -> LiveBytes {
+        let data = self.keys.snapshot_bytes() + self.logs.snapshot_bytes();
+        LiveBytes { data, receipts: self.receipts.snapshot_bytes() }
     }
 }

@@ -1,59 +1,64 @@
-//! The remembered answers of idempotent writes.
+//! The remembered answers of idempotent writes, called receipts.
+//!
+//! A receipt is logged in the same frame as its write, so the two survive a crash together. It is
+//! kept for a day of real time, whatever the wall clock does, or until newer ones need its memory.
+//! They leave oldest first, so the oldest that is left tells how far back a retry is safe.
 
 use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
 use std::time::Duration;
 
 use super::Garbage;
-use crate::Committed;
-use crate::clock::Timestamp;
-use crate::write::Idempotency;
+use crate::clock::Now;
+use crate::format::Receipt;
 
 const LIFETIME: Duration = Duration::from_secs(24 * 60 * 60);
 /// A receipt's two allocations, and its places in the queue and the index.
 const OVERHEAD_BYTES: u64 = 192;
-/// How many expired receipts a new one pushes out, which bounds the work after a quiet day.
-const EXPIRED_PER_PUSH: usize = 8;
-
-#[derive(Debug, PartialEq, Eq)]
-pub(crate) struct Receipt {
-    /// Rises with each receipt, so that replay can tell which ones a snapshot already holds.
-    pub(crate) serial: u64,
-    pub(crate) stored_at: Timestamp,
-    pub(crate) idempotency: Idempotency,
-    pub(crate) answer: Committed,
-}
-
-impl Receipt {
-    fn is_valid(&self, now: Timestamp) -> bool {
-        now < self.stored_at.plus(LIFETIME)
-    }
-
-    fn cost(&self) -> u64 {
-        OVERHEAD_BYTES + self.answer.size_bytes()
-    }
-}
+/// How many expired receipts each new record pushes out, which bounds the work after a quiet day.
+const EXPIRED_PER_RECORD: usize = 8;
 
 pub(crate) struct Receipts {
-    /// In order of their serials.
+    /// In order of their serials. Once it has one, it is never empty.
     queue: VecDeque<Arc<Receipt>>,
     by_id: BTreeMap<[u8; 16], Arc<Receipt>>,
-    last_serial: u64,
     bytes: u64,
     max_bytes: u64,
 }
 
+fn has_expired(receipt: &Receipt, now: Now) -> bool {
+    now.since(receipt.stored_at) >= LIFETIME
+}
+
+fn cost(receipt: &Receipt) -> u64 {
+    OVERHEAD_BYTES + receipt.answer.size_bytes()
+}
+
 impl Receipts {
     pub(super) fn new(max_bytes: u64) -> Self {
-        Self { queue: VecDeque::new(), by_id: BTreeMap::new(), last_serial: 0, bytes: 0, max_bytes }
+        Self { queue: VecDeque::new(), by_id: BTreeMap::new(), bytes: 0, max_bytes }
     }
 
-    pub(crate) fn get(&self, id: &[u8; 16], now: Timestamp) -> Option<&Arc<Receipt>> {
-        self.by_id.get(id).filter(|receipt| receipt.is_valid(now))
+    pub(crate) fn get(&self, id: &[u8; 16], now: Now) -> Option<&Arc<Receipt>> {
+        self.by_id.get(id).filter(|receipt| !has_expired(receipt, now))
+    }
+
+    /// Whether a write with this id that was sent `ago`, and has no valid receipt, may have had one.
+    pub(crate) fn may_have_forgotten(&self, id: &[u8; 16], ago: Duration, now: Now) -> bool {
+        let is_before_oldest = |it: &Arc<Receipt>| it.serial > 1 && now.since(it.stored_at) <= ago;
+        // An expired receipt for a recent write means that the clock jumped during a restart.
+        ago >= LIFETIME
+            || self.by_id.contains_key(id)
+            || self.queue.front().is_some_and(is_before_oldest)
+    }
+
+    pub(crate) fn oldest_age(&self, now: Now) -> Option<Duration> {
+        let oldest = self.queue.get(self.queue.partition_point(|it| has_expired(it, now)))?;
+        Some(now.since(oldest.stored_at))
     }
 
     pub(crate) fn last_serial(&self) -> u64 {
-        self.last_serial
+        self.queue.back().map_or(0, |receipt| receipt.serial)
     }
 
     /// The receipts with a serial above `serial`.
@@ -61,34 +66,42 @@ impl Receipts {
         self.queue.range(self.queue.partition_point(|receipt| receipt.serial <= serial)..)
     }
 
-    /// A record's fields take about a third of a receipt's overhead.
+    /// A record's fields take under a third of a receipt's overhead.
     pub(super) fn snapshot_bytes(&self) -> u64 {
         self.bytes - self.queue.len() as u64 * (OVERHEAD_BYTES * 2 / 3)
     }
 
     pub(crate) fn push(&mut self, receipt: Arc<Receipt>, garbage: &mut Garbage) {
-        if receipt.serial <= self.last_serial {
+        // The snapshot that is being replayed over may hold it already.
+        if receipt.serial <= self.last_serial() {
             return;
         }
-        let now = receipt.stored_at;
-        self.last_serial = receipt.serial;
-        self.bytes += receipt.cost();
+        self.bytes += cost(&receipt);
         self.by_id.insert(receipt.idempotency.id, receipt.clone());
         self.queue.push_back(receipt);
-
-        let mut dropped = 0;
-        while let Some(oldest) = self.queue.front()
-            && (self.bytes > self.max_bytes
-                || (dropped < EXPIRED_PER_PUSH && !oldest.is_valid(now)))
-            && let Some(oldest) = self.queue.pop_front()
-        {
-            dropped += 1;
-            self.bytes -= oldest.cost();
-            let id = &oldest.idempotency.id;
-            if self.by_id.get(id).is_some_and(|newest| newest.serial == oldest.serial) {
-                self.by_id.remove(id);
-            }
-            garbage.receipts.push(oldest);
+        while self.bytes > self.max_bytes && self.queue.len() > 1 {
+            self.drop_oldest(garbage);
         }
+    }
+
+    /// Drops some expired receipts, in proportion to a batch of this many records. The newest of
+    /// them stays, to show that nothing younger was forgotten.
+    pub(crate) fn expire(&mut self, now: Now, records: usize, garbage: &mut Garbage) {
+        for _ in 0..records * EXPIRED_PER_RECORD {
+            if !self.queue.get(1).is_some_and(|second| has_expired(second, now)) {
+                break;
+            }
+            self.drop_oldest(garbage);
+        }
+    }
+
+    fn drop_oldest(&mut self, garbage: &mut Garbage) {
+        let oldest = self.queue.pop_front().expect("the newest receipt stays");
+        self.bytes -= cost(&oldest);
+        let id = &oldest.idempotency.id;
+        if self.by_id.get(id).is_some_and(|newest| newest.serial == oldest.serial) {
+            self.by_id.remove(id);
+        }
+        garbage.receipts.push(oldest);
     }
 }

@@ -44,13 +44,13 @@ fn a_batch_takes_one_sync_and_one_that_changes_nothing_takes_none() {
     let mut trial = Trial::start(0);
     let calls = trial.disk.machine().calls;
     trial.commit(&[put("a", "1"), put("b", "2"), Write::delete(key("a"))]);
-    assert_eq!(trial.disk.machine().calls, calls + 2, "one write and one sync");
+    assert_eq!(trial.disk.machine().calls, calls + 3, "a write, a sync, and a look at the name");
     assert!(trial.store().sync_time().is_some());
 
     let refused = put("b", "3").check(key("b"), Condition::Absent);
     let answers = trial.commit(&[Write::delete(key("a")), refused, Write::sweep()]);
     assert_eq!(answers[0].as_ref().unwrap().version, version(3));
-    assert_eq!(trial.disk.machine().calls, calls + 2);
+    assert_eq!(trial.disk.machine().calls, calls + 3);
     assert_eq!(trial.store().sync_time(), None);
     let stats = trial.reader().stats();
     assert_eq!((stats.writes, stats.syncs), (3, 1));

@@ -66,7 +66,7 @@ fn kills_during_snapshots_leave_nothing_behind() {
         assert!(!has_draft(&trial));
     }
     trial.compact();
-    assert_eq!(trial.disk.names().len(), 3, "a snapshot, its segment and a spare");
+    assert_eq!(trial.disk.names().len(), 3, "a snapshot, its segment and the next");
 }
 
 #[test]

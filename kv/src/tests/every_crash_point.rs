@@ -107,7 +107,7 @@ pub(super) fn a_restore_with(seed: u64, skipped: Option<Purpose>) {
                 Err(Error::NotEmpty(_)) if mishap == Mishap::Death => {}
                 again => again.unwrap(),
             }
-            trial.model.go_on_from(version(1000));
+            trial.model.continue_from(version(1000));
         }
         assert_it_works(trial);
     });
@@ -142,7 +142,7 @@ fn a_repair() {
         at_every_call(set_up, repair, |trial, _, outcome| {
             let again = repair(trial).unwrap();
             assert!(outcome.is_err() || again.is_none());
-            trial.model.go_on_from(version(1000));
+            trial.model.continue_from(version(1000));
             assert_it_works(trial);
             let files = trial.disk.files();
             for (name, bytes) in &damaged {

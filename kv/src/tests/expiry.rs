@@ -9,11 +9,11 @@ use crate::{Change, Condition, Op, OpResult, Options, Topic, Write, WriteError};
 fn a_restart_does_not_extend_a_deadline() {
     let mut trial = Trial::start(0);
     trial.write(put_for("a", 3000)).unwrap();
-    trial.step_clock(2000);
+    trial.pass_time(2000);
     trial.restart(Crash::Kill);
-    trial.step_clock(999);
+    trial.pass_time(999);
     assert!(trial.reader().get(&key("a")).is_some());
-    trial.step_clock(1);
+    trial.pass_time(1);
     assert_eq!(trial.reader().get(&key("a")), None);
 }
 
@@ -23,7 +23,7 @@ fn an_extended_key_is_there_after_a_restart_past_its_first_deadline() {
     trial.write(put_for("a", 100)).unwrap();
     let ttl = Some(Duration::from_secs(9));
     trial.write(Write::new([Op::Touch { key: key("a"), ttl }])).unwrap();
-    trial.step_clock(200);
+    trial.pass_time(200);
     trial.restart(Crash::PowerCut);
     assert_eq!(trial.write(Write::sweep()).unwrap().results, [OpResult::Deleted(0)]);
     assert!(trial.reader().get(&key("a")).is_some());
@@ -33,7 +33,7 @@ fn an_extended_key_is_there_after_a_restart_past_its_first_deadline() {
 fn an_expired_key_is_absent_to_conditions_even_when_the_clock_steps_back() {
     let mut trial = Trial::start(0);
     trial.write(put_for("a", 100)).unwrap();
-    trial.step_clock(100);
+    trial.pass_time(100);
     trial.step_clock(-60_000);
     let stale = trial.write(put("a", "2").check(key("a"), Condition::Version(version(1))));
     assert!(matches!(stale, Err(WriteError::ConditionFailed { current: None, .. })));
@@ -47,7 +47,7 @@ fn a_key_shows_in_the_past_until_the_sweep_that_tells_its_watchers() {
     trial.write(put_for("a", 100)).unwrap();
     let reader = trial.reader();
     let mut watcher = reader.watch(Topic::Key(key("a")), None).unwrap();
-    trial.step_clock(100);
+    trial.pass_time(100);
     trial.commit(&[put("b", "1"), Write::sweep()]);
     assert!(reader.get_at(&key("a"), version(2)).unwrap().is_some());
     assert_eq!(reader.get_at(&key("a"), version(3)), Ok(None));
@@ -70,7 +70,7 @@ fn many_keys_that_expire_at_once_are_swept_a_thousand_at_a_time() {
     let mut trial = Trial::new(0, Options::default());
     let mut store = trial.open_unchecked().unwrap();
     store.commit(&Vec::from_iter((0..100_000).map(|n| put_for(&n.to_string(), 100))));
-    trial.step_clock(100);
+    trial.pass_time(100);
     for _ in 0..100 {
         assert_eq!(store.reader().next_expiry(), Some(Duration::ZERO));
         let mut answers = store.commit(&[Write::sweep(), put("other", "1")]);

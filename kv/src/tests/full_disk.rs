@@ -1,16 +1,22 @@
-//! A full disk refuses writes that store something, and nothing else.
+//! A disk that others have filled refuses writes that store something, and nothing else. For a
+//! disk that the store fills by itself, see `disk_space`.
 
 use crate::simulation::*;
-use crate::{Health, Op, Options, Write, WriteError};
+use crate::{Health, Op, Write, WriteError};
 
-/// A store whose disk has just refused a put. Every put before that has a key of its own.
+/// A store whose disk has no free byte, and has just refused a put. Every put before that has a
+/// key of its own.
 fn filled(hides_free_bytes: bool) -> Trial {
     let mut options = small_options();
     options.sizes.min_segment_bytes = 32 << 10;
+    options.sizes.max_segment_bytes = 32 << 10;
     let mut trial = Trial::new(0, options).opened();
-    trial.disk.machine().capacity_bytes = 80 << 10;
+    let mut puts = (0..1000).map(|n| put(&n.to_string(), [1; 500]));
+    puts.by_ref().take(60).for_each(|put| drop(trial.write(put).unwrap()));
+    let used_bytes = trial.disk.machine().used_bytes();
+    trial.disk.machine().capacity_bytes = used_bytes;
     trial.disk.machine().hides_free_bytes = hides_free_bytes;
-    let refusal = (0..1000).find_map(|n| trial.write(put(&n.to_string(), [1; 500])).err());
+    let refusal = puts.find_map(|put| trial.write(put).err());
     assert!(matches!(refusal, Some(WriteError::DiskFull)), "{refusal:?}");
     trial
 }
@@ -39,20 +45,37 @@ fn deletes_go_on_in_the_margin_and_writes_resume_without_a_restart() {
 }
 
 #[test]
-fn deleting_enough_lets_compaction_free_the_disk() {
+fn a_compaction_on_a_full_disk_drops_all_of_the_log_or_says_why_not() {
     let mut trial = filled(false);
+    assert!(trial.store().housekeeper().compact().unwrap_err().is_disk_full());
     trial.write(Write::new([Op::DeletePrefix(String::new())])).unwrap();
-    trial.keep_house();
-    trial.write(put("x", [1; 600])).unwrap();
+    // Room for an empty snapshot is enough.
+    trial.disk.machine().capacity_bytes += 1024;
+    assert_eq!(trial.compact(), trial.reader().version());
 }
 
 #[test]
-fn a_compaction_on_a_full_disk_drops_all_of_the_log_or_says_why_not() {
-    let mut trial = filled(false);
-    let refused = trial.store().housekeeper().compact().unwrap_err();
-    assert!(matches!(WriteError::no_room(refused), WriteError::DiskFull));
-    trial.write(Write::new([Op::DeletePrefix(String::new())])).unwrap();
-    assert_eq!(trial.compact(), trial.reader().version());
+fn health_recovers_without_a_write_once_there_is_room() {
+    for hides_free_bytes in [false, true] {
+        let mut trial = filled(hides_free_bytes);
+        trial.keep_house();
+        assert_eq!(trial.reader().stats().health, Health::DiskFull);
+        trial.disk.machine().capacity_bytes = 1 << 20;
+        trial.keep_house();
+        assert_eq!(trial.reader().stats().health, Health::Ok);
+    }
+}
+
+#[test]
+fn a_segment_that_cannot_be_made_for_another_reason_is_not_a_full_disk() {
+    let mut trial = Trial::start(0);
+    trial.plan(Trigger::Sync(Purpose::SegmentContent), Mishap::Error);
+    assert!(matches!(trial.write(put("a", [1; 9000])), Err(WriteError::Unavailable(_))));
+    let stats = trial.reader().stats();
+    assert_eq!(stats.health, Health::Unavailable);
+    assert!(stats.cause.unwrap().contains("a simulated fault"));
+    trial.keep_house();
+    assert_eq!(trial.reader().stats().health, Health::Ok);
 }
 
 #[test]
@@ -70,47 +93,4 @@ fn a_store_starts_and_closes_on_a_full_disk_whose_margin_is_used_up() {
     assert_eq!(trial.compact(), trial.reader().version());
     trial.write(put("x", [1; 600])).unwrap();
     trial.restart(Crash::PowerCut);
-}
-
-#[test]
-fn a_disk_far_smaller_than_the_usual_log_is_compacted_in_time() {
-    let mut options = Options::default();
-    options.sizes.min_segment_bytes = 32 << 10;
-    for (capacity_kib, live_kib) in [(256, 4), (1024, 256), (1536, 512)] {
-        let trial = Trial::new(0, options.clone());
-        trial.disk.machine().capacity_bytes = capacity_kib << 10;
-        let mut store = trial.open_unchecked().unwrap();
-        let housekeeper = store.housekeeper();
-        for n in 0..2 * capacity_kib {
-            let answer = store.commit(&[put(&(n % live_kib).to_string(), [1; 1000])]).remove(0);
-            assert!(answer.is_ok(), "{answer:?} at write {n} to {capacity_kib} KiB");
-            while housekeeper.step().unwrap() {}
-        }
-    }
-}
-
-#[test]
-fn writes_that_outrun_the_housekeeper_leave_room_for_its_snapshot() {
-    let mut options = Options::default();
-    options.sizes.min_segment_bytes = 32 << 10;
-    options.sizes.snapshot_frame_bytes = 16 << 10;
-    for writes_per_step in [10, 1000] {
-        let trial = Trial::new(0, options.clone());
-        trial.disk.machine().capacity_bytes = 1 << 20;
-        let mut store = trial.open_unchecked().unwrap();
-        let housekeeper = store.housekeeper();
-        let mut overwrite =
-            |n: u32| store.commit(&[put(&(n % 25).to_string(), [1; 10_000])]).remove(0);
-        for _ in 0..3 {
-            let refusal = (1..1000).find_map(|n| {
-                if n % writes_per_step == 0 {
-                    let _ = housekeeper.step();
-                }
-                overwrite(n).err()
-            });
-            assert!(matches!(refusal, Some(WriteError::DiskFull)), "{refusal:?}");
-            while housekeeper.step().unwrap() {}
-            overwrite(0).unwrap();
-        }
-    }
 }

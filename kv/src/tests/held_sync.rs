@@ -50,7 +50,7 @@ fn readers_see_the_old_state_at_once_and_no_event() {
 fn a_key_renewed_just_before_its_deadline_never_vanishes() {
     let mut trial = Trial::start(0);
     trial.write(put_for("lock", 100)).unwrap();
-    trial.step_clock(99);
+    trial.pass_time(99);
     let (reader, wall_clock) = (trial.reader(), trial.wall_clock.clone());
     let renew = Write::new([Op::Touch { key: key("lock"), ttl: Some(Duration::from_secs(1)) }]);
 

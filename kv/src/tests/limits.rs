@@ -61,3 +61,30 @@ fn a_full_memory_budget_refuses_only_growth_and_never_blocks_a_start() {
     assert!(matches!(answers[..], [Err(WriteError::MemoryFull), Ok(_), Ok(_), Ok(_)]));
     assert_eq!(store.reader().stats().health, Health::Ok);
 }
+
+#[test]
+fn expired_keys_count_against_a_delete_by_prefix() {
+    let mut trial = Trial::new(0, Options::default());
+    let mut store = trial.open_unchecked().unwrap();
+    store.commit(&Vec::from_iter((0..20_000).map(|n| put_for(&format!("k{n}"), 1))));
+    trial.pass_time(1);
+    let repeated = |times| Write::new(vec![Op::DeletePrefix("k".to_owned()); times]);
+    let answers = store.commit(&[repeated(300), repeated(5)]);
+    assert!(matches!(answers[0], Err(WriteError::OpFailed { op: 5, .. })), "{:?}", answers[0]);
+    assert!(answers[1].is_ok());
+}
+
+#[test]
+fn health_agrees_with_the_last_write_that_asked_for_memory() {
+    let mut store = store(Options { max_memory_bytes: 50_000, ..Options::default() });
+    let mut health_after = |write| {
+        let is_stored = store.commit(&[write])[0].is_ok();
+        (is_stored, store.reader().stats().health)
+    };
+    assert_eq!(health_after(put("a", [1; 30_000])), (true, Health::Ok));
+    assert_eq!(health_after(put("b", [1; 30_000])), (false, Health::MemoryFull));
+    assert_eq!(health_after(put("a", [2; 30_000])), (true, Health::MemoryFull));
+    assert_eq!(health_after(put("small", "1")), (true, Health::Ok));
+    assert_eq!(health_after(put("b", [1; 30_000])), (false, Health::MemoryFull));
+    assert_eq!(health_after(Write::delete(key("a"))), (true, Health::Ok));
+}

@@ -5,6 +5,8 @@ mod compaction;
 mod damaged_backup;
 mod damaged_log;
 mod damaged_snapshot;
+mod defragment;
+mod disk_space;
 mod documented_bytes;
 mod every_crash_point;
 mod expiry;

@@ -1,5 +1,6 @@
 //! The history is bounded, and what has left it is gone, never wrong.
 
+use std::task::{Context, Poll, Waker};
 use std::time::Duration;
 
 use crate::simulation::*;
@@ -59,13 +60,46 @@ fn a_stalled_watcher_is_told_that_it_fell_behind_and_a_quiet_one_never_does() {
 fn a_page_ends_short_instead_of_wading_through_expired_keys() {
     let mut trial = Trial::new(0, Options::default());
     let mut store = trial.open_unchecked().unwrap();
-    store.commit(&Vec::from_iter((0..60_000).map(|n| put_for(&format!("a/{n}"), 1))));
+    store.commit(&Vec::from_iter((0..15_000).map(|n| put_for(&format!("a/{n}"), 1))));
     store.commit(&[put("a/z", "1")]);
-    trial.step_clock(1);
+    trial.pass_time(1);
     let mut list = List { delimiter: Some("/".into()), ..List::new("") };
     let page = store.reader().list(&list).unwrap();
     assert!(page.prefixes.is_empty() && page.next_after.is_some());
     list.after = page.next_after;
     let page = store.reader().list(&list).unwrap();
     assert_eq!((page.prefixes, page.next_after), (vec!["a/".into()], None));
+}
+
+#[test]
+fn a_watcher_that_is_far_behind_catches_up_in_short_turns_or_at_once() {
+    let mut trial = Trial::start(0);
+    trial.commit(&["few/1", "many/1", "many/2", "many/3"].map(|name| put(name, "1")));
+    trial.commit(&vec![put("busy", "1"); 100]);
+    let turns = |prefix: &str| {
+        let topic = Topic::Prefix(prefix.into());
+        let mut watcher = trial.reader().watch(topic, Some(version(4))).unwrap();
+        let mut poll = || watcher.poll_event(&mut Context::from_waker(Waker::noop()));
+        (1..).find(|_| poll() == Poll::Ready(Ok(None))).unwrap()
+    };
+    assert_eq!((turns("few/"), turns("many/")), (1, 100 / small_options().sizes.items_per_lock));
+}
+
+#[test]
+fn a_change_wakes_the_watchers_of_all_its_prefixes_and_no_others() {
+    for_each_seed(200, |seed| {
+        let mut trial = Trial::start(seed);
+        let mut name = |shortest| {
+            let length = trial.rng.usize(shortest..5);
+            String::from_iter((0..length).map(|_| trial.rng.char('a'..='c')))
+        };
+        let (prefixes, keys) = ([(); 20].map(|()| name(0)), [(); 3].map(|()| name(1)));
+        let subscribe = |prefix: &String| trial.reader().subscribe(Topic::Prefix(prefix.clone()));
+        let mut subscriptions = prefixes.each_ref().map(subscribe);
+        trial.commit(&keys.each_ref().map(|key| put(key, "1")));
+        for (prefix, subscription) in prefixes.iter().zip(&mut subscriptions) {
+            let matches = keys.iter().any(|key| key.starts_with(prefix));
+            assert_eq!(subscription.wait(Duration::ZERO), matches, "{prefix:?} for {keys:?}");
+        }
+    });
 }

@@ -39,7 +39,7 @@ fn assert_repairs_to(trial: &Trial, files: &Files, expected: Forecast, model: &M
     let (forecast, mut repaired) = repair(trial, files);
     assert_eq!(forecast, expected);
     repaired.model = model.clone();
-    repaired.model.go_on_from(version(forecast.1 + 1));
+    repaired.model.continue_from(version(forecast.1 + 1));
     repaired.restart(Crash::PowerCut);
     repaired.write(put("new", "1")).unwrap();
 }

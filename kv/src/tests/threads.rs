@@ -1,6 +1,7 @@
 //! The committer, the housekeeper, readers and backups, each on a thread of its own.
 
 use std::io::Read;
+use std::ops::Bound;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::mpsc;
 use std::thread;
@@ -67,7 +68,10 @@ fn every_thread_sees_whole_transactions_while_snapshots_come_and_go() {
                         let mut bytes = Vec::new();
                         reader.backup().unwrap().read_to_end(&mut bytes).unwrap();
                         let state = loader.load_backup(&bytes).unwrap().state;
-                        assert_eq!(total(state.keys.map().values()), 0);
+                        assert_eq!(
+                            total(state.keys.range(b"", Bound::Unbounded).map(|it| it.1)),
+                            0
+                        );
                     });
                 });
                 scope.spawn(|| {

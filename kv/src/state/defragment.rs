@@ -1,0 +1,113 @@
+//! Defragmentation: moving values together, so that freed memory can be used again.
+//!
+//! An allocator keeps allocations of about one size in slabs of their own. After nine in ten values
+//! of a size are deleted, the rest still pin every slab, and values of another size cannot use the
+//! holes. So the store counts the bytes in each size class, and when they have fallen far below
+//! their peak it copies that class's values. The copies fill the holes in some slabs, which empties
+//! the others.
+//!
+//! The committer makes the copies, since it allocated the originals and so owns the holes. Another
+//! thread frees the originals: here they would go to the allocator's cache for this thread, and
+//! come right back as the next copy.
+
+use super::{Garbage, State};
+use crate::Entry;
+
+/// Four for each doubling, as allocators have them.
+const CLASSES: usize = 4 * 14;
+/// A larger value has whole pages to itself, which are freed with it.
+const MAX_SLAB_VALUE_BYTES: u64 = 14 << 10;
+/// What looking at an entry costs, as a number of bytes copied.
+const VISIT_BYTES: u64 = 256;
+
+pub(super) struct Fragmentation {
+    /// For each size class: the bytes of the values in the map, and the most since the last pass.
+    classes: [(u64, u64); CLASSES],
+    /// The sum of their differences.
+    hole_bytes: u64,
+    min_hole_bytes: u64,
+    pass: Option<Pass>,
+}
+
+/// One walk over the map and then the history.
+#[derive(Clone, Copy)]
+struct Pass {
+    sparse_classes: [bool; CLASSES],
+    place: Place,
+}
+
+#[derive(Clone, Copy)]
+enum Place {
+    Map((usize, usize)),
+    History(usize),
+}
+
+fn class_of(entry: &Entry) -> Option<usize> {
+    let bytes = entry.heap_bytes();
+    let doublings = bytes.ilog2();
+    let class = 4 * doublings as usize + (bytes >> (doublings - 2)) as usize % 4;
+    (bytes <= MAX_SLAB_VALUE_BYTES && !entry.is_tombstone()).then_some(class)
+}
+
+impl Fragmentation {
+    pub(super) fn new(min_hole_bytes: u64) -> Self {
+        Self { classes: [(0, 0); CLASSES], hole_bytes: 0, min_hole_bytes, pass: None }
+    }
+
+    pub(super) fn note_stored(&mut self, entry: &Entry) {
+        let Some((bytes, peak)) = class_of(entry).map(|it| &mut self.classes[it]) else { return };
+        self.hole_bytes -= entry.heap_bytes().min(*peak - *bytes);
+        *bytes += entry.heap_bytes();
+        *peak = (*peak).max(*bytes);
+    }
+
+    pub(super) fn note_removed(&mut self, entry: &Entry) {
+        let Some((bytes, _)) = class_of(entry).map(|it| &mut self.classes[it]) else { return };
+        *bytes -= entry.heap_bytes();
+        self.hole_bytes += entry.heap_bytes();
+    }
+
+    fn start_pass(&mut self) -> Pass {
+        let sparse_classes = self.classes.map(|(bytes, peak)| peak > bytes + bytes / 8);
+        self.classes.iter_mut().for_each(|(bytes, peak)| *peak = *bytes);
+        self.hole_bytes = 0;
+        Pass { sparse_classes, place: Place::Map((0, 0)) }
+    }
+}
+
+impl State {
+    /// Whether a pass is due or under way. One is due when the holes are a quarter of the data,
+    /// so that its cost is in proportion to the deletes that caused it.
+    pub(crate) fn is_fragmented(&self) -> bool {
+        let Fragmentation { hole_bytes, min_hole_bytes, pass, .. } = &self.fragmentation;
+        pass.is_some() || *hole_bytes > (self.keys.memory_bytes() / 4).max(*min_hole_bytes)
+    }
+
+    /// Does about as much work as copying `step_bytes`. Readers see no difference.
+    pub(crate) fn defragment(&mut self, step_bytes: u64, garbage: &mut Garbage) {
+        if !self.is_fragmented() {
+            return;
+        }
+        let Pass { sparse_classes, place } =
+            self.fragmentation.pass.unwrap_or_else(|| self.fragmentation.start_pass());
+        let (mut originals, mut spent_bytes) = (Vec::new(), 0);
+        let visit = |entry: &mut Entry| {
+            spent_bytes += VISIT_BYTES;
+            if class_of(entry).is_some_and(|class| sparse_classes[class]) {
+                spent_bytes += entry.heap_bytes();
+                originals.extend(entry.reallocate());
+            }
+            spent_bytes < step_bytes
+        };
+        let place = match place {
+            Place::Map(place) => {
+                Some(self.keys.index.visit(place, visit).map_or(Place::History(0), Place::Map))
+            }
+            Place::History(place) => {
+                self.history.visit_newest_first(place, visit).map(Place::History)
+            }
+        };
+        self.fragmentation.pass = place.map(|place| Pass { sparse_classes, place });
+        garbage.bulk.push(originals);
+    }
+}

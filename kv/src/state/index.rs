@@ -1,0 +1,79 @@
+//! A hash table from keys to entries that grows without a pause.
+//!
+//! One table would stall every request while it doubled, so this is many small ones, chosen by the
+//! key's hash. Their shares of the keys differ by up to a factor of two. They therefore double one
+//! after another and not all at once, and the memory for a key is the same at any size.
+
+use std::hash::BuildHasher;
+
+use foldhash::fast::RandomState;
+use hashbrown::HashTable;
+
+use crate::{Entry, Key};
+
+const SHARDS: usize = 1024;
+
+pub(super) struct Index {
+    shards: Box<[HashTable<(Key, Entry)>]>,
+    /// Seeded at random, since users choose the keys.
+    hasher: RandomState,
+}
+
+impl Default for Index {
+    fn default() -> Self {
+        let shards = (0..SHARDS).map(|_| HashTable::new()).collect();
+        Self { shards, hasher: RandomState::default() }
+    }
+}
+
+impl Index {
+    pub(super) fn get(&self, key: &Key) -> Option<&Entry> {
+        let hash = self.hasher.hash_one(key);
+        self.shards[shard_of(hash)].find(hash, |(stored, _)| stored == key).map(|(_, entry)| entry)
+    }
+
+    /// Returns the entry that the key had, with the index's own copy of the key.
+    pub(super) fn insert(&mut self, key: &Key, entry: Entry) -> Option<(Key, Entry)> {
+        let hash = self.hasher.hash_one(key);
+        let shard = &mut self.shards[shard_of(hash)];
+        if let Some((stored, old)) = shard.find_mut(hash, |(stored, _)| stored == key) {
+            return Some((stored.clone(), std::mem::replace(old, entry)));
+        }
+        shard.insert_unique(hash, (key.clone(), entry), |(key, _)| self.hasher.hash_one(key));
+        None
+    }
+
+    pub(super) fn remove(&mut self, key: &Key) -> Option<(Key, Entry)> {
+        let hash = self.hasher.hash_one(key);
+        let shard = &mut self.shards[shard_of(hash)];
+        let (removed, _) = shard.find_entry(hash, |(stored, _)| stored == key).ok()?.remove();
+        if shard.len() < shard.num_buckets() / 8 {
+            shard.shrink_to(2 * shard.len(), |(key, _)| self.hasher.hash_one(key));
+        }
+        Some(removed)
+    }
+
+    /// Visits entries from `place` on, in no order, until `visit` says to stop. Returns where to go
+    /// on, unless that was all. Changes in between may make it skip or repeat some.
+    pub(super) fn visit(
+        &mut self,
+        (shard, mut bucket): (usize, usize),
+        mut visit: impl FnMut(&mut Entry) -> bool,
+    ) -> Option<(usize, usize)> {
+        for (number, shard) in self.shards.iter_mut().enumerate().skip(shard) {
+            for bucket in std::mem::take(&mut bucket)..shard.num_buckets() {
+                if shard.get_bucket_mut(bucket).is_some_and(|(_, entry)| !visit(entry)) {
+                    return Some((number, bucket + 1));
+                }
+            }
+        }
+        None
+    }
+}
+
+/// A table uses a hash's lowest and highest bits, so this takes 24 from the middle, as a fraction
+/// x. The curve (2x + x²) / 3 is twice as steep at 1 as at 0, which makes the shares unequal.
+fn shard_of(hash: u64) -> usize {
+    let x = (hash >> 32) & 0xFF_FFFF;
+    (((2 * x + ((x * x) >> 24)) * SHARDS as u64 / 3) >> 24) as usize
+}

@@ -1,0 +1,198 @@
+//! The writing end of the write-ahead log (WAL).
+//!
+//! The log is a run of numbered [`Segment`]s. A batch is one frame: one write and one sync. When a
+//! segment is full, a *next* frame closes it and the log switches to a segment that the housekeeper
+//! has preallocated. The log itself never makes a file.
+//!
+//! Two rules let recovery tell a torn tail from damage: only the last frame is ever unsynced, and
+//! nothing is written after a failure. A third keeps acknowledged writes from going nowhere: a
+//! frame counts only if, after its sync, the segment still has its name.
+
+mod segment;
+
+use std::collections::BTreeMap;
+use std::sync::{Arc, OnceLock};
+use std::time::{Duration, Instant};
+
+pub(crate) use segment::{Fill, Segment};
+
+use crate::disk::Directory;
+use crate::format::{FrameBuilder, FrameKind, HEADER_BYTES, PAGE_BYTES};
+use crate::{Error, Version, WriteError};
+
+/// A frame this large is worth a sync of its own, so it stays in the segment that it fits and the
+/// rest of its batch follows in another. Moving it would leave that much of the segment unused.
+const SPLIT_FRAME_BYTES: u64 = 256 << 10;
+
+/// What ended all writing, if anything has. The kernel may have dropped the data of a failed sync,
+/// so a retry that succeeded would prove nothing.
+pub(crate) type Failure = Arc<OnceLock<Arc<Error>>>;
+
+pub(crate) struct Wal {
+    directory: Directory,
+    segment: Segment,
+    /// The preallocated segment that follows.
+    pub(crate) next: Option<Segment>,
+    pub(crate) tail: Tail,
+    /// The [`Tail::position`] at which each segment starts.
+    pub(crate) starts: BTreeMap<u64, u64>,
+    pub(crate) failure: Failure,
+}
+
+/// Where the synced log ends.
+#[derive(Debug, Clone, Copy)]
+pub(crate) struct Tail {
+    pub(crate) segment: u64,
+    /// The offset in that segment.
+    pub(crate) end: u64,
+    /// The bytes of all batches so far, from the first that recovery read.
+    pub(crate) position: u64,
+    /// The store's version there.
+    pub(crate) version: Version,
+    /// The store's version at the start of that segment.
+    pub(crate) version_before_segment: Version,
+    /// Whether the last frame is a batch, which no closing frame vouches for yet.
+    pub(crate) ends_with_batch: bool,
+}
+
+impl Tail {
+    /// The tail of a segment that has no frame yet.
+    pub(crate) fn start_of(segment: u64, position: u64, version: Version) -> Self {
+        let (end, version_before_segment) = (HEADER_BYTES, version);
+        Self { segment, end, position, version, version_before_segment, ends_with_batch: false }
+    }
+
+    pub(crate) fn segment_is_empty(&self) -> bool {
+        self.end == HEADER_BYTES
+    }
+}
+
+impl Wal {
+    pub(crate) fn new(
+        directory: Directory,
+        segment: Segment,
+        tail: Tail,
+        starts: BTreeMap<u64, u64>,
+    ) -> Self {
+        assert_eq!(segment.id, tail.segment);
+        Self { directory, segment, next: None, tail, starts, failure: Failure::default() }
+    }
+
+    /// Whether a frame of this length fits in the present segment or in the next.
+    pub(crate) fn has_room(&self, length: u64) -> bool {
+        self.fits_in_present(length) || self.fits_in_next(length)
+    }
+
+    /// Whether a frame of this length fits if it may use the present segment's margin.
+    pub(crate) fn has_room_in_margin(&self, length: u64) -> bool {
+        self.segment.fits(self.tail.end + length)
+    }
+
+    /// Whether a frame had better be written at the length `before` than grow to `after`.
+    pub(crate) fn should_split(&self, before: u64, after: u64) -> bool {
+        before >= SPLIT_FRAME_BYTES && self.fits_in_present(before) && !self.fits_in_present(after)
+    }
+
+    /// Writes and syncs the frame of a batch that ends at `version`, and says how long the sync
+    /// took. There must be room for it, if only in the margin.
+    pub(crate) fn append(
+        &mut self,
+        frame: &mut FrameBuilder,
+        version: Version,
+    ) -> Result<Duration, WriteError> {
+        assert!(version >= self.tail.version, "versions only rise");
+        let length = frame.length();
+        if !self.fits_in_present(length) && self.fits_in_next(length) {
+            self.switch_segment().map_err(WriteError::Unavailable)?;
+        }
+        assert!(self.has_room_in_margin(length), "a batch has its room before it is decided");
+        let synced = self.write(frame, FrameKind::Batch, self.tail.end);
+        let sync_time = synced.map_err(WriteError::OutcomeUnknown)?;
+        self.tail.version = version;
+        self.tail.position += length;
+        Ok(sync_time)
+    }
+
+    /// Ends this segment early, if it has frames and its successor is ready.
+    pub(crate) fn roll(&mut self) -> Result<(), Error> {
+        self.check()?;
+        if !self.tail.segment_is_empty() && self.next.is_some() {
+            self.switch_segment().map_err(Error::Failed)?;
+        }
+        Ok(())
+    }
+
+    /// Marks a clean shutdown, after which rot in the last batch cannot pass for a torn tail.
+    pub(crate) fn stop(&mut self) -> Result<(), Error> {
+        self.check()?;
+        if self.tail.ends_with_batch {
+            self.write_closing(FrameKind::Stop).map_err(Error::Failed)?;
+        }
+        Ok(())
+    }
+
+    /// Finds out without a write whether the segments still have their names. The loss of the
+    /// present one ends all writing; the next one holds nothing yet, and is let go.
+    pub(crate) fn verify_names(&mut self) -> Result<(), Error> {
+        self.next.take_if(|next| next.verify_name(&self.directory).is_err());
+        match self.segment.verify_name(&self.directory) {
+            Err(lost @ Error::Lost(_)) => Err(Error::Failed(self.fail(lost))),
+            verified => verified,
+        }
+    }
+
+    /// Fails if writing has ended.
+    pub(crate) fn check(&self) -> Result<(), Error> {
+        self.failure.get().map_or(Ok(()), |failure| Err(Error::Failed(failure.clone())))
+    }
+
+    fn fail(&self, error: Error) -> Arc<Error> {
+        self.failure.get_or_init(|| Arc::new(error)).clone()
+    }
+
+    fn fits_in_present(&self, length: u64) -> bool {
+        self.segment.fits_before_margin(self.tail.end + length)
+    }
+
+    fn fits_in_next(&self, length: u64) -> bool {
+        self.next.as_ref().is_some_and(|next| next.fits_before_margin(HEADER_BYTES + length))
+    }
+
+    fn switch_segment(&mut self) -> Result<(), Arc<Error>> {
+        let next = self.next.take().expect("the next segment is ready");
+        assert_eq!(next.id, self.segment.id + 1, "segments are numbered without gaps");
+        // A *next* frame that led to no file would be damage.
+        next.verify_name(&self.directory).map_err(|error| self.fail(error))?;
+        self.write_closing(FrameKind::Next)?;
+        self.tail = Tail::start_of(next.id, self.tail.position, self.tail.version);
+        self.starts.insert(next.id, self.tail.position);
+        self.segment = next;
+        Ok(())
+    }
+
+    fn write_closing(&mut self, kind: FrameKind) -> Result<Duration, Arc<Error>> {
+        self.write(&mut FrameBuilder::default(), kind, self.tail.end.next_multiple_of(PAGE_BYTES))
+    }
+
+    fn write(
+        &mut self,
+        frame: &mut FrameBuilder,
+        kind: FrameKind,
+        offset: u64,
+    ) -> Result<Duration, Arc<Error>> {
+        assert!(self.failure.get().is_none(), "nothing is written after a failure");
+        let segment = &self.segment;
+        let bytes = frame.seal(kind, segment.salt, offset, (offset - self.tail.end) as u16);
+        let write_and_sync = || {
+            segment.file.write_at(bytes, offset)?;
+            let start = Instant::now();
+            segment.file.sync()?;
+            let sync_time = start.elapsed();
+            segment.verify_name(&self.directory).map(|()| sync_time)
+        };
+        let sync_time = write_and_sync().map_err(|error| self.fail(error))?;
+        self.tail.end = offset + bytes.len() as u64;
+        self.tail.ends_with_batch = kind == FrameKind::Batch;
+        Ok(sync_time)
+    }
+}
