@@ -1,6 +1,7 @@
 //! Removing expired keys, through the same queue as every other write.
 //!
 //! Reads already treat such a key as absent. The sweep frees its memory and tells its watchers.
+//! After large deletes, sweeps also keep the store defragmenting its memory while no client writes.
 
 use std::future::poll_fn;
 use std::time::Duration;
@@ -19,7 +20,9 @@ pub(crate) async fn sweep_forever(reader: &Reader, queue: &Queue) {
     let mut sooner = reader.subscribe(Topic::Expiry);
     loop {
         let woken = poll_fn(|context| sooner.poll_changed(context));
-        match reader.next_expiry() {
+        let due_in =
+            if reader.is_fragmented() { Some(Duration::ZERO) } else { reader.next_expiry() };
+        match due_in {
             None => woken.await,
             Some(Duration::ZERO) => {
                 if queue.submit_sweep().await.is_none() {
