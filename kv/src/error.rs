@@ -1,4 +1,7 @@
 //! What can go wrong with the store's files.
+//!
+//! These errors are for operators: each names the file, and where it can, the cure. What a single write
+//! is told is a [`WriteError`](crate::WriteError), which also says whether the write may be stored.
 
 use std::io;
 use std::path::{Path, PathBuf};

@@ -1,4 +1,8 @@
 //! Names of keys and of logs.
+//!
+//! A key must survive a URL, a shell and a line of text unchanged, which is the reason for its rules.
+//! It takes sixteen bytes: a short one lies in them, and a long one is a shared allocation, so that the
+//! tree, the index and the history hold one copy between them.
 
 use std::borrow::Borrow;
 use std::cmp::Ordering;

@@ -1,4 +1,4 @@
-//! The store's budgets.
+//! The store's memory budgets, which users set, and its sizes, which they need not.
 
 const KIB: u64 = 1 << 10;
 const MIB: u64 = 1 << 20;

@@ -1,4 +1,7 @@
 //! What a write is answered with.
+//!
+//! A client must be able to tell from an error whether its write happened. So every error means "not
+//! stored" but the two that say otherwise.
 
 use std::sync::Arc;
 use std::time::SystemTime;
@@ -50,7 +53,7 @@ pub enum OpResult {
     Appended,
 }
 
-/// Why a write did not succeed. Only after [`WriteError::OutcomeUnknown`] may it be stored.
+/// Why a write did not succeed. Only after [`WriteError::OutcomeUnknown`] may this attempt be stored.
 #[derive(Debug, Clone, thiserror::Error)]
 #[non_exhaustive]
 pub enum WriteError {

@@ -1,4 +1,7 @@
 //! The store's one counter.
+//!
+//! Every change takes its next number, and that number serves as the key's ETag, the position of a
+//! watch, the name of a past state, and a lock's fencing token.
 
 use std::fmt;
 

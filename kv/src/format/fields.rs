@@ -1,4 +1,7 @@
 //! The fields that headers and records are made of.
+//!
+//! Reading checks each field's range as it goes, so no later code meets an invalid key or version, even
+//! from a file whose checksums are right.
 
 use crate::clock::Timestamp;
 use crate::{Entry, Key, Version};

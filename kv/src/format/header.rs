@@ -1,4 +1,8 @@
-//! The first bytes of every file.
+//! The first bytes of every file: its kind, its format, its number and its salt.
+//!
+//! A file that a newer release wrote must not be mistaken for a damaged one, since the advice for damage
+//! is a repair. So an unknown format number counts as damage only if the checksum shows that the number
+//! itself has changed.
 
 use std::path::Path;
 

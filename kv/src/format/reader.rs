@@ -1,4 +1,8 @@
 //! Finding frames in a file that may hold anything.
+//!
+//! After a crash the end of a segment is arbitrary, and after damage any part is. So the absence of a
+//! valid frame is no error here. The caller knows what must have been synced, and decides whether it is
+//! a torn tail or damage.
 
 use memchr::memmem;
 

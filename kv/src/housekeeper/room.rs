@@ -1,4 +1,7 @@
-//! Backpressure: the housekeeping that the committer does itself, before it may go on.
+//! Backpressure: the housekeeping that the committer does itself before it may go on.
+//!
+//! While it does, no write is taken from the queue, so writers slow down to the pace of compaction and
+//! need not be refused. A refusal comes only when compacting would not make the room.
 
 use super::Worker;
 use crate::space::{Effect, Limit, Need};

@@ -1,4 +1,8 @@
 //! The way out of damage: keep what can be read, and say what cannot.
+//!
+//! A repair is first a plan, which changes nothing. Applying it gives every old file a second name, and
+//! then installs a snapshot with a higher number than any of them. A crash at any point leaves either
+//! the damaged store or the repaired one.
 
 use std::fmt;
 use std::path::{Path, PathBuf};

@@ -1,4 +1,7 @@
-//! Reading a backup, and making a store of it.
+//! Verifying a backup, and making a store of it.
+//!
+//! A restore reads and checks the whole backup before it touches the directory, and refuses one that
+//! holds data. So a wrong argument or a bad file costs nothing.
 
 use std::fs::File;
 use std::io::{BufReader, Read};

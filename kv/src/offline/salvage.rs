@@ -1,4 +1,7 @@
 //! Reading what is left of a damaged file.
+//!
+//! Recovery stops at the first bad frame. This goes on, by searching for the file's salt, with which
+//! every frame begins.
 
 use crate::disk::{Directory, Name};
 use crate::format::{

@@ -1,4 +1,6 @@
 //! Being told that something has changed, from async code or from a thread that blocks.
+//!
+//! The store has no runtime. It wakes a standard [`Waker`], which is a task's or unparks a thread.
 
 use std::fmt;
 use std::sync::Arc;

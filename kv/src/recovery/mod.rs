@@ -1,5 +1,9 @@
-//! Opening a directory: first a [`Survey`] that changes nothing, then the repairs that any crash
-//! may call for.
+//! Opening a directory.
+//!
+//! First a [`Survey`] reads everything and changes nothing, so that a store which is refused stays as
+//! it was found. Then recovery makes durable what the survey saw. That is needed after any crash: the
+//! page cache may show bytes and names that are not on the disk yet, and once they have been served, a
+//! power cut must not take them back.
 
 mod replay;
 mod survey;

@@ -1,4 +1,7 @@
 //! Walking over all of the state, a short range at a time.
+//!
+//! The lock is released between ranges, so the cursor holds no iterator, only the name or the number
+//! at which to go on. Keys come in order, which lets a restart build its tree in one pass.
 
 use std::ops::Bound;
 
