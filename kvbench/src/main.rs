@@ -11,10 +11,13 @@ mod interrupt;
 mod load;
 mod process;
 mod server;
+mod terminal;
 
 use std::process::ExitCode;
 
 use clap::{CommandFactory, Parser, Subcommand};
+
+use terminal::{Usage, printable};
 
 const EXAMPLES: &str = "\
 Examples:
@@ -45,11 +48,6 @@ enum Command {
     Compare(compare::Args),
 }
 
-/// Flags that cannot work, which ends the program with code 2.
-#[derive(Debug, thiserror::Error)]
-#[error("{0}")]
-struct Usage(String);
-
 fn main() -> ExitCode {
     let error = match run(Cli::parse()) {
         Ok(code) => return code,
@@ -70,18 +68,4 @@ fn run(cli: Cli) -> anyhow::Result<ExitCode> {
         Some(Command::Check(args)) => check::run(&args),
         Some(Command::Compare(args)) => compare::run(&args),
     }
-}
-
-/// Writes a result to standard output, where a reader that has left is no error.
-fn say(text: &str) -> std::io::Result<()> {
-    use std::io::{ErrorKind, Write, stdout};
-    match writeln!(stdout(), "{text}") {
-        Err(error) if error.kind() == ErrorKind::BrokenPipe => Ok(()),
-        result => result,
-    }
-}
-
-/// Keeps what another program said from steering the terminal.
-fn printable(text: &str) -> String {
-    text.replace(|c: char| c.is_control() && c != '\n', "\u{fffd}")
 }

@@ -1,4 +1,7 @@
 //! A child process that does not outlive its owner.
+//!
+//! Its output goes to a file and not a pipe, which would block it once full. Waiting for it to be
+//! ready is polling that file, and an error quotes the file's end.
 
 use std::fs::{self, File};
 use std::path::{Path, PathBuf};

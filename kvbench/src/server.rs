@@ -1,4 +1,6 @@
 //! Starting `kvgroup` or `kvd` on loopback.
+//!
+//! The server picks its own port and prints it, so that runs at the same time cannot collide.
 
 use std::env;
 use std::path::{Path, PathBuf};

@@ -114,3 +114,51 @@ fn writes_per_sync_are_shown_only_to_an_admin() {
     let said = load(&server, "--writes 2 --token admin-0123456789abcdef", 0);
     assert!(said.contains("\n  1.0 writes per sync"), "{said}");
 }
+
+/// Runs a scenario with tiny sizes, and gives its cases.
+#[cfg(target_os = "linux")]
+fn compare(scenario: &str, entrants: &str) -> Value {
+    let scratch = tempfile::tempdir().unwrap();
+    let flags = "--rounds 1 --seconds 0.1 --keys 50 --clients 2 --key-bytes 60 --scratch .";
+    let mut compare = command("kvbench", &format!("compare {scenario} {flags} --entrants"));
+    stdout(compare.arg(entrants).current_dir(&scratch).output().unwrap(), 0);
+    let json = scratch.path().join(format!("kvbench-results/{scenario}.json"));
+    serde_json::from_slice(&fs::read(json).unwrap()).unwrap()
+}
+
+#[cfg(target_os = "linux")]
+#[track_caller]
+fn sample(row: &Value, metric: &str) -> f64 {
+    row["samples"][metric][0].as_f64().unwrap_or_else(|| panic!("no {metric} in {row}"))
+}
+
+#[test]
+#[cfg(target_os = "linux")]
+fn two_builds_race_on_full_stores_beside_a_null_server() {
+    let entrants = format!("old={0},new={0}", binary("kvgroup").display());
+    for (scenario, metric) in
+        [("reads", "client_cpu_micros"), ("txn", "writes_per_sync"), ("mixed", "reads_per_second")]
+    {
+        let case = &compare(scenario, &entrants)[0];
+        assert_eq!(case["name"], "60-byte keys, 2 clients");
+        assert_eq!([&case["comparisons"][0]["of"], &case["comparisons"][0]["to"]], ["new", "old"]);
+        let [old, new, null] = &case["rows"].as_array().unwrap()[..] else { panic!("{case}") };
+        for row in [old, new] {
+            // A read of a key that the fill left out would fail.
+            assert_eq!(sample(row, "failed"), 0.0, "{row}");
+            assert!(sample(row, metric).is_finite());
+        }
+        assert!(sample(null, "per_second") > 0.0);
+    }
+}
+
+#[test]
+#[cfg(target_os = "linux")]
+fn churn_refills_the_budget_at_each_size() {
+    let cases = compare("churn", "kvgroup --max-memory 8MiB");
+    for row in &cases[0]["rows"].as_array().unwrap()[..3] {
+        assert!((0.6..=1.0).contains(&sample(row, "budget_share")), "{row}");
+        assert!(sample(row, "stored_mib") > 4.0, "{row}");
+    }
+    assert_eq!(cases[0]["rows"][3]["label"], "empty");
+}

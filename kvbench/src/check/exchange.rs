@@ -1,4 +1,7 @@
 //! A request of the history, sent to a real server.
+//!
+//! The history knows keys and values as small numbers, which keeps the model's states cheap to copy
+//! and compare. This translates them to the API and back.
 
 use kvctl::wire::{Check, Op, OpResult, Problem, ProblemKind, Txn};
 use kvctl::{Client, Error, PutOptions, ScanQuery};

@@ -1,4 +1,7 @@
 //! Lets clients through to the server while it lives, and holds them while it is dead.
+//!
+//! A restart waits until every request to the killed server has returned. That gives an unanswered
+//! write a latest time at which it can have happened, without which the search would explode.
 
 use kvctl::Client;
 use parking_lot::{Condvar, Mutex};

@@ -1,8 +1,11 @@
 //! `kvbench check`: is the server linearizable, also across `kill -9`?
 //!
-//! A [`trial`] sends the requests of a [`script`] and records a [`history`]. The [`verdict`] is
-//! whether some order of it fits the [`model`].
+//! A history is linearizable if each request seems to take effect at one instant between its call
+//! and its answer. A lost write, a stale read and half a transaction all break that, so one test
+//! finds them all. A [`trial`] sends the requests of a [`script`] and records a [`history`]. The
+//! [`verdict`] is whether some order of it fits the [`model`].
 
+mod args;
 mod exchange;
 mod gate;
 mod history;
@@ -13,47 +16,16 @@ mod script;
 mod trial;
 mod verdict;
 
-use std::path::PathBuf;
 use std::process::ExitCode;
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use anyhow::{Context, Result};
-use clap::value_parser;
 
-use crate::{load, say, server};
+use crate::server;
+use crate::terminal::say;
+pub(crate) use args::Args;
 use history::Answer;
 use verdict::Verdict;
-
-#[derive(clap::Args)]
-pub(crate) struct Args {
-    /// The server to start: a path, or a name to find beside kvbench or on the PATH
-    #[arg(long, default_value = "kvgroup")]
-    program: String,
-    /// How many operations to record, at least
-    #[arg(long, default_value_t = 100_000, value_name = "N")]
-    #[arg(value_parser = value_parser!(u64).range(1..=100_000_000))]
-    operations: u64,
-    /// How many times to kill the server under load
-    #[arg(long, default_value_t = 10, value_name = "N")]
-    #[arg(value_parser = value_parser!(u32).range(..=1_000_000))]
-    kills: u32,
-    /// Concurrent clients
-    #[arg(long, default_value_t = 16, value_name = "N")]
-    #[arg(value_parser = value_parser!(u32).range(1..=256))]
-    clients: u32,
-    /// Decides the requests and when the kills come, but not how they interleave [default: random]
-    #[arg(long, value_name = "N")]
-    seed: Option<u64>,
-    /// How long the checker may search each group of about 1,000 operations
-    #[arg(long, default_value = "30s", value_name = "TIME", value_parser = load::duration)]
-    timeout: Duration,
-    /// Where to make a directory for the store, which is kept only if the check does not pass
-    #[arg(long, default_value = ".", value_name = "DIR")]
-    scratch: PathBuf,
-    /// Flags for the server, such as `-- --batch 4`
-    #[arg(last = true, value_name = "SERVER FLAGS")]
-    server_flags: Vec<String>,
-}
 
 pub(crate) fn run(args: &Args) -> Result<ExitCode> {
     let program = server::find(&args.program)?;

@@ -1,4 +1,7 @@
-//! What one group does when its requests come one at a time.
+//! The sequential specification: what one group does when its requests come one at a time.
+//!
+//! It shares no code with the store. It is nondeterministic in two ways: an unanswered write may or
+//! may not have happened, and other groups use up versions, so a version is only known to rise.
 
 use super::history::{Answer, Condition, KEYS_PER_GROUP, Request, Step, StepResult, Value};
 

@@ -1,4 +1,7 @@
 //! Random requests that often collide.
+//!
+//! Faults show only where requests race, so a few clients at a time share a group of three keys. A
+//! group is retired after about 1,000 requests, which bounds the cost of searching its history.
 
 use std::collections::HashMap;
 

@@ -1,4 +1,8 @@
 //! Clients at work on a server that keeps being killed.
+//!
+//! Each client is a thread that records when it called and when it was answered. The main thread
+//! kills and restarts the server at random counts of operations. A write that a kill left without
+//! an answer is recorded as unknown, and a last pass reads everything back to expose lost writes.
 
 use std::path::Path;
 use std::process::Command;
@@ -12,7 +16,7 @@ use kvctl::wire::ProblemKind;
 use kvctl::{Client, Error};
 use parking_lot::Mutex;
 
-use super::Args;
+use super::args::Args;
 use super::exchange::exchange;
 use super::gate::Gate;
 use super::history::{Answer, Event};

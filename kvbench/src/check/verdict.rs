@@ -1,4 +1,7 @@
 //! The search for an order of each group's events that the model accepts.
+//!
+//! The problem is NP-complete, and `porcupine-rs` solves it by backtracking. So a search has a time
+//! limit, and running out of time is a verdict of its own, never a pass.
 
 use std::fs::File;
 use std::io::{BufWriter, Write};

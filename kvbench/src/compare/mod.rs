@@ -1,33 +1,35 @@
 //! `kvbench compare`: the server beside its peers, on one machine, by one method.
 //!
-//! A [`scenarios::Scenario`] starts a [`peers::Peer`] for each [`entrant::Entrant`], has the
-//! [`drivers`] put work on them in turn, and hands the samples to [`report`].
+//! Each part uses only those after it:
+//!
+//! - [`scenarios`] are the questions. Each names some servers and the work for them.
+//! - The [`lab`] starts them, and has them take turns in shuffled rounds.
+//! - A [`turn`] is one server under one load, and what that cost it and the client.
+//! - [`peers`] are the servers, and [`report`] turns samples into tables and plots.
 
-mod drivers;
-mod entrant;
-mod gauges;
 mod lab;
+mod null_server;
 mod peers;
 mod report;
 mod scenarios;
-mod slow_disk;
+mod turn;
 
 use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::{Result, ensure};
-use clap::{ValueEnum, value_parser};
+use clap::ValueEnum;
 
-use crate::{Usage, interrupt, printable, say};
-use entrant::Entrant;
-use lab::Lab;
+use crate::interrupt;
+use crate::terminal::{printable, say};
+use lab::{Lab, Settings};
 use scenarios::Scenario;
 
 const EXAMPLES: &str = "\
 Examples:
   kvbench compare
   kvbench compare writes --clients 64 --entrants kvgroup,valkey --rounds 9
-  kvbench compare slow-writes --entrants 'kvgroup,kvgroup --gather'
+  kvbench compare writes --entrants 'kvgroup,kvgroup --batch 64' --key-bytes 60
   kvbench compare writes --entrants 'old=/tmp/kvgroup,new=target/release/kvgroup'";
 
 #[derive(clap::Args)]
@@ -36,56 +38,29 @@ pub(crate) struct Args {
     /// What to measure [default: all]
     #[arg(value_enum, value_name = "SCENARIO")]
     scenarios: Vec<Scenario>,
-    /// Who takes part, each as `[LABEL=]PROGRAM [FLAGS]`: kvgroup, kvd, valkey, etcd, postgres, or
-    /// the path of another kvgroup. Ratios are taken to the first [default: by scenario]
-    #[arg(long, value_delimiter = ',', value_name = "LIST")]
-    entrants: Vec<Entrant>,
-    /// Client counts, such as 1,8,64 [default: by scenario]
-    #[arg(long, value_delimiter = ',', value_name = "LIST")]
-    #[arg(value_parser = value_parser!(u32).range(1..=10_000))]
-    clients: Vec<u32>,
-    /// How many times each entrant takes its turn
-    #[arg(long, default_value_t = 5, value_name = "N")]
-    #[arg(value_parser = value_parser!(u32).range(1..=1000))]
-    rounds: u32,
-    /// The length of a turn
-    #[arg(long, default_value_t = 2, value_name = "N")]
-    #[arg(value_parser = value_parser!(u32).range(1..=3600))]
-    seconds: u32,
-    /// How many keys the work is spread over
-    #[arg(long, default_value_t = 1_000_000, value_name = "N")]
-    #[arg(value_parser = value_parser!(u64).range(2..=100_000_000))]
-    keys: u64,
+    #[command(flatten)]
+    settings: Settings,
     /// Where JSON, plots and results.md go; what is measured again replaces its earlier figures
     #[arg(long, default_value = "kvbench-results", value_name = "DIR")]
     out: PathBuf,
-    /// A directory on the disk to measure; the stores are made inside it and removed afterwards
-    #[arg(long, default_value = "/var/tmp", value_name = "DIR")]
-    scratch: PathBuf,
 }
 
 pub(crate) fn run(args: &Args) -> Result<ExitCode> {
-    for (index, entrant) in args.entrants.iter().enumerate() {
-        if args.entrants[..index].iter().any(|other| other.label == entrant.label) {
-            let label = &entrant.label;
-            Err(Usage(format!("two entrants are called {label}; name them, as in old=PROGRAM")))?;
-        }
-    }
-    let results = report::Directory::open(&args.out)?;
-    let lab = Lab::new(args)?;
+    let lab = Lab::new(&args.settings)?;
+    let all = Scenario::value_variants();
+    let results = report::Directory::open(&args.out, all.iter().map(Scenario::describe).collect())?;
     if cfg!(debug_assertions) {
         eprintln!("warning: this is a debug build; measure with `cargo build --release`");
     }
 
-    let all = Scenario::value_variants();
     let mut unfinished = Vec::new();
     for scenario in if args.scenarios.is_empty() { all } else { &args.scenarios } {
-        let name = scenario.name();
-        eprintln!("{name}: {}", scenario.about());
-        let mut cases = Vec::new();
-        let outcome = scenario.run(&lab, &mut cases);
+        let (name, about) = scenario.describe();
+        eprintln!("{name}: {about}");
+        let outcome = scenario.run(&lab);
+        let cases = lab.take_cases();
         if !cases.is_empty() {
-            say(&results.add(*scenario, cases)?)?;
+            say(&results.add(&name, &about, cases)?)?;
         }
         interrupt::check()?;
         if let Err(error) = outcome {

@@ -1,4 +1,6 @@
-//! Where the load goes, and with which credentials.
+//! Where the load goes: an address, a protocol and credentials.
+//!
+//! The name is looked up and the certificates are read once, so that neither is timed.
 
 use std::io;
 use std::net::{SocketAddr, ToSocketAddrs};
@@ -16,7 +18,18 @@ use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::TcpStream;
 use tokio_rustls::TlsConnector;
 
-use crate::Usage;
+use crate::terminal::Usage;
+
+/// What a server speaks.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Protocol {
+    /// The HTTP API of `kvgroup` and `kvd`.
+    Kv,
+    /// Valkey's.
+    Resp,
+    /// etcd's JSON gateway, over HTTP.
+    Etcd,
+}
 
 /// A connection, with or without TLS.
 pub(super) trait Stream: AsyncRead + AsyncWrite + Unpin {}
@@ -28,6 +41,7 @@ impl<S: AsyncRead + AsyncWrite + Unpin> Stream for S {}
 pub(crate) struct Endpoint {
     /// For the requests around a run, which are not measured.
     pub(crate) client: Client,
+    pub(crate) protocol: Protocol,
     /// What goes before `/v1`, behind a proxy.
     pub(super) base_path: String,
     /// The header lines of every request.
@@ -64,7 +78,7 @@ impl Endpoint {
             None
         };
         let base_path = uri.path().trim_end_matches('/').to_owned();
-        Ok(Self { client, base_path, headers, addresses, tls })
+        Ok(Self { client, protocol: Protocol::Kv, base_path, headers, addresses, tls })
     }
 
     pub(super) async fn connect(&self) -> io::Result<Box<dyn Stream>> {
@@ -87,9 +101,11 @@ fn connector(ca_cert: Option<&[u8]>) -> Result<TlsConnector> {
     }
     #[allow(deprecated, reason = "ring lacks post-quantum key exchange, but builds far faster")]
     let provider = Arc::new(rustls::crypto::ring::default_provider());
-    let config = ClientConfig::builder_with_provider(provider)
+    let mut config = ClientConfig::builder_with_provider(provider)
         .with_safe_default_protocol_versions()?
         .with_root_certificates(roots)
         .with_no_client_auth();
+    // Each connection makes a full handshake, as each run of curl does.
+    config.resumption = rustls::client::Resumption::disabled();
     Ok(Arc::new(config).into())
 }

@@ -1,4 +1,6 @@
 //! When the operations of an open loop are due.
+//!
+//! They are evenly spaced, not random, so that a queue in the results is the server's doing.
 
 use std::time::Duration;
 

@@ -1,4 +1,7 @@
-//! What came of a run.
+//! What came of a run: counts, failures by kind, and a histogram of latencies.
+//!
+//! The histogram has a fixed size and three significant digits, so a run of any length is cheap to
+//! record. It holds successes only, since a quick refusal would flatter the percentiles.
 
 use std::collections::BTreeMap;
 use std::time::Duration;
@@ -46,7 +49,7 @@ pub(crate) enum Ending {
 }
 
 impl Tally {
-    pub(super) fn new() -> Result<Self> {
+    pub(crate) fn new() -> Result<Self> {
         Ok(Self {
             elapsed: Duration::ZERO,
             writes: 0,
@@ -58,11 +61,11 @@ impl Tally {
         })
     }
 
-    pub(super) fn succeed(&mut self, latency: Duration) {
+    pub(crate) fn succeed(&mut self, latency: Duration) {
         self.latency_us.saturating_record(latency.as_micros() as u64);
     }
 
-    pub(super) fn fail(&mut self, kind: &str, detail: &str, count: u64) {
+    pub(crate) fn fail(&mut self, kind: &str, detail: &str, count: u64) {
         let first = || Failures { count: 0, detail: detail.to_owned() };
         self.failures.entry(kind.to_owned()).or_insert_with(first).count += count;
     }

@@ -1,4 +1,7 @@
 //! The default command: load on a running server.
+//!
+//! It turns flags into a plan for the generator, and runs that once for each count of clients. With
+//! `--acked` it lists what was acknowledged, so that `kvctl verify` can look for it after a crash.
 
 mod report;
 
@@ -14,7 +17,7 @@ use bytesize::ByteSize;
 use clap::value_parser;
 
 use crate::generator::{Endpoint, Pace, Plan, Schedule, Workload};
-use crate::{Usage, say};
+use crate::terminal::{Usage, say};
 use report::Report;
 
 /// How many keys there are to read, unless `--keys` says.

@@ -6,7 +6,7 @@ use kvctl::wire::Status;
 use serde::Serialize;
 
 use crate::generator::{Plan, Tally, Workload};
-use crate::printable;
+use crate::terminal::printable;
 
 #[derive(Serialize)]
 pub(super) struct Report<'a> {

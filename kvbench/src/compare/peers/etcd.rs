@@ -1,4 +1,6 @@
 //! etcd, as a cluster of one.
+//!
+//! The load reaches it through its JSON gateway, which costs it more than gRPC would.
 
 use std::path::PathBuf;
 use std::process::Command;
@@ -6,10 +8,10 @@ use std::process::Command;
 use anyhow::{Context, Result};
 use rustix::process::Signal;
 
-use super::{Site, free_ports};
+use super::site::{Site, free_ports};
 use crate::process::{Process, find_program};
 
-pub(crate) fn find() -> Result<PathBuf> {
+pub(super) fn find() -> Result<PathBuf> {
     find_program("etcd").context("etcd is not on the PATH; get it by `apt install etcd-server`")
 }
 
@@ -20,6 +22,8 @@ pub(super) fn launch(mut command: Command, site: &Site) -> Result<(Process, u16)
     command.args(["--listen-client-urls", &clients, "--advertise-client-urls", &clients]);
     command.args(["--listen-peer-urls", &peers, "--initial-advertise-peer-urls", &peers]);
     command.args(["--initial-cluster", &format!("default={peers}")]);
+    // Only so that it can be filled in transactions as large as ours.
+    command.args(["--max-txn-ops", "1000"]);
     let mut process = Process::spawn(command.args(&site.entrant.flags), &site.log(), Signal::TERM)?;
     process.wait_for(|process| process.output().find("ready to serve client requests"))?;
     Ok((process, ports[0]))

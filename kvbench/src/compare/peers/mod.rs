@@ -1,178 +1,179 @@
-//! A running entrant, with a store of its own.
+//! The servers of a comparison, each running on loopback with a store of its own.
+//!
+//! A [`Peer`] hides how its kind of server is started, filled and compacted. Every kind syncs
+//! before it answers a write.
 
-pub(super) mod etcd;
-pub(super) mod postgres;
-pub(super) mod valkey;
+mod entrant;
+mod etcd;
+pub(crate) mod gauges;
+mod pgbench;
+mod postgres;
+mod site;
+mod slow_disk;
+mod valkey;
 
-use std::env;
-use std::net::TcpListener;
-use std::path::{Path, PathBuf};
-use std::process::Command;
+use std::path::PathBuf;
 use std::thread::sleep;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail, ensure};
-use tempfile::TempDir;
+use kvctl::Client;
 
-use super::drivers::{VALUE_BYTES, valkey_benchmark};
-use super::entrant::{Entrant, Kind};
-use super::gauges;
-use super::lab::Lab;
-use super::slow_disk::SlowDisk;
-use crate::generator::{Endpoint, Pace, Plan, Workload};
+use crate::generator::{Endpoint, Plan, Protocol, Tally, run_together};
 use crate::process::{Process, output_of};
 use crate::{interrupt, server};
+pub(crate) use entrant::{Entrant, Kind};
+use gauges::Counters;
+pub(crate) use site::Site;
+use site::bare_command;
+pub(crate) use slow_disk::SlowDisk;
 
-/// The longest wait for a server to finish its background work.
-const SETTLE_TIME: Duration = Duration::from_secs(60);
+/// How long a server must rest to count as idle. Valkey looks for background work every 100 ms.
+const IDLE_TIME: Duration = Duration::from_millis(110);
+/// The longest wait for that, or for the answer to a request that is not timed.
+const PATIENCE: Duration = Duration::from_secs(120);
 
-pub(super) struct Peer {
+pub(crate) struct Peer {
     // The process comes first, so that it has ended before its directory goes.
     process: Process,
-    pub(super) port: u16,
-    pub(super) site: Site,
+    pub(crate) port: u16,
+    pub(crate) site: Site,
+    /// The first line of its `--version`.
+    pub(crate) version: String,
 }
 
-/// All that it takes to start a peer, and to start it again.
-pub(super) struct Site {
-    pub(super) entrant: Entrant,
-    pub(super) directory: TempDir,
-    pub(super) slow_disk: Option<SlowDisk>,
-    program: PathBuf,
-    max_clients: u32,
+/// The path of an entrant's server. If it is missing, the error says how to get it.
+pub(crate) fn locate(entrant: &Entrant) -> Result<PathBuf> {
+    match entrant.kind {
+        Kind::Kv => server::find(&entrant.program),
+        Kind::Valkey => valkey::find(),
+        Kind::Etcd => etcd::find(),
+        Kind::Postgres => postgres::find("pgbench").and(postgres::find("postgres")),
+    }
 }
 
 impl Peer {
-    pub(super) fn start(lab: &Lab, entrant: &Entrant, slow: Option<&SlowDisk>) -> Result<Self> {
-        let site = Site {
-            entrant: entrant.clone(),
-            directory: tempfile::tempdir_in(&lab.scratch)?,
-            slow_disk: slow.cloned(),
-            program: entrant.locate()?,
-            max_clients: lab.clients(&[256]).into_iter().max().unwrap_or_default(),
-        };
-        if entrant.kind == Kind::Postgres {
+    pub(crate) fn start(site: Site) -> Result<Self> {
+        if site.entrant.kind == Kind::Postgres {
             postgres::create(&site)?;
         }
-        let (process, port) = site.launch()?;
-        Ok(Self { process, port, site })
+        let version = output_of(bare_command(&locate(&site.entrant)?).arg("--version"));
+        let version = version.unwrap_or_default().lines().next().unwrap_or_default().to_owned();
+        let (process, port) = launch(&site)?;
+        Ok(Self { process, port, site, version })
     }
 
     /// Stops it cleanly, starts it, and gives the time from that start to its first answer, which
     /// must be that it holds `keys` keys.
-    pub(super) fn restart(&mut self, keys: u64) -> Result<Duration> {
+    pub(crate) fn restart(&mut self, keys: u64) -> Result<Duration> {
         self.process.stop();
         let start = Instant::now();
-        (self.process, self.port) = self.site.launch()?;
+        (self.process, self.port) = launch(&self.site)?;
         let found = match self.site.entrant.kind {
             Kind::Valkey => valkey::count_keys(self.port)?,
-            _ => self.endpoint()?.client.status()?.keys,
+            _ => self.client()?.status()?.keys,
         };
         ensure!(found == keys, "it holds {found} keys after a restart, not {keys}");
         Ok(start.elapsed())
     }
 
-    /// Stores the first `keys` keys of the standard work.
-    pub(super) fn fill(&mut self, keys: u64) -> Result<()> {
-        eprintln!("  storing {keys} keys in {}", self.site.entrant.label);
+    /// Stores every key that `plan` picks from.
+    pub(crate) fn fill(&mut self, plan: &Plan) -> Result<()> {
+        eprintln!("  storing {} keys in {}", plan.keys.unwrap_or(0), self.site.entrant.label);
         match self.site.entrant.kind {
-            Kind::Valkey => valkey_benchmark::fill(self.port, keys)?,
-            _ => {
-                let plan = Plan::new(Workload::Fill, 1, Pace::Each(1));
-                let (keys, value_bytes) = (Some(keys), Some(VALUE_BYTES));
-                Plan { keys, value_bytes, progress: true, ..plan }.fill(&self.endpoint()?)?;
-            }
+            Kind::Postgres => pgbench::fill(plan, &self.site, self.port)?,
+            _ => Plan { progress: true, ..plan.clone() }.fill(&self.endpoint()?)?,
         }
         self.settle()
+    }
+
+    /// Runs the plans at once, and gives a tally for each.
+    pub(crate) fn run_together(&self, plans: &[Plan]) -> Result<Vec<Tally>> {
+        match self.site.entrant.kind {
+            Kind::Postgres => Ok(vec![pgbench::run(&plans[0], &self.site, self.port)?]),
+            _ => {
+                let tallies = run_together(plans, &self.endpoint()?, None)?;
+                tallies.into_iter().map(Tally::finished).collect()
+            }
+        }
+    }
+
+    pub(crate) fn run(&self, plan: &Plan) -> Result<Tally> {
+        Ok(self.run_together(std::slice::from_ref(plan))?.remove(0))
     }
 
     /// Has it replace its log by a snapshot.
-    pub(super) fn compact(&mut self) -> Result<()> {
+    pub(crate) fn compact(&mut self) -> Result<()> {
         match self.site.entrant.kind {
             Kind::Valkey => valkey::rewrite_log(&mut self.process, self.port)?,
-            _ => _ = self.endpoint()?.client.compact()?,
+            _ => _ = self.client()?.compact()?,
         }
         self.settle()
     }
 
-    /// Waits until it uses no CPU, so that what it put off does not fall into another's turn.
-    pub(super) fn settle(&mut self) -> Result<()> {
+    /// Waits until it is idle, so that work that it deferred does not fall into another's turn.
+    pub(crate) fn settle(&mut self) -> Result<()> {
         let start = Instant::now();
-        let mut used = self.cpu_time()?;
-        while start.elapsed() < SETTLE_TIME {
-            sleep(Duration::from_millis(50));
+        while start.elapsed() < PATIENCE {
+            let before = self.counters()?;
+            sleep(IDLE_TIME);
             interrupt::check()?;
-            if std::mem::replace(&mut used, self.cpu_time()?) == used {
+            let family = gauges::family(self.process.id())?;
+            if Counters::of(&family) == before && !family.into_iter().any(gauges::is_active) {
                 return self.process.ensure_running();
             }
         }
-        bail!("it is still busy {SETTLE_TIME:?} after its work ended")
+        bail!("it is still busy {PATIENCE:?} after its work ended")
     }
 
-    pub(super) fn endpoint(&self) -> Result<Endpoint> {
-        Endpoint::new(&format!("127.0.0.1:{}", self.port), None, None)
+    /// For requests to our own server that are not timed.
+    pub(crate) fn client(&self) -> Result<Client> {
+        Ok(self.endpoint()?.client.with_timeout(PATIENCE))
     }
 
-    pub(super) fn cpu_time(&self) -> Result<Duration> {
-        gauges::cpu_time(self.process.id())
+    pub(crate) fn counters(&self) -> Result<Counters> {
+        Ok(Counters::of(&gauges::family(self.process.id())?))
     }
 
-    pub(super) fn resident_mib(&self) -> Result<f64> {
+    pub(crate) fn resident_mib(&self) -> Result<f64> {
         gauges::resident_mib(self.process.id())
     }
 
-    /// The first line of its `--version`.
-    pub(super) fn version(&self) -> String {
-        let output = output_of(bare_command(&self.site.program).arg("--version"));
-        output.unwrap_or_default().lines().next().unwrap_or_default().to_owned()
-    }
-}
-
-impl Site {
-    pub(super) fn data(&self) -> PathBuf {
-        self.directory.path().join("data")
+    pub(crate) fn peak_resident_mib(&self) -> Result<f64> {
+        gauges::peak_resident_mib(self.process.id())
     }
 
-    fn log(&self) -> PathBuf {
-        self.directory.path().join("server.log")
-    }
-
-    /// Starts the server, and gives its port once it serves.
-    fn launch(&self) -> Result<(Process, u16)> {
-        let mut command = bare_command(&self.program);
-        if let Some(disk) = &self.slow_disk {
-            disk.put_under(&mut command);
+    fn endpoint(&self) -> Result<Endpoint> {
+        let Site { entrant, token, certificate, .. } = &self.site;
+        let scheme = if certificate.is_some() { "https" } else { "http" };
+        let url = format!("{scheme}://127.0.0.1:{}", self.port);
+        let mut endpoint = Endpoint::new(&url, token.as_deref(), certificate.as_deref())?;
+        match entrant.kind {
+            Kind::Kv => {}
+            Kind::Valkey => endpoint.protocol = Protocol::Resp,
+            Kind::Etcd => endpoint.protocol = Protocol::Etcd,
+            Kind::Postgres => bail!("only pgbench speaks to PostgreSQL"),
         }
-        match self.entrant.kind {
-            Kind::Kv => {
-                command.args(&self.entrant.flags);
-                let mut process = server::spawn(command, self.directory.path())?;
-                let url = server::url(&mut process)?;
-                let port = url.rsplit(':').next().and_then(|port| port.parse().ok());
-                Ok((process, port.with_context(|| format!("{url} has no port"))?))
-            }
-            Kind::Valkey => valkey::launch(command, self),
-            Kind::Etcd => etcd::launch(command, self),
-            Kind::Postgres => postgres::launch(command, self),
+        Ok(endpoint)
+    }
+}
+
+/// Starts the server, and gives its port once it serves.
+fn launch(site: &Site) -> Result<(Process, u16)> {
+    let mut command = bare_command(&locate(&site.entrant)?);
+    if let Some(disk) = &site.slow_disk {
+        disk.put_under(&mut command);
+    }
+    match site.entrant.kind {
+        Kind::Kv => {
+            command.args(&site.entrant.flags);
+            let mut process = server::spawn(command, site.directory.path())?;
+            let url = server::url(&mut process)?;
+            let port = url.rsplit(':').next().and_then(|port| port.parse().ok());
+            Ok((process, port.with_context(|| format!("{url} has no port"))?))
         }
+        Kind::Valkey => valkey::launch(command, site),
+        Kind::Etcd => etcd::launch(command, site),
+        Kind::Postgres => postgres::launch(command, site),
     }
-}
-
-/// A command that no variable of the user's can tune, or point at another server.
-fn bare_command(program: &Path) -> Command {
-    let mut command = Command::new(program);
-    let kept = env::vars_os().filter(|(name, _)| name == "PATH" || name == "LD_LIBRARY_PATH");
-    command.env_clear().envs(kept);
-    command
-}
-
-/// Ports that were free a moment ago, for servers that cannot pick their own.
-fn free_ports<const N: usize>() -> Result<[u16; N]> {
-    let (mut ports, mut held) = ([0; N], Vec::new());
-    for port in &mut ports {
-        let listener = TcpListener::bind("127.0.0.1:0")?;
-        *port = listener.local_addr()?.port();
-        held.push(listener);
-    }
-    Ok(ports)
 }

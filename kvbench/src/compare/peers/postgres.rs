@@ -9,7 +9,7 @@ use std::process::Command;
 use anyhow::{Context, Result};
 use rustix::process::{Signal, geteuid};
 
-use super::{Peer, Site, bare_command, free_ports};
+use super::site::{Site, bare_command, free_ports};
 use crate::process::{Process, find_program, output_of};
 
 /// The user and group that the server runs as in place of root, which it refuses.
@@ -17,7 +17,7 @@ const NOBODY: u32 = 65534;
 const USER: &str = "kvbench";
 
 /// Finds one of its programs, some of which Debian keeps off the `PATH`.
-pub(crate) fn find(program: &str) -> Result<PathBuf> {
+pub(super) fn find(program: &str) -> Result<PathBuf> {
     let in_bindir = || {
         let bindir = output_of(Command::new(find_program("pg_config")?).arg("--bindir")).ok()?;
         find_program(&format!("{}/{program}", bindir.trim()))
@@ -54,12 +54,12 @@ pub(super) fn launch(mut command: Command, site: &Site) -> Result<(Process, u16)
     Ok((process, port))
 }
 
-/// `psql` or `pgbench`, set to connect to `peer`.
-pub(in crate::compare) fn client(program: &str, peer: &Peer) -> Result<Command> {
+/// `psql` or `pgbench`, set to connect to the server of `site`.
+pub(super) fn client(program: &str, site: &Site, port: u16) -> Result<Command> {
     let mut command = bare_command(&find(program)?);
     command.envs([("PGHOST", "127.0.0.1"), ("PGUSER", USER), ("PGDATABASE", "postgres")]);
-    command.env("PGPORT", peer.port.to_string());
-    command.env("PGPASSWORD", fs::read_to_string(password_file(&peer.site))?);
+    command.env("PGPORT", port.to_string());
+    command.env("PGPASSWORD", fs::read_to_string(password_file(site))?);
     Ok(command)
 }
 

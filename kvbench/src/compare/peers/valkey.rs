@@ -1,4 +1,7 @@
 //! Valkey, syncing its log before every answer.
+//!
+//! It takes no snapshots besides the rewrites that bound its log, and does not try to compress the
+//! random values in those.
 
 use std::io::{BufRead, BufReader, Read, Write};
 use std::net::TcpStream;
@@ -9,16 +12,14 @@ use std::time::Duration;
 use anyhow::{Context, Result, bail};
 use rustix::process::Signal;
 
-use super::{Site, free_ports};
+use super::site::{Site, free_ports};
 use crate::process::{Process, find_program};
 
-pub(crate) fn find(program: &str) -> Result<PathBuf> {
-    find_program(program).with_context(|| {
-        format!(
-            "{program} is not on the PATH; get Valkey 9.1 or later, for instance by \
-             `micromamba install -c conda-forge valkey-server`"
-        )
-    })
+pub(super) fn find() -> Result<PathBuf> {
+    find_program("valkey-server").context(
+        "valkey-server is not on the PATH; get it by \
+         `micromamba install -c conda-forge valkey-server`",
+    )
 }
 
 pub(super) fn launch(mut command: Command, site: &Site) -> Result<(Process, u16)> {
@@ -26,6 +27,7 @@ pub(super) fn launch(mut command: Command, site: &Site) -> Result<(Process, u16)
     std::fs::create_dir_all(site.data())?;
     command.args(["--bind", "127.0.0.1", "--port", &port.to_string(), "--dir"]).arg(site.data());
     command.args(["--appendonly", "yes", "--appendfsync", "always", "--save", ""]);
+    command.args(["--rdbcompression", "no"]);
     let mut process = Process::spawn(command.args(&site.entrant.flags), &site.log(), Signal::TERM)?;
     process.wait_for(|process| process.output().find("Ready to accept connections"))?;
     Ok((process, port))

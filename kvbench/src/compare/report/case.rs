@@ -1,11 +1,14 @@
 //! The samples of one interleaved run, in the shape of the JSON files.
+//!
+//! A case is one set of conditions, with a row for each entrant. Ratios are taken only within a case,
+//! since only its rows met the same machine.
 
 use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
+use super::metric::{Figures, Metric};
 use super::statistics::{Ratio, quantile};
-use super::{Figures, Metric};
 
 /// Rows that took turns, and so can be compared.
 #[derive(Serialize, Deserialize)]
@@ -38,6 +41,8 @@ pub(crate) enum Role {
     Rival,
     /// The first with something changed: this ÷ the first.
     Variant,
+    /// Shown, but not compared.
+    Reference,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -63,9 +68,10 @@ pub(crate) struct Moment {
 
 impl Case {
     pub(crate) fn new(name: impl Into<String>, rows: Vec<Row>) -> Self {
-        let comparisons = rows.iter().skip(1).map(|row| match row.role {
-            Role::Rival => Comparison::new(&rows[0], row),
-            Role::Variant => Comparison::new(row, &rows[0]),
+        let comparisons = rows.iter().skip(1).filter_map(|row| match row.role {
+            Role::Rival => Some(Comparison::new(&rows[0], row)),
+            Role::Variant => Some(Comparison::new(row, &rows[0])),
+            Role::Reference => None,
         });
         let comparisons = comparisons.collect();
         Self { name: name.into(), clients: None, machine: machine(), rows, comparisons }

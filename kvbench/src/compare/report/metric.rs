@@ -1,4 +1,6 @@
 //! What is measured.
+//!
+//! The names are the members of the JSON files, which later runs read again, so none may change.
 
 use serde::{Deserialize, Serialize};
 
@@ -14,13 +16,28 @@ pub(crate) enum Metric {
     P50Ms,
     P99Ms,
     MaxMs,
+    ReadsPerSecond,
+    ReadP99Ms,
+    ReadMaxMs,
+    PutP50Ms,
+    PutP99Ms,
+    PutMaxMs,
+    WritesPerSync,
+    WriteAmplification,
     CpuMicros,
+    UserMicros,
+    SystemMicros,
+    CpuPercent,
+    ClientCpuMicros,
+    ClientCpuPercent,
     RestartSeconds,
     ActionMs,
     LowestGoodputShare,
     Refused,
     RefusalP99Ms,
     RecoverySeconds,
+    StoredMib,
+    BudgetShare,
     ResidentMib,
     PeakResidentMib,
     MemoryGrowthPercent,
@@ -37,13 +54,28 @@ impl Metric {
             Self::P50Ms => "p50 ms",
             Self::P99Ms => "p99 ms",
             Self::MaxMs => "slowest ms",
+            Self::ReadsPerSecond => "GETs per second",
+            Self::ReadP99Ms => "GET p99 ms",
+            Self::ReadMaxMs => "slowest GET ms",
+            Self::PutP50Ms => "PUT p50 ms",
+            Self::PutP99Ms => "PUT p99 ms",
+            Self::PutMaxMs => "slowest PUT ms",
+            Self::WritesPerSync => "writes per sync",
+            Self::WriteAmplification => "bytes written ÷ stored",
             Self::CpuMicros => "server CPU µs each",
+            Self::UserMicros => "user µs",
+            Self::SystemMicros => "system µs",
+            Self::CpuPercent => "server CPU %",
+            Self::ClientCpuMicros => "client CPU µs each",
+            Self::ClientCpuPercent => "client CPU %",
             Self::RestartSeconds => "restart s",
             Self::ActionMs => "its own ms",
             Self::LowestGoodputShare => "lowest ÷ peak goodput",
             Self::Refused => "503s",
             Self::RefusalP99Ms => "503 p99 ms",
             Self::RecoverySeconds => "recovery s",
+            Self::StoredMib => "stored MiB",
+            Self::BudgetShare => "live ÷ budget",
             Self::ResidentMib => "resident MiB",
             Self::PeakResidentMib => "peak resident MiB",
             Self::MemoryGrowthPercent => "memory growth %",
@@ -61,9 +93,9 @@ impl Metric {
     /// Whether the ratio of two rows is worth showing.
     pub(super) fn is_compared(self) -> bool {
         use Metric::*;
-        matches!(
-            self,
-            PerSecond | P99Ms | MaxMs | CpuMicros | RestartSeconds | ResidentMib | PeakResidentMib
-        )
+        let rates = [PerSecond, ReadsPerSecond];
+        let latencies = [P99Ms, MaxMs, ReadP99Ms];
+        let costs = [CpuMicros, RestartSeconds, ResidentMib, PeakResidentMib];
+        [&rates[..], &latencies, &costs].concat().contains(&self)
     }
 }

@@ -1,11 +1,12 @@
-//! Results as SVG line charts.
+//! Results as SVG line charts: rate and latency against clients, and open loops against time.
 
 use anyhow::Result;
 use plotters::coord::Shift;
 use plotters::prelude::*;
 
+use super::case::{Case, Moment, Role};
+use super::metric::Metric;
 use super::table::thousands;
-use super::{Case, Metric, Moment};
 
 const WIDTH: u32 = 820;
 const LEGEND_WIDTH: u32 = 200;
@@ -58,7 +59,7 @@ pub(super) fn all(scenario: &str, cases: &[Case]) -> Result<Vec<(String, String)
 fn against_clients<'a>(cases: &[&Case], metric: Metric, y_title: &'a str) -> Panel<'a> {
     let mut lines: Vec<Line> = Vec::new();
     for (x, case) in cases.iter().enumerate() {
-        for row in &case.rows {
+        for row in case.rows.iter().filter(|row| !matches!(row.role, Role::Reference)) {
             let point = (x as f64, row.median(metric));
             match lines.iter_mut().find(|(label, _)| *label == row.label) {
                 Some((_, points)) => points.push(point),

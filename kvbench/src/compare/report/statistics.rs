@@ -1,4 +1,7 @@
 //! Medians, and how far their ratio can be trusted.
+//!
+//! Rounds on a shared machine have outliers and no known distribution. So figures are medians, and an
+//! interval comes from a bootstrap: the ratio is taken again from many random draws of the rounds.
 
 use serde::{Deserialize, Serialize};
 

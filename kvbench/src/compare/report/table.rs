@@ -1,10 +1,11 @@
-//! Results as Markdown.
+//! Results as Markdown: a table of medians and a table of ratios, with a column for each metric
+//! that the scenario measured.
 
 use std::collections::BTreeSet;
 
+use super::case::{Case, Row};
+use super::metric::Metric;
 use super::statistics::Ratio;
-use super::{Case, Metric, Row};
-use crate::compare::scenarios::Scenario;
 
 pub(super) const PREAMBLE: &str = "\
 # Results of `kvbench compare`
@@ -14,8 +15,8 @@ its 95% bootstrap interval.
 ";
 
 /// One scenario's figures, their ratios, and what they were measured on.
-pub(super) fn section(scenario: Scenario, cases: &[Case]) -> String {
-    let mut text = format!("## {}\n\n{}.\n\n", scenario.name(), scenario.about());
+pub(super) fn section(name: &str, about: &str, cases: &[Case]) -> String {
+    let mut text = format!("## {name}\n\n{about}.\n\n");
     let rows = || cases.iter().flat_map(|case| case.rows.iter().map(move |row| (case, row)));
 
     let metrics: BTreeSet<_> = rows().flat_map(|(_, row)| row.samples.keys().copied()).collect();

@@ -1,55 +1,89 @@
-//! What it costs to hold many keys.
+//! What it costs to hold many keys, and whether memory that is freed is used again.
+//!
+//! Memory is the resident size, as a container's limit sees it, and not the server's own estimate.
+
+use std::thread::sleep;
+use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use indicatif::HumanCount;
+use kvctl::Client;
+use kvctl::wire::{MAX_TXN_ITEMS, Op, ProblemKind, Txn};
 
-use super::{case_name, entrant_row, standard_job, variant_row};
-use crate::compare::drivers::Job;
-use crate::compare::entrant::{Entrant, Kind};
-use crate::compare::gauges::directory_mib;
-use crate::compare::lab::Lab;
-use crate::compare::peers::Peer;
-use crate::compare::report::{Case, Figures, Metric};
+use crate::compare::lab::{
+    KEY_BYTES, Lab, SHORT_KEY_BYTES, case_name, entrant_row, key_prefix, variant_row,
+};
+use crate::compare::peers::gauges::{MIB, directory_mib};
+use crate::compare::peers::{Entrant, Kind, Peer};
+use crate::compare::report::{Case, Figures, Metric, Role, Row};
+use crate::compare::turn;
+use crate::generator::{Pace, Plan, Workload};
+use crate::interrupt;
 
-pub(super) fn restarts(lab: &Lab, cases: &mut Vec<Case>) -> Result<()> {
-    let keys = lab.args.keys;
+/// Each is too large for the holes that deleting most of the one before leaves.
+const CHURN_VALUE_BYTES: [usize; 3] = [1000, 16_000, 200_000];
+const CHURN_TXN_BYTES: usize = 1_000_000;
+/// An empty store has this many turns' time to give its memory back: 30 s by default.
+const RELEASE_TURNS: u32 = 15;
+
+pub(super) fn restarts(lab: &Lab) -> Result<()> {
+    let keys = lab.settings.keys;
     let entrants = lab.entrants(&["kvgroup", "valkey"], &[Kind::Kv, Kind::Valkey])?;
-    let peers = entrants.iter().map(|entrant| filled(lab, entrant, keys));
-    let mut peers = peers.collect::<Result<Vec<_>>>()?;
-    // As loaded, each replays whatever part of its log it has not yet compacted by itself.
-    for (state, compact) in [("as loaded", false), ("compacted", true)] {
-        if compact {
-            peers.iter_mut().try_for_each(Peer::compact)?;
+    for key_bytes in lab.key_bytes(&[KEY_BYTES, SHORT_KEY_BYTES]) {
+        let plan = Plan { key_prefix: key_prefix(key_bytes), ..lab.plan(Workload::Put, 1) };
+        let peers = entrants.iter().map(|entrant| lab.start_filled(entrant, &plan));
+        let mut peers = peers.collect::<Result<Vec<_>>>()?;
+        // As loaded, each replays whatever part of its log it has not yet compacted by itself.
+        for (state, compact) in [("as loaded", false), ("compacted", true)] {
+            if compact {
+                peers.iter_mut().try_for_each(Peer::compact)?;
+            }
+            let name = format!("{} keys of {key_bytes} bytes, {state}", HumanCount(keys));
+            let rows = peers.iter().map(entrant_row).collect();
+            lab.race(&name, rows, |index| restart(&mut peers[index], keys))?;
         }
-        let name = format!("{} keys, {state}", HumanCount(keys));
-        let mut rows: Vec<_> = peers.iter().map(entrant_row).collect();
-        lab.interleave(&name, &mut rows, |index| restart(&mut peers[index], keys))?;
-        cases.push(Case::new(name, rows));
     }
     Ok(())
 }
 
-pub(super) fn scale(lab: &Lab, entrant: &Entrant, cases: &mut Vec<Case>) -> Result<()> {
-    let sizes = [lab.args.keys, 10 * lab.args.keys];
-    let mut peers = [filled(lab, entrant, sizes[0])?, filled(lab, entrant, sizes[1])?];
+pub(super) fn scale(lab: &Lab, entrant: &Entrant) -> Result<()> {
+    let sizes = [lab.settings.keys, 10 * lab.settings.keys];
+    let mut peers = [lab.start(entrant)?, lab.start(entrant)?];
+    let new_rows = |peer: &Peer| {
+        Vec::from(sizes.map(|keys| variant_row(peer, &format!("{} keys", HumanCount(keys)))))
+    };
+    let plan = |keys, workload, clients| Plan { keys: Some(keys), ..lab.plan(workload, clients) };
+
+    let mut rows = new_rows(&peers[0]);
+    for ((peer, keys), row) in peers.iter_mut().zip(sizes).zip(&mut rows) {
+        eprintln!("  storing {keys} keys in {}", entrant.label);
+        // Two clients keep the server busy without a queue that the bystander would wait in.
+        row.add(grow(peer, &Plan { pace: Pace::Each(u64::MAX), ..plan(keys, Workload::Fill, 2) })?);
+        peer.compact()?;
+    }
+    lab.record(Case::new(format!("{}, growing", entrant.label), rows));
+
     for clients in lab.clients(&[64]) {
-        peers.iter_mut().try_for_each(Peer::compact)?;
-        let name = case_name(entrant, clients);
-        let mut rows =
-            [0, 1].map(|i| variant_row(&peers[i], &format!("{} keys", HumanCount(sizes[i]))));
-        lab.interleave(&name, &mut rows, |index| restart(&mut peers[index], sizes[index]))?;
-        lab.interleave(&name, &mut rows, |index| {
-            Job { keys: sizes[index], ..standard_job(lab, clients) }.run(&mut peers[index])
+        lab.race(&case_name(&entrant.label, clients), new_rows(&peers[0]), |index| {
+            turn::measure(&mut peers[index], &[plan(sizes[index], Workload::Put, clients)])
         })?;
-        cases.push(Case::new(name, rows.into()));
     }
-    Ok(())
+    peers.iter_mut().try_for_each(Peer::compact)?;
+    lab.race(&format!("{}, restarting", entrant.label), new_rows(&peers[0]), |index| {
+        restart(&mut peers[index], sizes[index])
+    })
 }
 
-fn filled(lab: &Lab, entrant: &Entrant, keys: u64) -> Result<Peer> {
-    let mut peer = Peer::start(lab, entrant, None)?;
-    peer.fill(keys)?;
-    Ok(peer)
+/// Fills the store, and times single writes meanwhile, which meet any pause for an index to grow.
+fn grow(peer: &Peer, fill: &Plan) -> Result<Figures> {
+    let bystander = turn::bystander(Workload::Put, 200.0, fill);
+    let (puts, fill) = turn::during(peer, &[bystander], || peer.run(fill)?.flawless())?;
+    Ok(vec![
+        (Metric::PerSecond, fill.per_second(fill.writes)),
+        (Metric::PutP99Ms, puts[0].latency_ms(0.99)),
+        (Metric::PutMaxMs, puts[0].latency_ms(1.0)),
+        (Metric::Failed, puts[0].failed() as f64),
+    ])
 }
 
 fn restart(peer: &mut Peer, keys: u64) -> Result<Figures> {
@@ -60,4 +94,77 @@ fn restart(peer: &mut Peer, keys: u64) -> Result<Figures> {
         (Metric::ResidentMib, peer.resident_mib()?),
         (Metric::DirectoryMib, directory_mib(&peer.site.data())?),
     ])
+}
+
+/// Has a row for each step. The peak in a row is the highest so far.
+pub(super) fn churn(lab: &Lab, entrant: &Entrant) -> Result<()> {
+    let peer = lab.start(&entrant.with_default("--max-memory", "300MiB"))?;
+    let client = peer.client()?;
+    let budget_mib = client.status()?.limits.max_memory_bytes as f64 / MIB;
+    let mut rows = Vec::new();
+    let mut step = |label: &str, mut figures: Figures| {
+        eprintln!("  {}: {label}", entrant.label);
+        figures.push((Metric::ResidentMib, peer.resident_mib()?));
+        figures.push((Metric::PeakResidentMib, peer.peak_resident_mib()?));
+        let mut row = Row { role: Role::Reference, ..variant_row(&peer, label) };
+        row.add(figures);
+        rows.push(row);
+        anyhow::Ok(())
+    };
+
+    // Each key, with the size of its value.
+    let mut live: Vec<(String, usize)> = Vec::new();
+    let mib = |keys: &[(String, usize)]| keys.iter().map(|it| it.1).sum::<usize>() as f64 / MIB;
+    for bytes in CHURN_VALUE_BYTES {
+        let (kept, doomed): (Vec<_>, Vec<_>) =
+            live.into_iter().enumerate().partition(|(index, _)| index % 10 == 0);
+        delete(&client, doomed.into_iter().map(|(_, (key, _))| key).collect())?;
+        let stored = fill_until_full(&client, bytes)?;
+        let stored_mib = mib(&stored);
+        live = kept.into_iter().map(|(_, entry)| entry).chain(stored).collect();
+        let figures =
+            vec![(Metric::StoredMib, stored_mib), (Metric::BudgetShare, mib(&live) / budget_mib)];
+        step(&format!("full of {} kB values", bytes / 1000), figures)?;
+    }
+
+    delete(&client, live.into_iter().map(|(key, _)| key).collect())?;
+    let start = Instant::now();
+    let mut before = f64::INFINITY;
+    while start.elapsed() < RELEASE_TURNS * lab.settings.turn {
+        // An allocator may wait before it gives anything back, so only a low plateau is the end.
+        let now = peer.resident_mib()?;
+        if now < budget_mib / 2.0 && now > before - 1.0 {
+            break;
+        }
+        before = now;
+        sleep(lab.settings.turn.min(Duration::from_secs(2)));
+        interrupt::check()?;
+    }
+    step("empty", vec![(Metric::RecoverySeconds, start.elapsed().as_secs_f64())])?;
+    lab.record(Case::new(format!("{}, a budget of {budget_mib:.0} MiB", entrant.label), rows));
+    Ok(())
+}
+
+/// Stores new keys until the answer is 507, and gives each with the size of its value.
+fn fill_until_full(client: &Client, bytes: usize) -> Result<Vec<(String, usize)>> {
+    let (value, mut stored) = ("v".repeat(bytes), Vec::new());
+    loop {
+        interrupt::check()?;
+        let numbers = (stored.len()..).take(CHURN_TXN_BYTES / bytes);
+        let keys: Vec<_> = numbers.map(|number| format!("churn/{bytes}/{number:09}")).collect();
+        let ops: Vec<_> = keys.iter().map(|key| Op::put(key, &value)).collect();
+        match client.txn(&Txn::new([], ops)) {
+            Ok(_) => stored.extend(keys.into_iter().map(|key| (key, bytes))),
+            Err(error) if error.is(ProblemKind::StoreFull) => return Ok(stored),
+            Err(error) => return Err(error.into()),
+        }
+    }
+}
+
+fn delete(client: &Client, keys: Vec<String>) -> Result<()> {
+    for keys in keys.chunks(MAX_TXN_ITEMS) {
+        interrupt::check()?;
+        client.txn(&Txn::new([], keys.iter().map(Op::delete).collect::<Vec<_>>()))?;
+    }
+    Ok(())
 }

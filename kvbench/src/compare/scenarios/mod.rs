@@ -1,8 +1,14 @@
 //! The questions that a comparison answers.
+//!
+//! Some race the entrants against each other. The rest compare each entrant with itself, with one
+//! thing changed. A scenario's comment here is its description in `--help` and in the results.
 
-mod compaction;
+mod access;
+mod bystander;
 mod footprint;
+mod housekeeping;
 mod overload;
+mod streams;
 mod throughput;
 mod timeline;
 mod watchers;
@@ -10,36 +16,50 @@ mod watchers;
 use anyhow::Result;
 use clap::ValueEnum;
 
-use super::drivers::Job;
-use super::entrant::{Entrant, Kind};
 use super::lab::Lab;
-use super::peers::Peer;
-use super::report::{Case, Role, Row};
-use crate::generator::Workload;
+use super::peers::{Entrant, Kind};
 
 #[derive(Debug, Clone, Copy, ValueEnum)]
 pub(super) enum Scenario {
     /// Single writes on the real disk
     Writes,
+    /// Single writes when a sync takes 1 ms
+    CloudWrites,
     /// Single writes when a sync takes 5.4 ms
     SlowWrites,
-    /// Puts in transactions of 100, and in Valkey's pipelines of 100
+    /// Single writes on both slow disks, from clients with a round trip of 1 ms
+    DistantWrites,
+    /// Single writes beside as many readers, on all three disks
+    Mixed,
+    /// Puts in transactions of 100, and in Valkey's MSET of 100
     Txn,
     /// Reads of stored keys
     Reads,
+    /// Single writes of 16 KiB and 256 KiB, on 256 MiB of live data
+    LargeValues,
     /// Pairs of a write and a read of the same key
     WriteRead,
     /// Appends to 4,096 compare-and-set logs, beside plain writes and PostgreSQL
     Cas,
     /// Restart time, and memory after a restart
     Footprint,
-    /// Restart time, memory and single writes with ten times the keys, after a compaction
+    /// Ten times the keys: a PUT while the store grows, single writes, restart time and memory
     Scale,
+    /// Memory while the store is filled, thinned out, refilled with larger values, and emptied
+    Churn,
+    /// Reads with one token in the file, and with 1,000
+    Tokens,
+    /// Reads on a new connection each, with and without TLS
+    Tls,
     /// Single writes with and without 1,000 idle watchers on other keys
     Watchers,
+    /// One writer and a bystander's PUT, with 5,000 watchers on the writer's keys
+    FanOut,
     /// Memory under 1 MiB values with and without 20 watchers that do not read
     StalledWatchers,
-    /// The size of the directory under 2 GiB of overwrites on 10 MiB of live data
+    /// A bystander's latency beside each of four heavy clients, with the history full
+    Bystander,
+    /// The size of the directory under overwrites of 10 MiB and of 196 MiB of live data
     DiskUse,
     /// Write latency and memory while every key is snapshotted
     Snapshot,
@@ -53,70 +73,44 @@ pub(super) enum Scenario {
     Connections,
 }
 
-/// One entrant's part in a scenario that compares each with itself.
-type Part = fn(&Lab, &Entrant, &mut Vec<Case>) -> Result<()>;
-
 impl Scenario {
-    pub(super) fn name(self) -> String {
-        self.to_possible_value().map(|value| value.get_name().to_owned()).unwrap_or_default()
+    /// Its name and its description.
+    pub(super) fn describe(&self) -> (String, String) {
+        let value = self.to_possible_value().expect("no scenario is skipped");
+        (value.get_name().to_owned(), value.get_help().cloned().unwrap_or_default().to_string())
     }
 
-    pub(super) fn about(self) -> String {
-        self.to_possible_value()
-            .and_then(|value| Some(value.get_help()?.to_string()))
-            .unwrap_or_default()
-    }
-
-    /// Adds each case as soon as it is measured, so that an error loses none of them.
-    pub(super) fn run(self, lab: &Lab, cases: &mut Vec<Case>) -> Result<()> {
-        let mut each = |kinds: &[Kind], part: Part| {
-            let entrants = lab.entrants(&["kvgroup"], kinds)?;
-            entrants.iter().try_for_each(|entrant| part(lab, entrant, cases))
+    pub(super) fn run(self, lab: &Lab) -> Result<()> {
+        let each_of = |kinds: &[Kind], part: fn(&Lab, &Entrant) -> Result<()>| {
+            lab.entrants(&["kvgroup"], kinds)?.iter().try_for_each(|entrant| part(lab, entrant))
         };
+        let each = |part| each_of(&[Kind::Kv], part);
         match self {
-            Self::Scale => each(&[Kind::Kv, Kind::Valkey], footprint::scale),
-            Self::Watchers => each(&[Kind::Kv], watchers::idle),
-            Self::StalledWatchers => each(&[Kind::Kv], watchers::stalled),
-            Self::DiskUse => each(&[Kind::Kv], compaction::disk_use),
-            Self::Snapshot => each(&[Kind::Kv], compaction::snapshot),
-            Self::Truncation => each(&[Kind::Kv], compaction::truncation),
-            Self::Ramp => each(&[Kind::Kv], overload::ramp),
-            Self::Stall => each(&[Kind::Kv], overload::stall),
-            Self::Connections => each(&[Kind::Kv], overload::connections),
-            Self::Writes => throughput::writes(lab, cases),
-            Self::SlowWrites => throughput::slow_writes(lab, cases),
-            Self::Txn => throughput::txn(lab, cases),
-            Self::Reads => throughput::reads(lab, cases),
-            Self::WriteRead => throughput::write_read(lab, cases),
-            Self::Cas => throughput::cas(lab, cases),
-            Self::Footprint => footprint::restarts(lab, cases),
+            Self::Writes => throughput::writes(lab),
+            Self::CloudWrites => throughput::cloud_writes(lab),
+            Self::SlowWrites => throughput::slow_writes(lab),
+            Self::DistantWrites => throughput::distant_writes(lab),
+            Self::Mixed => throughput::mixed(lab),
+            Self::Txn => throughput::txn(lab),
+            Self::Reads => throughput::reads(lab),
+            Self::LargeValues => throughput::large_values(lab),
+            Self::WriteRead => throughput::write_read(lab),
+            Self::Cas => throughput::cas(lab),
+            Self::Footprint => footprint::restarts(lab),
+            Self::Scale => each_of(&[Kind::Kv, Kind::Valkey], footprint::scale),
+            Self::Churn => each(footprint::churn),
+            Self::Tokens => each(access::tokens),
+            Self::Tls => each(access::tls),
+            Self::Watchers => each(watchers::idle),
+            Self::FanOut => each(watchers::fan_out),
+            Self::StalledWatchers => each(watchers::stalled),
+            Self::Bystander => each(bystander::run),
+            Self::DiskUse => each(housekeeping::disk_use),
+            Self::Snapshot => each(housekeeping::snapshot),
+            Self::Truncation => each(housekeeping::truncation),
+            Self::Ramp => each(overload::ramp),
+            Self::Stall => each(overload::stall),
+            Self::Connections => each(overload::connections),
         }
     }
-}
-
-/// Single writes, by the peer's usual client.
-fn standard_job(lab: &Lab, clients: u32) -> Job {
-    let (keys, seconds) = (lab.args.keys, lab.args.seconds);
-    Job { workload: Workload::Put, by_kvbench: false, clients, keys, seconds }
-}
-
-/// The row of an entrant that is compared with other entrants.
-fn entrant_row(peer: &Peer) -> Row {
-    let entrant = &peer.site.entrant;
-    let role = if entrant.is_kvgroup() { Role::Variant } else { Role::Rival };
-    Row { role, ..variant_row(peer, &entrant.label) }
-}
-
-/// The row of an entrant that is compared with itself.
-fn variant_row(peer: &Peer, label: &str) -> Row {
-    Row { version: peer.version(), ..Row::new(label, Role::Variant) }
-}
-
-fn count_of_clients(clients: u32) -> String {
-    format!("{clients} client{}", if clients == 1 { "" } else { "s" })
-}
-
-/// The name of a case in which an entrant is compared with itself.
-fn case_name(entrant: &Entrant, clients: u32) -> String {
-    format!("{}, {}", entrant.label, count_of_clients(clients))
 }

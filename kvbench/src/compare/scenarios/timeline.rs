@@ -1,8 +1,11 @@
 //! An open loop as it went over time.
+//!
+//! Under overload an average hides what matters: whether successes (goodput) hold up, whether
+//! refusals are quick, and how soon all is normal again. These come from the timing of every write.
 
 use std::time::Duration;
 
-use crate::compare::gauges::Readings;
+use crate::compare::peers::gauges::Readings;
 use crate::compare::report::{Figures, Metric, Moment, quantile};
 use crate::generator::{Ending, Schedule, Timing};
 

@@ -1,45 +1,82 @@
-//! What watchers cost the writers.
+//! What watchers cost the writers: when they are idle, when all want every write, and when they
+//! have stopped reading.
 
-use std::io::{Read, Write};
-use std::net::TcpStream;
-use std::time::Duration;
+use std::thread;
+use std::time::{Duration, Instant};
 
-use anyhow::{Result, ensure};
+use anyhow::Result;
 
-use super::{case_name, standard_job, variant_row};
-use crate::compare::entrant::Entrant;
-use crate::compare::gauges::read_while;
-use crate::compare::lab::Lab;
-use crate::compare::peers::Peer;
-use crate::compare::report::{Case, Metric};
+use super::streams::{read_until, watch};
+use crate::compare::lab::{Lab, case_name, variant_row};
+use crate::compare::peers::gauges::read_while;
+use crate::compare::peers::{Entrant, Peer};
+use crate::compare::report::{Figures, Metric};
+use crate::compare::turn;
 use crate::generator::{Pace, Plan, Workload};
 
-pub(super) fn idle(lab: &Lab, entrant: &Entrant, cases: &mut Vec<Case>) -> Result<()> {
-    let mut peers = [Peer::start(lab, entrant, None)?, Peer::start(lab, entrant, None)?];
+const WATCHED: &str = "watched/";
+/// The last write of a turn. A watcher that has seen it has seen them all.
+const LAST_KEY: &str = "watched/last";
+const DELIVERY_TIME: Duration = Duration::from_secs(30);
+
+pub(super) fn idle(lab: &Lab, entrant: &Entrant) -> Result<()> {
+    let data = lab.plan(Workload::Put, 1);
+    let mut peers = [lab.start_filled(entrant, &data)?, lab.start_filled(entrant, &data)?];
     let watchers = (0..1000).map(|number| watch(&peers[1], &format!("?prefix=idle/{number}/")));
     let _watchers = watchers.collect::<Result<Vec<_>>>()?;
     for clients in lab.clients(&[64]) {
-        let name = case_name(entrant, clients);
-        let mut rows = ["no watchers", "1,000 watchers"].map(|label| variant_row(&peers[0], label));
-        let job = standard_job(lab, clients);
-        lab.interleave(&name, &mut rows, |index| job.run(&mut peers[index]))?;
-        cases.push(Case::new(name, rows.into()));
+        let rows = ["no watchers", "1,000 watchers"].map(|label| variant_row(&peers[0], label));
+        lab.race(&case_name(&entrant.label, clients), rows.into(), |index| {
+            turn::measure(&mut peers[index], &[lab.plan(Workload::Put, clients)])
+        })?;
     }
     Ok(())
 }
 
-pub(super) fn stalled(lab: &Lab, entrant: &Entrant, cases: &mut Vec<Case>) -> Result<()> {
+pub(super) fn fan_out(lab: &Lab, entrant: &Entrant) -> Result<()> {
+    let mut peer = lab.start(entrant)?;
+    let rows = ["no watchers", "5,000 watchers"].map(|label| variant_row(&peer, label));
+    lab.race(&entrant.label, rows.into(), |index| {
+        let figures = write_to_watchers(lab, &peer, [0, 5000][index]);
+        peer.settle().and(figures)
+    })
+}
+
+/// A server could keep the writer fast by not delivering. So this also times how long the last
+/// watcher lags, and counts one that never catches up as failed.
+fn write_to_watchers(lab: &Lab, peer: &Peer, count: usize) -> Result<Figures> {
+    let watchers = (0..count).map(|_| watch(peer, &format!("?prefix={WATCHED}")));
+    let watchers = watchers.collect::<Result<Vec<_>>>()?;
+    let few_keys = Plan { keys: Some(1000), ..lab.plan(Workload::Put, 1) };
+    let bystander = turn::bystander(Workload::Put, 50.0, &few_keys);
+    let writer = Plan { key_prefix: WATCHED.into(), ..few_keys };
+    thread::scope(|scope| {
+        let reader =
+            scope.spawn(|| read_until(watchers, LAST_KEY, lab.settings.turn + DELIVERY_TIME));
+        let (puts, writes) = turn::during(peer, &[bystander], || peer.run(&writer))?;
+        let end = Instant::now();
+        peer.client()?.put(LAST_KEY, "")?;
+        let missed = reader.join().expect("reading does not panic")?;
+        Ok(vec![
+            (Metric::PerSecond, writes.per_second(writes.writes)),
+            (Metric::PutP50Ms, puts[0].latency_ms(0.5)),
+            (Metric::PutP99Ms, puts[0].latency_ms(0.99)),
+            (Metric::RecoverySeconds, end.elapsed().as_secs_f64()),
+            (Metric::Failed, (writes.failed() + puts[0].failed() + missed as u64) as f64),
+        ])
+    })
+}
+
+pub(super) fn stalled(lab: &Lab, entrant: &Entrant) -> Result<()> {
     // 256 MiB in all, so that the watchers fall well out of the default history.
     let plan = Plan::new(Workload::Put, 4, Pace::Each(64));
     let plan = Plan { keys: Some(16), value_bytes: Some(1 << 20), ..plan };
-    let mut peers = [Peer::start(lab, entrant, None)?, Peer::start(lab, entrant, None)?];
-    let mut rows =
-        ["no watchers", "20 stalled watchers"].map(|label| variant_row(&peers[0], label));
-    lab.interleave(&entrant.label, &mut rows, |index| {
+    let mut peers = [lab.start(entrant)?, lab.start(entrant)?];
+    let rows = ["no watchers", "20 stalled watchers"].map(|label| variant_row(&peers[0], label));
+    lab.race(&entrant.label, rows.into(), |index| {
         let peer = &mut peers[index];
         let watchers = (0..[0, 20][index]).map(|_| watch(peer, "")).collect::<Result<Vec<_>>>()?;
-        let write = || plan.run(&peer.endpoint()?, None)?.finished();
-        let (tally, memory) = read_while(|| peer.resident_mib(), write)?;
+        let (tally, memory) = read_while(|| peer.resident_mib(), || peer.run(&plan))?;
         drop(watchers);
         peer.settle()?;
         Ok(vec![
@@ -47,20 +84,5 @@ pub(super) fn stalled(lab: &Lab, entrant: &Entrant, cases: &mut Vec<Case>) -> Re
             (Metric::PerSecond, tally.per_second(tally.writes)),
             (Metric::Failed, tally.failed() as f64),
         ])
-    })?;
-    cases.push(Case::new(&entrant.label, rows.into()));
-    Ok(())
-}
-
-/// Opens a watch, and reads no more of it than its status.
-fn watch(peer: &Peer, query: &str) -> Result<TcpStream> {
-    let mut stream = TcpStream::connect(("127.0.0.1", peer.port))?;
-    stream.set_read_timeout(Some(Duration::from_secs(10)))?;
-    stream.write_all(
-        format!("GET /v1/watch{query} HTTP/1.1\r\nHost: 127.0.0.1\r\n\r\n").as_bytes(),
-    )?;
-    let mut status = [0; 12];
-    stream.read_exact(&mut status)?;
-    ensure!(status.ends_with(b" 200"), "a watch was refused: {}", status.escape_ascii());
-    Ok(stream)
+    })
 }

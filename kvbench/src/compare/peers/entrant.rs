@@ -1,16 +1,14 @@
 //! Who takes part: a program and its flags, under a label.
+//!
+//! A path stands for a build of `kvgroup`, so that two builds can race in one run.
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::str::FromStr;
 
 use anyhow::{Context, Error, Result, bail};
 
-use super::drivers::wrk;
-use super::peers::{etcd, postgres, valkey};
-use crate::server;
-
 #[derive(Debug, Clone, Copy, PartialEq)]
-pub(super) enum Kind {
+pub(crate) enum Kind {
     /// `kvgroup`, `kvd`, or any other build of them.
     Kv,
     Valkey,
@@ -19,11 +17,11 @@ pub(super) enum Kind {
 }
 
 #[derive(Debug, Clone, PartialEq)]
-pub(super) struct Entrant {
-    pub(super) label: String,
-    pub(super) kind: Kind,
-    pub(super) flags: Vec<String>,
-    program: String,
+pub(crate) struct Entrant {
+    pub(crate) label: String,
+    pub(crate) kind: Kind,
+    pub(crate) flags: Vec<String>,
+    pub(crate) program: String,
 }
 
 impl FromStr for Entrant {
@@ -55,28 +53,29 @@ impl FromStr for Entrant {
 }
 
 impl Entrant {
-    /// The path of its server. If that or its client is missing, the error says how to get it.
-    pub(super) fn locate(&self) -> Result<PathBuf> {
-        match self.kind {
-            Kind::Kv => server::find(&self.program),
-            Kind::Valkey => valkey::find("valkey-benchmark").and(valkey::find("valkey-server")),
-            Kind::Etcd => etcd::find().and_then(|etcd| wrk::find().and(Ok(etcd))),
-            Kind::Postgres => postgres::find("pgbench").and(postgres::find("postgres")),
-        }
-    }
-
     /// Whether it is a build or a setting of `kvgroup`, rather than something to beat.
-    pub(super) fn is_kvgroup(&self) -> bool {
+    pub(crate) fn is_kvgroup(&self) -> bool {
         self.kind == Kind::Kv && !Path::new(&self.program).ends_with("kvd")
     }
 
     /// The same with one more flag, unless the user has set that flag.
-    pub(super) fn with_default(&self, flag: &str, value: &str) -> Self {
+    pub(crate) fn with_default(&self, flag: &str, value: &str) -> Self {
+        if self.place_of(flag).is_some() { self.clone() } else { self.with(flag, value) }
+    }
+
+    /// The same with this flag, in place of the user's setting of it.
+    pub(crate) fn with(&self, flag: &str, value: &str) -> Self {
         let mut entrant = self.clone();
-        if !self.flags.iter().any(|given| given.split('=').next() == Some(flag)) {
-            entrant.flags.extend([flag.to_owned(), value.to_owned()]);
+        if let Some(place) = self.place_of(flag) {
+            let words = if self.flags[place] == flag { 2 } else { 1 };
+            entrant.flags.drain(place..self.flags.len().min(place + words));
         }
+        entrant.flags.extend([flag.to_owned(), value.to_owned()]);
         entrant
+    }
+
+    fn place_of(&self, flag: &str) -> Option<usize> {
+        self.flags.iter().position(|given| given.split('=').next() == Some(flag))
     }
 }
 
@@ -107,5 +106,13 @@ mod tests {
             |text: &str| text.parse::<Entrant>().unwrap().with_default("--batch", "8").flags;
         assert_eq!(flags("kvgroup"), ["--batch", "8"]);
         assert_eq!(flags("kvgroup --batch=2"), ["--batch=2"]);
+    }
+
+    #[test]
+    fn a_scenario_can_replace_a_flag_in_either_form() {
+        for text in ["kvgroup --batch 2 --gather", "kvgroup --batch=2 --gather"] {
+            let entrant = text.parse::<Entrant>().unwrap().with("--batch", "8");
+            assert_eq!(entrant.flags, ["--gather", "--batch", "8"]);
+        }
     }
 }

@@ -1,44 +1,21 @@
-//! What each client asks for next.
+//! What each client asks for next, whatever the protocol.
+//!
+//! Keys are random so that no cache hides the cost of finding one. Each client has logs of its
+//! own, so an append is refused only after an answer was lost.
 
-use clap::ValueEnum;
-use serde::Serialize;
+use super::plan::{APPENDS_PER_TRUNCATION, KEY_DIGITS, LOGS, PUTS_PER_TXN, Plan, Workload};
 
-use super::Plan;
-
-/// How many puts make a transaction of [`Workload::Txn`].
-pub(crate) const PUTS_PER_TXN: u64 = 100;
-/// A log is truncated after one append in this many.
-pub(crate) const APPENDS_PER_TRUNCATION: u64 = 64;
-/// How many logs [`Workload::Cas`] extends unless it is told.
-pub(crate) const LOGS: u64 = 4096;
-
-#[derive(Debug, Clone, Copy, PartialEq, ValueEnum, Serialize)]
-#[serde(rename_all = "kebab-case")]
-pub(crate) enum Workload {
-    /// One PUT
-    Put,
-    /// One GET; the keys are stored first
-    Get,
-    /// A PUT or a GET, half and half; the keys are stored first
-    Mixed,
-    /// A PUT, then a GET that must see it
-    WriteRead,
-    /// A transaction of 100 puts
-    Txn,
-    /// An append to one of many logs, and now and then a truncation
-    Cas,
-    /// Stores every key once, in large transactions.
-    #[value(skip)]
-    Fill,
-}
+/// The most that one transaction of a fill holds.
+const FILL_BYTES: usize = 1 << 20;
+const FILL_PUTS: usize = kvctl::wire::MAX_TXN_ITEMS;
 
 /// One operation: what is timed as a whole.
 #[derive(Debug, PartialEq)]
-pub(super) enum Operation {
-    Put(String),
-    Get(String),
-    PutThenGet(String),
-    Txn(Vec<String>),
+pub(super) enum Operation<'a> {
+    Put(&'a str),
+    Get(&'a str),
+    PutThenGet(&'a str),
+    Txn(&'a [String]),
     Append { log: String, seqno: u64 },
     Truncate { log: String, below: u64 },
 }
@@ -49,6 +26,8 @@ pub(super) struct Script {
     random: fastrand::Rng,
     /// How many keys, transactions of a fill, or appends it has handed out.
     count: u64,
+    /// The keys of the current operation. The strings are reused.
+    keys: Vec<String>,
     /// What the names of this client's logs start with. No other client or run shares it.
     log_prefix: String,
     /// The next number of each of its logs.
@@ -68,21 +47,22 @@ impl Script {
             log_prefix: format!("cas-{:012x}", random.u64(..1 << 48)),
             random,
             count: 0,
+            keys: Vec::new(),
             next_seqnos: vec![0; logs as usize],
             last_log: None,
         }
     }
 
     /// The next operation. Only a fill ever runs out.
-    pub(super) fn next(&mut self, plan: &Plan) -> Option<Operation> {
+    pub(super) fn next(&mut self, plan: &Plan) -> Option<Operation<'_>> {
         Some(match plan.workload {
-            Workload::Mixed if self.random.bool() => Operation::Get(self.key(plan)),
-            Workload::Put | Workload::Mixed => Operation::Put(self.key(plan)),
-            Workload::Get => Operation::Get(self.key(plan)),
-            Workload::WriteRead => Operation::PutThenGet(self.key(plan)),
-            Workload::Txn => Operation::Txn((0..PUTS_PER_TXN).map(|_| self.key(plan)).collect()),
+            Workload::Mixed if self.random.bool() => Operation::Get(&self.pick(plan, 1)[0]),
+            Workload::Put | Workload::Mixed => Operation::Put(&self.pick(plan, 1)[0]),
+            Workload::Get => Operation::Get(&self.pick(plan, 1)[0]),
+            Workload::WriteRead => Operation::PutThenGet(&self.pick(plan, 1)[0]),
+            Workload::Txn => Operation::Txn(self.pick(plan, PUTS_PER_TXN)),
             Workload::Cas => self.log_operation(),
-            Workload::Fill => self.fill(plan)?,
+            Workload::Fill => Operation::Txn(self.next_to_fill(plan)?),
         })
     }
 
@@ -93,15 +73,19 @@ impl Script {
         }
     }
 
-    fn key(&mut self, plan: &Plan) -> String {
-        self.count += 1;
-        match plan.keys {
-            Some(keys) => numbered_key(self.random.u64(..keys)),
-            None => format!("key-{:03}-{:06}", self.client, self.count - 1),
+    fn pick(&mut self, plan: &Plan, count: usize) -> &[String] {
+        self.keys.resize(count, String::new());
+        for key in &mut self.keys {
+            match plan.keys {
+                Some(keys) => set_key(key, plan, self.random.u64(..keys)),
+                None => *key = format!("key-{:03}-{:06}", self.client, self.count),
+            }
+            self.count += 1;
         }
+        &self.keys
     }
 
-    fn log_operation(&mut self) -> Operation {
+    fn log_operation(&mut self) -> Operation<'static> {
         if let Some(log) = self.last_log.take()
             && let Some(head) = self.next_seqnos[log].checked_sub(1)
             && self.random.u64(..APPENDS_PER_TRUNCATION) == 0
@@ -117,24 +101,30 @@ impl Script {
         }
     }
 
-    fn fill(&mut self, plan: &Plan) -> Option<Operation> {
-        let per_txn = ((1 << 20) / plan.value_bytes.unwrap_or(1).max(1)).clamp(1, 1000) as u64;
-        let start = (self.count * u64::from(plan.clients) + self.client) * per_txn;
-        let end = plan.keys?.min(start + per_txn);
+    /// The clients of a fill take ranges of keys in turn.
+    fn next_to_fill(&mut self, plan: &Plan) -> Option<&[String]> {
+        let puts = (FILL_BYTES / plan.value_bytes.unwrap_or(1).max(1)).clamp(1, FILL_PUTS) as u64;
+        let start = (self.count * u64::from(plan.clients) + self.client) * puts;
+        let left = plan.keys?.checked_sub(start).filter(|&left| left > 0)?;
         self.count += 1;
-        (start < end).then(|| Operation::Txn((start..end).map(numbered_key).collect()))
+        self.keys.resize(left.min(puts) as usize, String::new());
+        self.keys.iter_mut().zip(start..).for_each(|(key, number)| set_key(key, plan, number));
+        Some(&self.keys)
     }
 }
 
-/// The 12-byte form that `valkey-benchmark` gives its keys too.
-fn numbered_key(number: u64) -> String {
-    format!("{number:012}")
+fn set_key(key: &mut String, plan: &Plan, number: u64) {
+    let mut digits = itoa::Buffer::new();
+    let digits = digits.format(number);
+    key.clone_from(&plan.key_prefix);
+    key.extend(std::iter::repeat_n('0', KEY_DIGITS.saturating_sub(digits.len())));
+    key.push_str(digits);
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::generator::Pace;
+    use crate::generator::plan::Pace;
 
     fn plan(workload: Workload, clients: u32, keys: Option<u64>) -> Plan {
         Plan { keys, ..Plan::new(workload, clients, Pace::Each(1)) }
@@ -144,22 +134,22 @@ mod tests {
     fn without_a_key_count_each_write_has_a_key_of_its_own() {
         let plan = plan(Workload::Put, 8, None);
         let mut script = Script::new(&plan, 7);
-        assert_eq!(script.next(&plan), Some(Operation::Put("key-007-000000".into())));
-        assert_eq!(script.next(&plan), Some(Operation::Put("key-007-000001".into())));
+        assert_eq!(script.next(&plan), Some(Operation::Put("key-007-000000")));
+        assert_eq!(script.next(&plan), Some(Operation::Put("key-007-000001")));
     }
 
     #[test]
     fn a_fill_stores_every_key_once() {
-        let plan = plan(Workload::Fill, 3, Some(4321));
+        let plan = Plan { key_prefix: "a/".into(), ..plan(Workload::Fill, 3, Some(4321)) };
         let mut stored = Vec::new();
         for client in 0..3 {
             let mut script = Script::new(&plan, client);
             while let Some(Operation::Txn(keys)) = script.next(&plan) {
-                stored.extend(keys);
+                stored.extend_from_slice(keys);
             }
         }
         stored.sort();
-        assert_eq!(stored, (0..4321).map(numbered_key).collect::<Vec<_>>());
+        assert_eq!(stored, (0..4321).map(|n| format!("a/{n:012}")).collect::<Vec<_>>());
     }
 
     #[test]

@@ -1,0 +1,180 @@
+//! Whether one heavy client can stall the others.
+//!
+//! The bystander is an open loop of small requests, so a stall counts against every request that
+//! falls due in it. Each heavy client repeats its act for a turn, and always finishes the last.
+//! What is costly for the server often grows with its history, so that is full, and the whole is
+//! done again with ten times as much.
+
+use std::io::Read;
+use std::thread::sleep;
+use std::time::{Duration, Instant};
+
+use anyhow::Result;
+use kvctl::ListQuery;
+use kvctl::wire::{MAX_TXN_ITEMS, Op, ProblemKind, Ttl, Txn};
+
+use super::streams::{read_until, request, status};
+use crate::compare::lab::{Lab, variant_row};
+use crate::compare::peers::gauges::MIB;
+use crate::compare::peers::{Entrant, Peer};
+use crate::compare::report::{Case, Figures, Metric, Role, Row};
+use crate::compare::turn::{self, timed};
+use crate::generator::{Pace, Plan, Workload};
+use crate::interrupt;
+
+const HOT_KEYS: u64 = 1000;
+const HOT_PREFIX: &str = "hot/";
+const REQUESTS_PER_SECOND: f64 = 500.0;
+/// How long resumed watchers have to catch up, before they count as failed.
+const CATCH_UP_TIME: Duration = Duration::from_secs(10);
+const EXPIRING_KEYS: usize = 20_000;
+/// Long enough to store them all before their common deadline.
+const EXPIRY_DELAY: Duration = Duration::from_millis(500);
+const DOWNLOADS: usize = 30;
+/// What a slow download reads, and how often: 200 kB a second.
+const SIP: (usize, Duration) = (20_000, Duration::from_millis(100));
+
+/// One act of a heavy client. It gives figures of its own.
+type Act = fn(&Lab, &Peer) -> Result<Figures>;
+
+pub(super) fn run(lab: &Lab, entrant: &Entrant) -> Result<()> {
+    let history_bytes = with_history(lab, lab.start(entrant)?)?;
+    let larger = entrant.with("--history-memory", &(10 * history_bytes).to_string());
+    with_history(lab, lab.start(&larger)?).map(drop)
+}
+
+/// Fills the history, measures beside each heavy client, and gives the history's size.
+fn with_history(lab: &Lab, mut peer: Peer) -> Result<u64> {
+    let client = peer.client()?;
+    let history_bytes = client.status()?.limits.history_memory_bytes;
+    let name =
+        format!("{}, {:.0} MiB of history", peer.site.entrant.label, history_bytes as f64 / MIB);
+    client.put("large", vec![b'v'; 8 << 20])?;
+    let first = client.put("medium", vec![b'v'; 64 << 10])?;
+    let hot =
+        Plan { keys: Some(HOT_KEYS), key_prefix: HOT_PREFIX.into(), ..lab.plan(Workload::Txn, 8) };
+    peer.fill(&hot)?;
+    while client.status()?.oldest_version <= first {
+        peer.run(&Plan { pace: Pace::Each(25), ..hot.clone() })?.flawless()?;
+    }
+    peer.settle()?;
+
+    let [gets, puts] =
+        [Workload::Get, Workload::Put].map(|it| turn::bystander(it, REQUESTS_PER_SECOND, &hot));
+    let gets_and_puts = [gets, puts];
+    // Only the last writes, which pushes the hot keys' changes out of the history.
+    let heavy_clients: [(&str, Act, &[Plan]); 5] = [
+        ("alone", rest, &gets_and_puts[..1]),
+        ("lists at an old version", list_the_past, &gets_and_puts[..1]),
+        ("1,000 watchers resuming", resume_watchers, &gets_and_puts[..1]),
+        ("30 slow downloads", download_slowly, &gets_and_puts[..1]),
+        ("delete_prefix of expired keys", delete_expired, &gets_and_puts),
+    ];
+    let mut rows = Vec::new();
+    for (label, act, plans) in heavy_clients {
+        let mut row = [Row { role: Role::Reference, ..variant_row(&peer, label) }];
+        lab.rounds(&name, &mut row, |_| {
+            let figures = beside(lab, &peer, plans, act);
+            peer.settle().and(figures)
+        })?;
+        rows.extend(row);
+    }
+    lab.record(Case::new(name, rows));
+    Ok(history_bytes)
+}
+
+/// The bystander's figures, and the worst of each of the heavy client's.
+fn beside(lab: &Lab, peer: &Peer, plans: &[Plan], act: Act) -> Result<Figures> {
+    let (tallies, mut worst) = turn::during(peer, plans, || {
+        let (start, mut worst) = (Instant::now(), act(lab, peer)?);
+        while start.elapsed() < lab.settings.turn {
+            interrupt::check()?;
+            worst.iter_mut().zip(act(lab, peer)?).for_each(|(old, new)| old.1 = old.1.max(new.1));
+        }
+        Ok(worst)
+    })?;
+    let mut figures = Vec::new();
+    let metrics = [(Metric::ReadP99Ms, Metric::ReadMaxMs), (Metric::PutP99Ms, Metric::PutMaxMs)];
+    for (tally, (p99, max)) in tallies.iter().zip(metrics) {
+        figures.extend([(p99, tally.latency_ms(0.99)), (max, tally.latency_ms(1.0))]);
+    }
+    let failed: f64 = worst.extract_if(.., |it| it.0 == Metric::Failed).map(|it| it.1).sum();
+    figures
+        .push((Metric::Failed, failed + tallies.iter().map(|it| it.failed() as f64).sum::<f64>()));
+    Ok([figures, worst].concat())
+}
+
+fn rest(lab: &Lab, _: &Peer) -> Result<Figures> {
+    sleep(lab.settings.turn);
+    Ok(Vec::new())
+}
+
+fn list_the_past(_: &Lab, peer: &Peer) -> Result<Figures> {
+    let (client, mut query) = (peer.client()?, ListQuery::default());
+    (query.prefix, query.limit) = (HOT_PREFIX.into(), Some(HOT_KEYS));
+    query.at = Some(client.status()?.oldest_version);
+    // A server may bound its work by answering in short pages.
+    let time = timed(|| {
+        while query.advance(&client.list(&query)?) {}
+        Ok(())
+    })?;
+    Ok(vec![(Metric::ActionMs, time)])
+}
+
+fn resume_watchers(_: &Lab, peer: &Peer) -> Result<Figures> {
+    let after = peer.client()?.status()?.oldest_version;
+    let mut behind = 0;
+    let time = timed(|| {
+        let targets = (0..1000).map(|n| format!("/v1/watch?prefix=quiet/{n}/&after={after}"));
+        let watchers = targets.map(|target| request(peer, &target)).collect::<Result<_>>()?;
+        behind = read_until(watchers, "event: progress", CATCH_UP_TIME)?;
+        Ok(())
+    })?;
+    Ok(vec![(Metric::ActionMs, time), (Metric::Failed, behind as f64)])
+}
+
+/// Counts the 503s of the downloads, and of another client that gets 64 KiB after every sip.
+fn download_slowly(lab: &Lab, peer: &Peer) -> Result<Figures> {
+    let (mut downloads, mut refused) = (Vec::new(), 0);
+    for _ in 0..DOWNLOADS {
+        let stream = request(peer, "/v1/keys/large")?;
+        match status(&stream)? {
+            200 => downloads.push(stream),
+            _ => refused += 1,
+        }
+    }
+    let (client, start, mut sip) = (peer.client()?, Instant::now(), vec![0; SIP.0]);
+    // A download lasts 42 s, and a longer turn starts them again.
+    while start.elapsed() < lab.settings.turn.min(Duration::from_secs(40)) {
+        downloads.iter_mut().try_for_each(|stream| stream.read_exact(&mut sip))?;
+        match client.get("medium") {
+            Err(error) if error.is(ProblemKind::Overloaded) => refused += 1,
+            result => _ = result?,
+        }
+        sleep(SIP.1);
+    }
+    Ok(vec![(Metric::Refused, f64::from(refused))])
+}
+
+/// Has many keys expire at one moment, and deletes their prefix before the sweep is far along.
+fn delete_expired(_: &Lab, peer: &Peer) -> Result<Figures> {
+    let (client, deadline) = (peer.client()?, Instant::now() + EXPIRY_DELAY);
+    let time_left = || deadline.saturating_duration_since(Instant::now());
+    for first in (0..EXPIRING_KEYS).step_by(MAX_TXN_ITEMS) {
+        let ttl = Ttl::new(Duration::from_millis(time_left().as_millis().max(1) as u64))?;
+        let put = |number| Op::put(format!("expiring/{number:05}"), "").with_ttl(ttl);
+        client.txn(&Txn::new([], (first..).take(MAX_TXN_ITEMS).map(put).collect::<Vec<_>>()))?;
+    }
+    let deletes = Txn::new([], vec![Op::delete_prefix("expiring/"); 300]);
+    sleep(time_left());
+    // Each deadline is late by the time that its put took to arrive, so the first try may be early.
+    let mut slowest = 0.0;
+    for _ in 0..4 {
+        let time = timed(|| match client.txn(&deletes) {
+            Err(error) if !error.is(ProblemKind::OperationFailed) => Err(error.into()),
+            _ => Ok(()),
+        })?;
+        slowest = time.max(slowest);
+    }
+    Ok(vec![(Metric::ActionMs, slowest)])
+}

@@ -1,0 +1,97 @@
+//! What a run does: its workload, its data, and when its operations start.
+//!
+//! In a *closed loop* each client sends its next request when the last is answered, which finds a
+//! server's highest rate. It understates latency, because a stalled server also stops the requests
+//! that would have met the stall (*coordinated omission*). In an *open loop* operations start on a
+//! schedule and are timed from when they were due, so a stall counts against all that it delays.
+
+use std::sync::{Arc, OnceLock};
+use std::time::{Duration, Instant};
+
+use clap::ValueEnum;
+use serde::Serialize;
+
+use super::schedule::Schedule;
+
+/// How many puts make a transaction of [`Workload::Txn`].
+pub(crate) const PUTS_PER_TXN: usize = 100;
+/// A log is truncated after one append in this many.
+pub(crate) const APPENDS_PER_TRUNCATION: u64 = 64;
+/// How many logs [`Workload::Cas`] extends unless it is told.
+pub(crate) const LOGS: u64 = 4096;
+/// The width of the number that ends each of [`Plan::keys`].
+pub(crate) const KEY_DIGITS: usize = 12;
+
+#[derive(Debug, Clone, Copy, PartialEq, ValueEnum, Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub(crate) enum Workload {
+    /// One PUT
+    Put,
+    /// One GET; the keys are stored first
+    Get,
+    /// A PUT or a GET, half and half; the keys are stored first
+    Mixed,
+    /// A PUT, then a GET that must see it
+    WriteRead,
+    /// A transaction of 100 puts
+    Txn,
+    /// An append to one of many logs, and now and then a truncation
+    Cas,
+    /// Stores every key once, in order, in large transactions.
+    #[value(skip)]
+    Fill,
+}
+
+/// When operations start, and when they stop.
+#[derive(Debug, Clone)]
+pub(crate) enum Pace {
+    /// A closed loop, in which each client does this many.
+    Each(u64),
+    /// A closed loop of this length.
+    For(Duration),
+    /// An open loop.
+    Open(Schedule),
+}
+
+/// The settings of a run.
+#[derive(Clone)]
+pub(crate) struct Plan {
+    pub(crate) workload: Workload,
+    /// How many clients; in an open loop, how many at most.
+    pub(crate) clients: u32,
+    pub(crate) pace: Pace,
+    /// Another thread sets this to end the run. What was due before that time is still sent.
+    pub(crate) stop: Arc<OnceLock<Instant>>,
+    /// Picks keys at random from this many. Without it, every write has a key of its own.
+    pub(crate) keys: Option<u64>,
+    /// What those keys begin with. It needs no escaping in a URL, in JSON or in SQL.
+    pub(crate) key_prefix: String,
+    /// Without it, values are those that `kvctl verify` expects.
+    pub(crate) value_bytes: Option<usize>,
+    /// A delay before each operation of a closed loop, which stands for a network.
+    pub(crate) round_trip: Option<Duration>,
+    /// Whether a connection serves more than one request.
+    pub(crate) keep_alive: bool,
+    /// Whether to keep the timing of every operation.
+    pub(crate) trace: bool,
+    /// Whether to show a progress bar, if there is a terminal.
+    pub(crate) progress: bool,
+}
+
+impl Plan {
+    pub(crate) fn new(workload: Workload, clients: u32, pace: Pace) -> Self {
+        Self {
+            workload,
+            clients,
+            pace,
+            stop: Arc::default(),
+            keys: None,
+            key_prefix: String::new(),
+            value_bytes: None,
+            round_trip: None,
+            keep_alive: true,
+            trace: false,
+            progress: false,
+        }
+    }
+}
