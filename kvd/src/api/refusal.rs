@@ -86,11 +86,9 @@ impl Refusal {
                     None => refusal,
                 }
             }
-            WriteError::OpFailed { op, failure, .. } if is_transaction => Self::of_op(failure)
-                .with(|problem| {
-                    problem.detail = format!("ops[{op}]: {}", problem.detail);
-                    problem.op = Some(op);
-                }),
+            WriteError::OpFailed { op, failure, .. } if is_transaction => {
+                Self::of_op(failure).at_op(op)
+            }
             WriteError::OpFailed { failure, .. } => Self::of_op(failure),
             WriteError::IdempotencyMismatch => {
                 let detail = format!("{error}; use a new Idempotency-Key for each request");
@@ -134,6 +132,14 @@ impl Refusal {
 
     pub(crate) fn etag(self, version: Version) -> Self {
         self.header(axum::http::header::ETAG, answer::etag(version))
+    }
+
+    /// Says which op of a transaction failed.
+    pub(crate) fn at_op(self, op: usize) -> Self {
+        self.with(|problem| {
+            problem.detail = format!("ops[{op}]: {}", problem.detail);
+            problem.op = Some(op);
+        })
     }
 
     /// Adds advice to the detail.

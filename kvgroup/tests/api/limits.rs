@@ -166,3 +166,12 @@ fn a_stalled_body_or_reader_is_cut_off() {
     server.await_metric("kv_in_flight_bytes", 0);
     assert!((0..100).any(|_| reader.answer().is_err()));
 }
+
+#[test]
+fn a_small_transaction_cannot_copy_more_than_the_budgets_allow() {
+    let server = Server::with(&["--max-value", "100kB", "--queue-memory", "400kB"]);
+    (0..9).for_each(|n| server.put_bytes(&n.to_string(), 100_000).meets("201"));
+    let touch = |n: u8| json!({"op": "touch", "key": n.to_string(), "ttl": "1h"});
+    server.transact((0..9).map(touch)).meets(r#"409 operation-failed | {"op":8}"#);
+    server.transact((0..8).map(touch)).is(200);
+}

@@ -7,7 +7,7 @@ mod shapes;
 mod translate;
 
 use axum::response::Response;
-use kv::{Committed, OpResult};
+use kv::{Committed, OpResult, Reader};
 
 pub(super) use shapes::schema;
 
@@ -15,7 +15,7 @@ use super::answer;
 use super::call::Call;
 use super::json::{Size, Values};
 use super::refusal::Refusal;
-use crate::wire::{self, InvalidTxn, OpKind, ProblemKind, Txn, TxnAnswer};
+use crate::wire::{self, InvalidTxn, Limits, OpKind, ProblemKind, Txn, TxnAnswer};
 
 pub(super) async fn post(mut call: Call) -> Result<Response, Refusal> {
     let (service, caller, body) = (call.service, call.caller, call.read_transaction().await?);
@@ -27,20 +27,20 @@ pub(super) async fn post(mut call: Call) -> Result<Response, Refusal> {
             }
         })?;
         caller.require(translate::needs(&txn))?;
-        let answer_bytes = expected_answer_bytes(&txn, &service.reader);
-        Ok::<_, Refusal>((translate::to_write(txn, service.limits.max_value_bytes)?, answer_bytes))
+        let room_bytes = expected_bytes(&txn, &service.reader, &service.limits)?;
+        Ok::<_, Refusal>((translate::to_write(txn, service.limits.max_value_bytes)?, room_bytes))
     };
-    let (write, answer_bytes) = service.pacer.run(body.bytes.len(), prepare).await?;
+    let (write, room_bytes) = service.pacer.run(body.bytes.len(), prepare).await?;
 
     let (result, room) = if write.is_read_only() {
         // A write yields while it waits for the committer. A stream of these never would.
         service.pacer.turn(body.bytes.len()).await;
         let result =
             service.pacer.run(body.bytes.len(), move || service.reader.query(&write)).await;
-        (result, service.budget.admit_answer(answer_bytes)?)
+        (result, service.budget.admit_answer(room_bytes)?)
     } else {
         // Once it is committed the answer is owed, so its room is taken first.
-        let room = service.budget.admit_answer(answer_bytes)?;
+        let room = service.budget.admit_answer(room_bytes)?;
         (call.submit(write, body).await?, room)
     };
     let committed = result.map_err(|error| Refusal::of_write(&error, true))?;
@@ -54,11 +54,28 @@ pub(super) async fn post(mut call: Call) -> Result<Response, Refusal> {
     Ok(answer::of_write(&committed, response.await))
 }
 
-/// The size that the keys which it gets have now.
-fn expected_answer_bytes(txn: &Txn, reader: &kv::Reader) -> usize {
-    let gets = txn.ops.iter().filter(|op| op.op == OpKind::Get);
-    let entries = gets.filter_map(|op| reader.get(&op.key.as_ref()?.parse().ok()?));
-    entries.map(|entry| entry.value().len()).sum::<usize>().min(kv::MAX_GET_BYTES)
+/// The memory that a transaction needs besides its body, going by the values as they are now:
+/// those that it gets go into its answer, and those that it touches are copied.
+fn expected_bytes(txn: &Txn, reader: &Reader, limits: &Limits) -> Result<usize, Refusal> {
+    // With the defaults of a large machine, the store's own limit on touches is the lower one.
+    let max_touched_bytes = limits.queue_memory_bytes.max(8 * limits.max_value_bytes);
+    let (mut got_bytes, mut touched_bytes) = (0, 0);
+    for (index, op) in txn.ops.iter().enumerate() {
+        let length = || Some(reader.get(&op.key.as_ref()?.parse().ok()?)?.value().len());
+        match op.op {
+            OpKind::Get => got_bytes += length().unwrap_or(0),
+            OpKind::Touch => touched_bytes += length().unwrap_or(0),
+            _ => {}
+        }
+        if touched_bytes as u64 > max_touched_bytes {
+            let detail = format!(
+                "one transaction may touch at most {max_touched_bytes} bytes of values, and never \
+                 over 64 MiB; split it, or raise --queue-memory"
+            );
+            return Err(Refusal::new(ProblemKind::OperationFailed, detail).at_op(index));
+        }
+    }
+    Ok(got_bytes.min(kv::MAX_GET_BYTES) + touched_bytes)
 }
 
 fn describe(committed: &Committed, values: &mut Values) -> TxnAnswer {
