@@ -13,9 +13,7 @@ use super::answer;
 use super::json::{Size, Values};
 use crate::wire::{Change, ChangeEvent, ChangeKind};
 
-/// An event with up to this much of keys and values is small.
 const SMALL_EVENT_BYTES: usize = 2 << 10;
-const SMALL_EVENT_CHANGES: usize = 16;
 const CACHED_VERSIONS: usize = 256;
 
 /// A slot for each of the newest versions, which holds the last event of it that was asked for.
@@ -35,7 +33,7 @@ impl EventCache {
     /// Appends `event` to `chunk` if it is small, and says whether it was.
     pub(super) fn write_if_small(&self, chunk: &mut Vec<u8>, event: &Event) -> bool {
         let Event { version, changes, .. } = event;
-        if changes.len() > SMALL_EVENT_CHANGES || size(event).whole_bytes > SMALL_EVENT_BYTES {
+        if size(event).whole_bytes > SMALL_EVENT_BYTES {
             return false;
         }
         let id = (*version, changes.first().map(|(key, _)| key.clone()), changes.len());

@@ -44,7 +44,7 @@ impl Size {
     /// From the lengths of each item's name and value.
     pub(super) fn of(items: impl IntoIterator<Item = (usize, usize)>) -> Self {
         items.into_iter().fold(Self::default(), |sum, (name, value)| Self {
-            whole_bytes: sum.whole_bytes + name + value,
+            whole_bytes: sum.whole_bytes + ITEM_BYTES + name + value,
             skeleton_bytes: sum.skeleton_bytes + ITEM_BYTES + name + value.min(SMALL_VALUE_BYTES),
         })
     }

@@ -65,7 +65,7 @@ fn operation(path: &str, endpoint: &Endpoint, schemas: &mut SchemaGenerator) -> 
     let problem = schemas.subschema_for::<Problem>();
     let common: &[u16] = match endpoint.rule {
         Rule::Open => &[400, 403, 503],
-        _ if is_write => &[400, 401, 403, 422, 503, 507],
+        _ if is_write => &[400, 401, 403, 409, 422, 503, 507],
         _ => &[400, 401, 403, 503],
     };
     let statuses = common.iter().chain(endpoint.problems);
@@ -152,6 +152,12 @@ fn parameters(path: &str, endpoint: &Endpoint, is_write: bool) -> Vec<Value> {
             "The key or log name, percent-encoded. A path that gives another is refused.",
         ),
         (is_write, "Idempotency-Key", visible, "Makes the write safe to repeat for 24 hours."),
+        (
+            is_write,
+            "Idempotency-Age",
+            schema_of(ParamKind::Duration),
+            "On a retry: how long ago the first attempt was sent.",
+        ),
         (
             endpoint.id == "watch",
             "Last-Event-ID",

@@ -4,6 +4,7 @@ use std::io::{self, Read};
 
 use axum::body::Body;
 use axum::http::StatusCode;
+use axum::http::header::CONTENT_LENGTH;
 use axum::response::Response;
 use futures_util::stream;
 use tokio::task::spawn_blocking;
@@ -11,28 +12,33 @@ use tokio::task::spawn_blocking;
 use super::answer;
 use super::call::Call;
 use super::refusal::Refusal;
-use crate::service::Level;
+use crate::service::{Level, Shutdown, health_name};
 use crate::wire::{Compacted, Health, Outcome, Status};
 
 const BACKUP_CHUNK_BYTES: u64 = 256 << 10;
 /// Rendering the metrics is about as much work as sending this much.
 const METRICS_WORK_BYTES: usize = 64 << 10;
 
-pub(super) async fn health(Call { service, .. }: Call) -> Result<Response, Refusal> {
+pub(super) async fn health(Call { service, caller, .. }: Call) -> Result<Response, Refusal> {
     let stats = service.reader.stats();
-    let status = match stats.health {
-        _ if service.shutdown.has_begun() => "stopping",
-        kv::Health::Ok => "ok",
-        kv::Health::DiskFull => "disk-full",
-        kv::Health::MemoryFull => "memory-full",
-        _ => "failed",
-    };
+    let status = health_of(&stats, &service.shutdown);
+    // These causes name files, and this route needs no token.
+    let names_files = !matches!(stats.health, kv::Health::DiskFull | kv::Health::MemoryFull);
+    let detail = stats.cause.map(|cause| match caller.require([(Level::Admin, "")]) {
+        Err(_) if names_files => "the log cannot be written; an admin token shows why".to_owned(),
+        _ => cause,
+    });
     let (keys, last_sequence) = (stats.keys, stats.version.get());
-    let mut response = answer::json(&Health { status: status.to_owned(), keys, last_sequence });
+    let mut response =
+        answer::json(&Health { status: status.to_owned(), keys, last_sequence, detail });
     if status != "ok" {
         *response.status_mut() = StatusCode::SERVICE_UNAVAILABLE;
     }
     Ok(response)
+}
+
+fn health_of(stats: &kv::Stats, shutdown: &Shutdown) -> &'static str {
+    if shutdown.has_begun() { "stopping" } else { health_name(stats.health) }
 }
 
 pub(super) async fn status(Call { service, .. }: Call) -> Result<Response, Refusal> {
@@ -47,6 +53,9 @@ pub(super) async fn status(Call { service, .. }: Call) -> Result<Response, Refus
         memory_bytes: stats.memory_bytes,
         disk_bytes: stats.disk_bytes,
         limits: service.limits.clone(),
+        health: Some(health_of(&stats, &service.shutdown).to_owned()),
+        detail: stats.cause,
+        oldest_answer_age_ms: stats.oldest_answer_age.map(|age| age.as_millis() as u64),
     };
     Ok(answer::json(&status))
 }
@@ -64,7 +73,9 @@ pub(super) async fn openapi(Call { context, .. }: Call) -> Result<Response, Refu
 
 pub(super) async fn backup(Call { service, caller, .. }: Call) -> Result<Response, Refusal> {
     let (backup, permit) = service.maintenance.backup().await?;
-    // An error breaks the connection off, so the client cannot take what it has for a whole file.
+    // An error breaks the connection off short of this length, so the client cannot take what it
+    // has for a whole file, even over HTTP/1.0.
+    let length = backup.length();
     let chunks = stream::try_unfold((backup, permit), move |(mut backup, permit)| async move {
         if service.shutdown.has_begun() || caller.require([(Level::Admin, "")]).is_err() {
             return Err(io::Error::from(io::ErrorKind::ConnectionAborted));
@@ -76,7 +87,9 @@ pub(super) async fn backup(Call { service, caller, .. }: Call) -> Result<Respons
         });
         read.await?.inspect_err(|cause: &io::Error| tracing::error!(%cause, "backup failed"))
     });
-    Ok(answer::typed("application/octet-stream", Body::from_stream(chunks)))
+    let mut response = answer::typed("application/octet-stream", Body::from_stream(chunks));
+    response.headers_mut().insert(CONTENT_LENGTH, length.into());
+    Ok(response)
 }
 
 pub(super) async fn compact(Call { service, .. }: Call) -> Result<Response, Refusal> {

@@ -94,8 +94,18 @@ impl Refusal {
                 let detail = format!("{error}; use a new Idempotency-Key for each request");
                 Self::new(ProblemKind::IdempotencyMismatch, detail)
             }
+            WriteError::Forgotten => {
+                let detail = format!(
+                    "{error}; look whether it is there, and raise --idempotency-memory to keep \
+                     answers for longer"
+                );
+                Self::new(ProblemKind::RetryTooOld, detail)
+                    .with(|problem| problem.outcome = Some(Outcome::Unknown))
+            }
             WriteError::MemoryFull => full("delete keys, or restart with a larger --max-memory"),
-            WriteError::DiskFull => full("free some space, and writes resume by themselves"),
+            WriteError::DiskFull => {
+                full("delete keys or free some space, and writes resume by themselves")
+            }
             WriteError::OutcomeUnknown(_) => {
                 unavailable("check the disk, restart the server, and look whether it is there")
                     .with(|problem| problem.outcome = Some(Outcome::Unknown))

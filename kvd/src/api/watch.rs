@@ -7,6 +7,7 @@
 
 use std::convert::Infallible;
 use std::future::poll_fn;
+use std::task::{self, Poll, Waker};
 use std::time::Duration;
 
 use axum::body::Body;
@@ -28,6 +29,8 @@ use crate::wire::{ProblemKind, Progress};
 const PROGRESS_AFTER: Duration = Duration::from_secs(15);
 /// A chunk takes no more events once it has this much.
 const CHUNK_BYTES: usize = 16 << 10;
+/// How many stretches of the history with no match a watcher may pass over in one turn.
+const EMPTY_SCANS_PER_TURN: usize = 8;
 
 pub(super) async fn watch(call: Call) -> Result<Response, Refusal> {
     let Call { context, service, caller, query, request, .. } = call;
@@ -126,8 +129,15 @@ impl Feed {
 
     /// Adds the events that are ready, up to the first large one.
     async fn fill(&mut self, chunk: &mut Vec<u8>) -> Result<Next, ReadError> {
-        while chunk.len() < CHUNK_BYTES {
-            let Some(event) = self.watcher.next_event()? else {
+        let mut empty_scans = 0;
+        while chunk.len() < CHUNK_BYTES && empty_scans < EMPTY_SCANS_PER_TURN {
+            // It needs no waker: a scan that is not done goes on in this turn or in the next.
+            let scan = self.watcher.poll_event(&mut task::Context::from_waker(Waker::noop()));
+            let Poll::Ready(event) = scan? else {
+                empty_scans += 1;
+                continue;
+            };
+            let Some(event) = event else {
                 if !self.has_caught_up || (chunk.is_empty() && Instant::now() >= self.progress_at) {
                     let version = self.watcher.version();
                     events::write(
@@ -169,7 +179,7 @@ impl Feed {
                 Next::WaitForMemory => context.service.budget.wait_for_room().await,
                 Next::WaitForChanges => tokio::select! {
                     biased;
-                    () = poll_fn(|task| watcher.poll_ready(task)) => {}
+                    () = poll_fn(|context| watcher.poll_ready(context)) => {}
                     () = sleep_until(*progress_at) => {}
                 },
             }

@@ -154,6 +154,8 @@ impl Metrics {
                 ConstGauge::new(i64::try_from(level).unwrap_or(i64::MAX)),
             );
         }
+        let age = ConstGauge::new(stats.oldest_answer_age.unwrap_or_default().as_secs_f64());
+        registry.register("oldest_answer_age_seconds", "How far back retries are safe", age);
         registry.register("watchers", "Open watches and waiting reads", self.watchers.clone());
         registry.register("connections", "Open connections", self.connections.clone());
         let mut text = String::new();

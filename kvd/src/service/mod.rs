@@ -14,6 +14,7 @@ mod access;
 mod budget;
 mod maintenance;
 mod metrics;
+mod monitor;
 mod pacer;
 mod shutdown;
 mod waiting;
@@ -29,6 +30,7 @@ pub(crate) use access::{Access, Caller, Denied, Level, Need, Tokens, TokensError
 pub(crate) use budget::{Budget, Charge, Exhausted, FREE_ANSWER_BYTES};
 pub(crate) use maintenance::{Maintenance, MaintenanceError};
 pub(crate) use metrics::{Counted, Metrics, RequestMeter};
+pub(crate) use monitor::health_name;
 pub(crate) use pacer::{Pacer, Turn};
 pub(crate) use shutdown::Shutdown;
 pub(crate) use waiting::Waiting;
@@ -71,6 +73,7 @@ impl Service {
             limits,
         }));
         tokio::spawn(writes::sweep_forever(&service.reader, &service.queue));
+        tokio::spawn(monitor::monitor(&service.reader, &service.shutdown));
         Ok((service, jobs, Engine::new(store, &service.queue, metrics, Handle::current())))
     }
 

@@ -19,7 +19,7 @@ pub struct Problem {
     pub status: u16,
     /// The cause and the cure.
     pub detail: String,
-    /// For 503 and 507: whether this attempt may have been stored.
+    /// For 503, 507 and `retry-too-old`: whether the write may have been stored.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub outcome: Option<Outcome>,
     /// For 412: the key's version, or null if it is absent.
@@ -98,4 +98,5 @@ problem_kinds! {
     StoreUnavailable    503 "/problems/store-unavailable"     "Store unavailable"
     StoreFull           507 "/problems/store-full"            "Store full"
     UnsupportedEncoding 415 "/problems/unsupported-encoding"  "Unsupported encoding"
+    RetryTooOld         409 "/problems/retry-too-old"         "Retry too old"
 }

@@ -7,12 +7,15 @@ use serde::{Deserialize, Serialize};
 #[cfg_attr(feature = "server", derive(schemars::JsonSchema))]
 #[non_exhaustive]
 pub struct Health {
-    /// `ok`, `disk-full`, `memory-full`, `failed` or `stopping`.
+    /// `ok`, `disk-full`, `memory-full`, `unavailable`, `failed` or `stopping`.
     pub status: String,
     /// How many keys it holds.
     pub keys: u64,
     /// The newest version.
     pub last_sequence: u64,
+    /// Why it is not `ok`. Only an admin is told the names of files.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub detail: Option<String>,
 }
 
 /// The store's size, activity and limits.
@@ -38,6 +41,15 @@ pub struct Status {
     pub disk_bytes: u64,
     /// The limits in force.
     pub limits: Limits,
+    /// The `status` of `/healthz`. Release 1.0 leaves it out.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub health: Option<String>,
+    /// Why that is not `ok`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub detail: Option<String>,
+    /// The age of the oldest answer that is remembered for a retry, if any is.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub oldest_answer_age_ms: Option<u64>,
 }
 
 /// The limits in force, each named after its flag.

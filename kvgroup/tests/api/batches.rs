@@ -121,7 +121,7 @@ fn a_failed_sync_fails_all_that_leaned_on_it_and_ends_writing() {
         POST /v1/compact     => 503 store-unavailable
         GET /v1/keys/first   => 200
         GET /v1/keys/k       => 404 key-not-found
-        GET /healthz         => 503 | {"status":"failed","keys":1,"last_sequence":1}
+        GET /healthz         => 503 | {"status":"failed","keys":1,"last_sequence":1,"detail":"*"}
         "#,
     );
     server.restart();

@@ -17,6 +17,8 @@ mod browsers;
 mod conditions;
 mod errors;
 mod expiry;
+#[cfg(target_os = "linux")]
+mod health;
 mod keys;
 mod large_json;
 mod limits;

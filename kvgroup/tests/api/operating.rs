@@ -1,4 +1,5 @@
 use std::fs;
+use std::io::Read;
 use std::process::Command;
 
 use crate::harness::{Server, binary};
@@ -53,10 +54,12 @@ fn a_backup_holds_one_version_and_its_restore_reuses_none() {
     let mut server = Server::start();
     server.play("PUT /v1/keys/a | =kept => 201");
     let mut download = server.request("GET /v1/backup").begin();
-    download.head().unwrap().meets("200 | Content-Type: application/octet-stream");
+    let head = download.head().unwrap();
+    head.meets("200 | Content-Type: application/octet-stream");
     server.play("PUT /v1/keys/a | =lost => 204\nPOST /v1/compact => 200");
-    let chunks = std::iter::from_fn(|| download.chunk().unwrap());
-    fs::write(server.launch.path("backup"), chunks.collect::<Vec<_>>().concat()).unwrap();
+    let mut backup = vec![0; head.header("content-length").unwrap().parse().unwrap()];
+    download.stream.read_exact(&mut backup).unwrap();
+    fs::write(server.launch.path("backup"), backup).unwrap();
 
     server.kill();
     fs::remove_dir_all(server.data()).unwrap();

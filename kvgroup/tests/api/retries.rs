@@ -96,3 +96,31 @@ fn the_oldest_keys_go_when_their_memory_is_full() {
          PUT /v1/keys/0 | Idempotency-Key: k0   => 204 | no Idempotency-Replayed",
     );
 }
+
+#[test]
+fn a_retry_whose_answer_may_be_forgotten_is_refused_as_unknown() {
+    let server = crate::harness::Server::with(&["--idempotency-memory", "2KiB"]);
+    assert!(server.status().get("oldest_answer_age_ms").is_none());
+    server.play(
+        "
+        PUT /v1/keys/a | Idempotency-Age: 1s                         => 400 invalid-header
+        PUT /v1/keys/a | Idempotency-Key: k | Idempotency-Age: soon  => 400 invalid-header
+        PUT /v1/keys/a | Idempotency-Key: k | Idempotency-Age: 1h    => 201
+        PUT /v1/keys/a | Idempotency-Key: k | Idempotency-Age: 2h    => 201 | Idempotency-Replayed: true
+        ",
+    );
+    for n in 0..30 {
+        server.play(&format!("PUT /v1/keys/{n} | Idempotency-Key: {n} => 201"));
+    }
+    server.play(
+        r#"
+        PUT /v1/keys/a | Idempotency-Key: k | Idempotency-Age: 1h
+            => 409 retry-too-old | {"outcome":"unknown"}
+        GET /v1/keys/a => 200 | ETag: "1"
+        "#,
+    );
+    crate::harness::eventually("the answers age", || {
+        server.status()["oldest_answer_age_ms"].as_u64() > Some(0)
+            && server.metric("kv_oldest_answer_age_seconds") > 0.0
+    });
+}

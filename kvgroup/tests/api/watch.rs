@@ -101,3 +101,14 @@ fn watchers_that_stop_reading_get_gone_and_never_a_gap() {
         events.expect_end();
     }
 }
+
+#[test]
+fn a_watch_finds_its_event_behind_a_long_stretch_of_others() {
+    let server = Server::start();
+    server.fill("loud/", 5000, "");
+    server.play("PUT /v1/keys/quiet => 201");
+    Events::open(server.request("GET /v1/watch?key=quiet&after=0")).expect(
+        r#"change {"version":6,"changes":[{"type":"put","key":"quiet","value":""}]}
+           progress {"version":6}"#,
+    );
+}

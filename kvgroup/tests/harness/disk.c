@@ -1,5 +1,5 @@
-/* Preloaded into a server, this holds and fails its syncs and writes while a file with the name
- * of that cue exists in the directory DISK_CUES. See disk.rs. */
+/* Preloaded into a server, this holds and fails its syncs and writes, or sets its clock ahead,
+ * while a file with the name of that cue exists in the directory DISK_CUES. See disk.rs. */
 #define _GNU_SOURCE
 #include <dlfcn.h>
 #include <errno.h>
@@ -8,6 +8,8 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/syscall.h>
+#include <time.h>
 #include <unistd.h>
 
 enum kind { OTHER, LOG, LOG_DRAFT, SNAPSHOT_DRAFT };
@@ -57,4 +59,11 @@ ssize_t pwrite64(int fd, const void *bytes, size_t count, off64_t offset) {
     }
     if ((kind == LOG_DRAFT || kind == SNAPSHOT_DRAFT) && cued("full")) return errno = ENOSPC, -1;
     return real(fd, bytes, count, offset);
+}
+
+int clock_gettime(clockid_t clock, struct timespec *time) {
+    /* Not through dlsym, which may allocate: an allocator may be the one that asks. */
+    int result = syscall(SYS_clock_gettime, clock, time);
+    if (clock == CLOCK_REALTIME && cued("ahead")) time->tv_sec += 2 * 24 * 60 * 60;
+    return result;
 }

@@ -65,6 +65,11 @@ impl Disk {
         self.set("hold-snapshot", on);
     }
 
+    /// The wall clock is two days ahead.
+    pub fn set_clock_ahead(&self, on: bool) {
+        self.set("ahead", on);
+    }
+
     fn set(&self, cue: &str, on: bool) {
         let path = self.cues.join(cue);
         if on {

@@ -3,6 +3,11 @@
 //! The store remembers a write's answer under a hash of the key and the token, together with a hash
 //! of the request, by which it tells a retry from another use of the key. It keeps both on disk, so
 //! what goes into them is part of the format.
+//!
+//! Answers are forgotten in time, and a retry would then run again. `Idempotency-Age` says how long
+//! ago the first attempt was sent, so that the store can refuse a retry that it cannot judge.
+
+use std::time::{Duration, Instant};
 
 use axum::http::header::{IF_MATCH, IF_NONE_MATCH};
 use axum::http::request::Parts;
@@ -11,30 +16,43 @@ use kv::Write;
 use percent_encoding::percent_decode_str;
 use sha2::{Digest, Sha256};
 
+use super::headers::single;
 use crate::api::refusal::Refusal;
 use crate::service::Caller;
-use crate::wire::ProblemKind;
+use crate::wire::{ProblemKind, parse_duration};
 
-static HEADER: HeaderName = HeaderName::from_static("idempotency-key");
+static AGE: HeaderName = HeaderName::from_static("idempotency-age");
+static KEY: HeaderName = HeaderName::from_static("idempotency-key");
 
 pub(crate) struct Idempotency {
     id: [u8; 16],
+    /// For a retry: its age, and when it had that. The body may take long to follow.
+    age: Option<(Duration, Instant)>,
 }
 
 impl Idempotency {
     /// `None` if the request has no key.
     pub(crate) fn of(headers: &HeaderMap, caller: &Caller) -> Result<Option<Self>, Refusal> {
-        let mut lines = headers.get_all(&HEADER).iter().map(HeaderValue::as_bytes);
-        let Some(line) = lines.next() else { return Ok(None) };
+        let mut lines = headers.get_all(&KEY).iter().map(HeaderValue::as_bytes);
+        let age = single(headers, &AGE)?;
+        let invalid = |detail: &str| Refusal::new(ProblemKind::InvalidHeader, detail);
+        let Some(line) = lines.next() else {
+            return age
+                .map_or(Ok(None), |_| Err(invalid("Idempotency-Age needs an Idempotency-Key")));
+        };
         let key = line.strip_prefix(b"\"").and_then(|key| key.strip_suffix(b"\"")).unwrap_or(line);
         if lines.next().is_some()
             || !(1..=255).contains(&key.len())
             || !key.iter().all(u8::is_ascii_graphic)
         {
-            let detail = "send one Idempotency-Key, of 1 to 255 visible ASCII characters";
-            return Err(Refusal::new(ProblemKind::InvalidHeader, detail));
+            return Err(invalid("send one Idempotency-Key, of 1 to 255 visible ASCII characters"));
         }
-        Ok(Some(Self { id: hash(&[caller.identity(), key]) }))
+        let age = age.map(|age| parse_duration(age.to_str().unwrap_or_default())).transpose();
+        let age = age.map_err(|cause| invalid(&format!("Idempotency-Age: {cause}")))?;
+        Ok(Some(Self {
+            id: hash(&[caller.identity(), key]),
+            age: age.map(|age| (age, Instant::now())),
+        }))
     }
 
     /// Ties `write` to the key and to the request.
@@ -46,7 +64,11 @@ impl Idempotency {
         });
         let (method, query) = (request.method.as_str(), request.uri.query().unwrap_or_default());
         let parts = [method.as_bytes(), &path, query.as_bytes(), &if_match, &if_none_match, body];
-        write.idempotent(self.id, hash(&parts))
+        let write = write.idempotent(self.id, hash(&parts));
+        match self.age {
+            Some((age, at)) => write.first_sent(age.saturating_add(at.elapsed())),
+            None => write,
+        }
     }
 }
 

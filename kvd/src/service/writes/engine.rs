@@ -6,7 +6,7 @@
 use std::fmt;
 use std::time::{Duration, Instant};
 
-use kv::{Committed, Health, Store, WriteError};
+use kv::Store;
 use tokio::runtime::Handle;
 
 use super::queue::{Job, Queue};
@@ -19,7 +19,6 @@ pub struct Engine {
     metrics: &'static Metrics,
     runtime: Handle,
     jobs: Vec<Job>,
-    has_failed: bool,
 }
 
 /// The sync of a batch.
@@ -39,7 +38,7 @@ impl Engine {
         metrics: &'static Metrics,
         runtime: Handle,
     ) -> Self {
-        Self { store, queue, metrics, runtime, jobs: Vec::new(), has_failed: false }
+        Self { store, queue, metrics, runtime, jobs: Vec::new() }
     }
 
     pub(crate) fn into_store(self) -> Store {
@@ -67,7 +66,6 @@ impl Engine {
 
         let results = self.store.commit(&writes);
 
-        self.report_failure(&results);
         let sync_time = self.store.sync_time();
         let synced = sync_time.map(|took| Synced { took, at: Instant::now() });
         let answer_all = move || {
@@ -85,22 +83,6 @@ impl Engine {
             self.runtime.spawn(async move { answer_all() });
         }
         synced
-    }
-
-    /// Says once that all writing has ended.
-    fn report_failure(&mut self, results: &[Result<Committed, WriteError>]) {
-        if !self.has_failed
-            && let Some(cause) = results.iter().find_map(|result| match result {
-                Err(WriteError::OutcomeUnknown(cause) | WriteError::Unavailable(cause)) => {
-                    Some(cause)
-                }
-                _ => None,
-            })
-            && self.store.reader().stats().health == Health::Failed
-        {
-            self.has_failed = true;
-            tracing::error!(%cause, "the log failed, so no write is taken until a restart");
-        }
     }
 }
 
