@@ -31,8 +31,8 @@ fn serve(mut answer: impl FnMut(u64, &str) -> Option<String> + Send + 'static) -
 fn read_request(stream: &mut impl BufRead) -> Option<String> {
     let lines: Vec<_> =
         stream.lines().map_while(Result::ok).take_while(|it| !it.is_empty()).collect();
-    let length = lines.iter().find_map(|line| line.strip_prefix("Content-Length: "))?;
-    Read::read_exact(stream, &mut vec![0; length.parse().ok()?]).ok()?;
+    let length = lines.iter().find_map(|line| line.strip_prefix("Content-Length: "));
+    Read::read_exact(stream, &mut vec![0; length.unwrap_or("0").parse().ok()?]).ok()?;
     Some(lines.join("\n"))
 }
 
