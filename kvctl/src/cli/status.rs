@@ -1,12 +1,14 @@
-//! `kvctl status`.
+//! `kvctl status`. A row is left out if the server is too old to send it.
 
-use indicatif::HumanBytes;
+use std::time::Duration;
+
+use indicatif::{HumanBytes, HumanDuration};
 
 use crate::failure::Result;
 use crate::output;
 use crate::settings::Settings;
 
-/// Show the store's size, activity and limits
+/// Show the store's health, size, activity and limits
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   kvctl status
@@ -21,6 +23,14 @@ impl Status {
             return output::json(&status);
         }
         let (used, budget) = (status.memory_bytes, status.limits.max_memory_bytes);
+        let health = status.health.map(|health| match status.detail {
+            Some(detail) => format!("{health}: {}", output::field(detail.as_bytes())),
+            None => health,
+        });
+        let retries = status.oldest_answer_age_ms.map(|age| {
+            let age = HumanDuration(Duration::from_millis(age));
+            format!("the oldest remembered answer is {age} old")
+        });
         let rows = [
             ("server", client.server().to_owned()),
             ("version", format!("{}, history from {}", status.version, status.oldest_version)),
@@ -31,6 +41,9 @@ impl Status {
             ("disk", HumanBytes(status.disk_bytes).to_string()),
             ("max value", HumanBytes(status.limits.max_value_bytes).to_string()),
         ];
-        output::text(rows.map(|(name, value)| format!("{name:<10} {value}\n")).concat())
+        let rows = (rows.into_iter())
+            .chain(health.map(|health| ("health", health)))
+            .chain(retries.map(|retries| ("retries", retries)));
+        output::text(rows.map(|(name, value)| format!("{name:<10} {value}\n")).collect::<String>())
     }
 }

@@ -109,3 +109,13 @@ fn https_to_a_plain_server_is_told_to_use_http() {
     let errors = rig.fails(3, &["get", "k", "--server", &server]);
     assert!(errors.contains("starts with http://"), "{errors}");
 }
+
+#[test]
+fn status_says_why_writes_fail() {
+    let rig = Rig::start(&[]);
+    assert!(rig.ok(&["status"]).contains("\nhealth     ok\n"));
+    std::fs::remove_dir_all(rig.path("data")).unwrap();
+    rig.fails(3, &["put", "k", "v", "--no-retry"]);
+    let status = rig.ok(&["status"]);
+    assert!(status.contains("\nhealth     failed: "), "{status}");
+}

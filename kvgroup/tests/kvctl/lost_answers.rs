@@ -39,3 +39,23 @@ fn when_no_answer_ever_comes_the_outcome_is_called_unknown() {
     rig.lose_answers(usize::MAX);
     assert!(rig.fails(3, &["txn", ADD, "--timeout", "1s"]).contains("the outcome is unknown"));
 }
+
+#[test]
+fn a_retry_whose_answer_the_server_has_forgotten_is_unknown_and_not_stored_again() {
+    let rig = Rig::start(&["--idempotency-memory", "4KiB"]);
+    rig.lose_answers(usize::MAX);
+    let writer = rig.spawn(&["txn", ADD, "--timeout", "60s"]);
+    let client = rig.client();
+    eventually("the write is stored", || client.get("n").unwrap().is_some());
+    for _ in 0..100 {
+        client.put("other", "v").unwrap();
+    }
+    // A retry that is on its way now may have been answered from memory.
+    let unlost = rig.answers_to_lose();
+    eventually("it is retried", || rig.answers_to_lose() < unlost);
+    rig.lose_answers(0);
+    let (code, errors) = writer.finish();
+    assert!(code == 3 && errors.contains("the outcome is unknown"), "{code}: {errors}");
+    assert_eq!(rig.ok(&["get", "n"]), "1");
+    assert!(rig.ok(&["status"]).contains("\nretries    the oldest remembered answer is "));
+}
