@@ -54,9 +54,9 @@ impl Connections {
             Some(tls) => Box::pin(self.speak_https(tls, &mut stream, admission)).await,
         };
         // Closing while a refused body is still arriving would reset the connection, and the client
-        // might never see the refusal.
+        // might never see the refusal. This takes no turns: it is cheap, and frees a connection.
         if ended_well && !self.shutdown.has_begun() {
-            let _ = timeout(LINGER, copy(&mut self.socket(&mut stream), &mut sink())).await;
+            let _ = timeout(LINGER, copy(&mut stream, &mut sink())).await;
         }
     }
 
