@@ -1,5 +1,7 @@
 //! The baseline server: one sync for each write.
 
+mod allocator;
+
 use std::num::NonZeroUsize;
 use std::process::ExitCode;
 

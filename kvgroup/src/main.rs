@@ -1,5 +1,7 @@
 //! The server that users run: every write that is waiting shares one sync.
 
+#[path = "../../kvd/src/allocator.rs"]
+mod allocator;
 mod batch;
 mod committer;
 mod gather;
