@@ -61,11 +61,14 @@ pub(super) async fn get(mut call: Call) -> Result<Response, Refusal> {
     let Conditions { if_match, if_none_match } = Conditions::of(&call.request.headers)?;
     let (wait, at) = (call.query.wait()?, call.query.number("at")?);
     let reader = &call.service.reader;
+    let past = match (at, call.name()) {
+        (Some(at), key) => {
+            Some(call.service.pacer.search_history(|| reader.get_at(key, at)).await?)
+        }
+        (None, _) => None,
+    };
     let read = |key: &Key| {
-        let entry = match at {
-            Some(version) => reader.get_at(key, version)?,
-            None => reader.get(key),
-        };
+        let entry = past.clone().unwrap_or_else(|| reader.get(key));
         let Some(entry) = entry else { return Ok(Found::Absent) };
         let fails = |it: &Option<Condition>| it.as_ref().is_some_and(|it| !it.holds(Some(&entry)));
         Ok(match (fails(&if_match), fails(&if_none_match)) {

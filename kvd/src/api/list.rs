@@ -29,8 +29,12 @@ pub(super) async fn keys(call: Call) -> Result<Response, Refusal> {
         list.max_value_bytes = PAGE_VALUE_BYTES;
     }
 
-    service.pacer.turn(list.limit * ITEM_WORK_BYTES).await;
-    let page = service.reader.list(&list)?;
+    let page = if list.at.is_some() {
+        service.pacer.search_history(|| service.reader.list(&list)).await?
+    } else {
+        service.pacer.turn(list.limit * ITEM_WORK_BYTES).await;
+        service.reader.list(&list)?
+    };
     let keys = page.entries.iter().map(|(key, entry)| {
         (key.as_bytes().len(), if with_values { entry.value().len() } else { 0 })
     });

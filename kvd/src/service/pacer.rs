@@ -28,6 +28,8 @@ pub(crate) struct Pacer {
     /// A permit for each network thread, so that work which left them cannot crowd them off the
     /// processors either.
     off_thread: Semaphore,
+    /// The same for searches of the history, which must not keep that other work waiting.
+    searches: Semaphore,
 }
 
 /// A place in line. It resolves when the work may be done, and dropping it gives the place up.
@@ -49,7 +51,8 @@ impl Pacer {
                 }
             }
         });
-        Self { line, off_thread: Semaphore::new(Handle::current().metrics().num_workers()) }
+        let permits = || Semaphore::new(Handle::current().metrics().num_workers());
+        Self { line, off_thread: permits(), searches: permits() }
     }
 
     /// Joins the line, for work on about this many bytes.
@@ -70,6 +73,12 @@ impl Pacer {
             self.turn(bytes).await;
         }
         work()
+    }
+
+    /// Reads the past, which takes a time that is not known in advance, off the network threads.
+    pub(crate) async fn search_history<T>(&self, read: impl FnOnce() -> T) -> T {
+        let _permit = self.searches.acquire().await;
+        block_in_place(read)
     }
 }
 
