@@ -39,6 +39,8 @@ pub(crate) struct Sizes {
     pub(crate) items_per_lock: usize,
     /// The most keys that one sweep removes.
     pub(crate) sweep_keys: usize,
+    /// How far the last commit may keep the history of an idle store over its budget.
+    pub(crate) history_excess_bytes: u64,
     /// Smaller holes in memory are not worth moving values for.
     pub(crate) defragment_hole_bytes: u64,
     /// About how much is moved before readers are let in.
@@ -62,6 +64,7 @@ impl Default for Options {
                 snapshot_sync_bytes: 512 * KIB,
                 items_per_lock: 256,
                 sweep_keys: 1000,
+                history_excess_bytes: 4 * MIB,
                 defragment_hole_bytes: 4 * MIB,
                 defragment_step_bytes: MIB,
             },

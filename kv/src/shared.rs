@@ -28,7 +28,7 @@ pub(crate) struct Shared {
     pub(crate) retention: Mutex<()>,
     /// Held from deciding a batch until it is applied, so its holder sees a state that matches.
     pub(crate) wal: Mutex<Wal>,
-    /// Write-locked only by the committer, never across the disk. This kind of lock holds off new
+    /// Write-locked between commits or to apply one, never across the disk. This kind of lock holds off new
     /// readers while a writer waits, so a loop of short reads cannot starve the committer.
     pub(crate) state: RwLock<State>,
     pub(crate) subscribers: Subscribers,

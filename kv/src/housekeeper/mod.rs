@@ -18,6 +18,7 @@ pub(crate) use room::Room;
 pub(crate) use worker::Worker;
 
 use crate::shared::Shared;
+use crate::state::Garbage;
 use crate::{Error, Version};
 
 /// How often the directory is inspected, and a segment that could not be made is tried again.
@@ -54,13 +55,14 @@ impl Housekeeper {
         mailbox.thread_running.store(true, Relaxed);
         let start = Instant::now();
         let (mut inspect_at, mut segment_at, mut snapshot_at) = (start + TICK, start, start);
-        let mut backoff = TICK;
+        let (mut backoff, mut version_at_last_tick) = (TICK, None);
         while let Ok(mut worker) = Worker::lock(&self.shared) {
             let now = Instant::now();
             let mut failures = Vec::from_iter(worker.files.unreported.take());
             if now >= inspect_at {
                 inspect_at = now + TICK;
                 failures.extend(worker.inspect().err());
+                self.trim_history(&mut version_at_last_tick);
             }
             if now >= segment_at
                 && let Err(error) = worker.preallocate()
@@ -107,6 +109,23 @@ impl Housekeeper {
         let compacted = Worker::lock(&self.shared)?.compact();
         self.shared.mailbox.wake();
         compacted
+    }
+
+    /// A commit stays in the history until the next, for its watchers. If it deleted far more than
+    /// the history's budget and no other follows for a whole tick, this frees that memory.
+    fn trim_history(&self, version_at_last_tick: &mut Option<Version>) {
+        let Shared { options, state, wal, .. } = &*self.shared;
+        let (version, excess_bytes) = {
+            let state = state.read();
+            (state.version, state.history.excess_bytes())
+        };
+        let is_idle = version_at_last_tick.replace(version) == Some(version);
+        if is_idle && excess_bytes > options.sizes.history_excess_bytes {
+            let mut garbage = Garbage::default();
+            // A batch being decided holds the read lock, and waiting for it would hold up readers.
+            let _between_commits = wal.lock();
+            state.write().history.evict_up_to(version, &mut garbage);
+        }
     }
 }
 

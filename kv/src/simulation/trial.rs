@@ -31,6 +31,7 @@ pub(crate) fn small_options() -> Options {
         snapshot_sync_bytes: 1 << 10,
         items_per_lock: 2,
         sweep_keys: 3,
+        history_excess_bytes: 1 << 20,
         defragment_hole_bytes: 2 << 10,
         defragment_step_bytes: 1 << 10,
     };

@@ -60,6 +60,11 @@ impl History {
         self.oldest
     }
 
+    /// How far the last commit has left the ring over its budget.
+    pub(crate) fn excess_bytes(&self) -> u64 {
+        self.bytes.saturating_sub(self.max_bytes)
+    }
+
     pub(crate) fn tombstone(&self, key: &Key) -> Option<&Entry> {
         self.tombstones.get(key)
     }
@@ -96,7 +101,7 @@ impl History {
     }
 
     /// Drops whole versions, none above `limit`, until the ring fits its budget.
-    pub(super) fn evict_up_to(&mut self, limit: Version, garbage: &mut Garbage) {
+    pub(crate) fn evict_up_to(&mut self, limit: Version, garbage: &mut Garbage) {
         while let Some(version) = self.changes.front().map(|change| change.version)
             && (version == self.oldest || (self.bytes > self.max_bytes && version <= limit))
             && let Some(change) = self.changes.pop_front()

@@ -5,7 +5,7 @@ use std::ops::Bound;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::mpsc;
 use std::thread;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use crate::simulation::*;
 use crate::{Entry, Error, List, Op, Options, ReadError, Reader, Topic, Write};
@@ -125,4 +125,21 @@ fn a_commit_wakes_a_watcher_that_is_waiting() {
     trial.commit(&[put("b", "1"), put("a", "1")]);
     let (woken, event) = waiter.join().unwrap();
     assert!(woken && event.unwrap().unwrap().version == version(2));
+}
+
+#[test]
+fn a_large_delete_leaves_the_history_of_an_idle_store() {
+    let mut trial = Trial::new(0, Options { history_bytes: 1000, ..small_options() }).opened();
+    trial.write(put("large", vec![1; 2 << 20])).unwrap();
+    trial.write(Write::delete(key("large"))).unwrap();
+    let (housekeeper, reader) = (trial.store().housekeeper(), trial.reader());
+    assert_eq!(reader.stats().oldest_version, version(1));
+    let keeper = thread::spawn(move || housekeeper.run(|error| panic!("{error}")));
+    let start = Instant::now();
+    while reader.stats().oldest_version < version(2) {
+        assert!(start.elapsed() < Duration::from_secs(60) && !keeper.is_finished());
+        thread::sleep(Duration::from_millis(10));
+    }
+    trial.close();
+    keeper.join().unwrap();
 }
