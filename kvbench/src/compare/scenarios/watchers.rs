@@ -48,7 +48,8 @@ fn write_to_watchers(lab: &Lab, peer: &Peer, count: usize) -> Result<Figures> {
     let watchers = (0..count).map(|_| watch(peer, &format!("?prefix={WATCHED}")));
     let watchers = watchers.collect::<Result<Vec<_>>>()?;
     let few_keys = Plan { keys: Some(1000), ..lab.plan(Workload::Put, 1) };
-    let bystander = turn::bystander(Workload::Put, 50.0, &few_keys);
+    // A closed loop, whose writes share their syncs with the writer's and so meet every fan-out.
+    let bystander = Plan { pace: Pace::For(turn::UNTIL_STOPPED), ..few_keys.clone() };
     let writer = Plan { key_prefix: WATCHED.into(), ..few_keys };
     thread::scope(|scope| {
         let reader =
