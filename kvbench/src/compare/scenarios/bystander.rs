@@ -6,14 +6,14 @@
 //! done again with ten times as much.
 
 use std::io::Read;
-use std::thread::sleep;
+use std::thread::{self, sleep};
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use kvctl::ListQuery;
 use kvctl::wire::{MAX_TXN_ITEMS, Op, ProblemKind, Ttl, Txn};
 
-use super::streams::{read_until, request, status};
+use super::streams::{pipeline, read_until, request, status};
 use crate::compare::lab::{Lab, variant_row};
 use crate::compare::peers::gauges::MIB;
 use crate::compare::peers::{Entrant, Peer};
@@ -30,7 +30,8 @@ const CATCH_UP_TIME: Duration = Duration::from_secs(10);
 const EXPIRING_KEYS: usize = 20_000;
 /// Long enough to store them all before their common deadline.
 const EXPIRY_DELAY: Duration = Duration::from_millis(500);
-const DOWNLOADS: usize = 30;
+const FAST_CONNECTIONS: usize = 4;
+const SLOW_DOWNLOADS: usize = 30;
 /// What a slow download reads, and how often: 200 kB a second.
 const SIP: (usize, Duration) = (20_000, Duration::from_millis(100));
 
@@ -63,11 +64,14 @@ fn with_history(lab: &Lab, mut peer: Peer) -> Result<u64> {
         [Workload::Get, Workload::Put].map(|it| turn::bystander(it, REQUESTS_PER_SECOND, &hot));
     let gets_and_puts = [gets, puts];
     // Only the last writes, which pushes the hot keys' changes out of the history.
-    let heavy_clients: [(&str, Act, &[Plan]); 5] = [
+    let heavy_clients: [(&str, Act, &[Plan]); 8] = [
         ("alone", rest, &gets_and_puts[..1]),
         ("lists at an old version", list_the_past, &gets_and_puts[..1]),
         ("1,000 watchers resuming", resume_watchers, &gets_and_puts[..1]),
         ("30 slow downloads", download_slowly, &gets_and_puts[..1]),
+        ("4 fast downloads", download_raw, &gets_and_puts[..1]),
+        ("4 fast downloads in JSON", download_in_json, &gets_and_puts[..1]),
+        ("4 pipelines of 60 KB If-Match", send_long_conditions, &gets_and_puts[..1]),
         ("delete_prefix of expired keys", delete_expired, &gets_and_puts),
     ];
     let mut rows = Vec::new();
@@ -136,7 +140,7 @@ fn resume_watchers(_: &Lab, peer: &Peer) -> Result<Figures> {
 /// Counts the 503s of the downloads, and of another client that gets 64 KiB after every sip.
 fn download_slowly(lab: &Lab, peer: &Peer) -> Result<Figures> {
     let (mut downloads, mut refused) = (Vec::new(), 0);
-    for _ in 0..DOWNLOADS {
+    for _ in 0..SLOW_DOWNLOADS {
         let stream = request(peer, "/v1/keys/large")?;
         match status(&stream)? {
             200 => downloads.push(stream),
@@ -154,6 +158,30 @@ fn download_slowly(lab: &Lab, peer: &Peer) -> Result<Figures> {
         sleep(SIP.1);
     }
     Ok(vec![(Metric::Refused, f64::from(refused))])
+}
+
+fn download_raw(_: &Lab, peer: &Peer) -> Result<Figures> {
+    at_full_speed(|| pipeline(peer, "/v1/keys/large", "", 8, 200))
+}
+
+fn download_in_json(_: &Lab, peer: &Peer) -> Result<Figures> {
+    at_full_speed(|| pipeline(peer, "/v1/keys?prefix=large&values=true", "", 8, 200))
+}
+
+fn send_long_conditions(_: &Lab, peer: &Peer) -> Result<Figures> {
+    let header = format!("If-Match: {}\r\n", [r#""1""#; 15_000].join(","));
+    at_full_speed(|| pipeline(peer, "/v1/keys/medium", &header, 64, 412))
+}
+
+/// Does `work` on several threads at once.
+fn at_full_speed(work: impl Fn() -> Result<()> + Sync) -> Result<Figures> {
+    let time = timed(|| {
+        thread::scope(|scope| {
+            let threads = [(); FAST_CONNECTIONS].map(|()| scope.spawn(&work));
+            threads.into_iter().try_for_each(|it| it.join().expect("a client does not panic"))
+        })
+    })?;
+    Ok(vec![(Metric::ActionMs, time)])
 }
 
 /// Has many keys expire at one moment, and deletes their prefix before the sweep is far along.

@@ -57,7 +57,7 @@ pub(super) enum Scenario {
     FanOut,
     /// Memory under 1 MiB values with and without 20 watchers that do not read
     StalledWatchers,
-    /// A bystander's latency beside each of four heavy clients, with the history full
+    /// A bystander's latency beside each of seven heavy clients, with the history full
     Bystander,
     /// The size of the directory under overwrites of 10 MiB and of 196 MiB of live data
     DiskUse,

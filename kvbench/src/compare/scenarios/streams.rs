@@ -2,7 +2,7 @@
 //!
 //! Their bytes are searched but never parsed, so that reading them takes little from the server.
 
-use std::io::{self, Read, Write};
+use std::io::{self, BufReader, Read, Write};
 use std::net::TcpStream;
 use std::time::Duration;
 
@@ -16,9 +16,35 @@ const PATIENCE: Duration = Duration::from_secs(30);
 
 /// Sends a GET on a new connection, and reads nothing.
 pub(super) fn request(peer: &Peer, target: &str) -> Result<TcpStream> {
+    send(peer, &get(target, ""))
+}
+
+/// Pipelines `count` GETs on a new connection, and reads the answers as fast as they come. The
+/// first must have the status `expected`.
+pub(super) fn pipeline(
+    peer: &Peer,
+    target: &str,
+    headers: &str,
+    count: usize,
+    expected: u16,
+) -> Result<()> {
+    let last = get(target, &format!("{headers}Connection: close\r\n"));
+    let stream = send(peer, &(get(target, headers).repeat(count - 1) + &last))?;
+    let status = status(&stream)?;
+    ensure!(status == expected, "{target} was answered with {status}");
+    io::copy(&mut BufReader::with_capacity(1 << 20, stream), &mut io::sink())?;
+    Ok(())
+}
+
+fn get(target: &str, headers: &str) -> String {
+    format!("GET {target} HTTP/1.1\r\nHost: 127.0.0.1\r\n{headers}\r\n")
+}
+
+fn send(peer: &Peer, requests: &str) -> Result<TcpStream> {
     let mut stream = TcpStream::connect(("127.0.0.1", peer.port))?;
     stream.set_read_timeout(Some(PATIENCE))?;
-    stream.write_all(format!("GET {target} HTTP/1.1\r\nHost: 127.0.0.1\r\n\r\n").as_bytes())?;
+    stream.set_write_timeout(Some(PATIENCE))?;
+    stream.write_all(requests.as_bytes())?;
     Ok(stream)
 }
 
