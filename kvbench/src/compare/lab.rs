@@ -25,6 +25,7 @@ pub(super) const KEY_BYTES: u16 = 60;
 /// Short enough to lie inside a server's index, which is its best case.
 pub(super) const SHORT_KEY_BYTES: u16 = KEY_DIGITS as u16;
 const KEY_PATH: &str = "tenants/acme/services/checkout/regions/eu/users/";
+pub(super) const FEW_KEYS: u64 = 1000;
 const VALUE_BYTES: usize = 100;
 
 /// A sync on a cloud's network volume.
@@ -127,6 +128,11 @@ impl<'a> Lab<'a> {
         }
     }
 
+    /// The same on few keys, so that the stored data does not pass for what else is measured.
+    pub(super) fn small_plan(&self, workload: Workload, clients: u32) -> Plan {
+        Plan { keys: Some(FEW_KEYS), ..self.plan(workload, clients) }
+    }
+
     /// A place for a new store on the real disk, or on one whose syncs take `sync_time`.
     pub(super) fn site(&self, entrant: &Entrant, sync_time: Option<Duration>) -> Result<Site> {
         let slow_disk = sync_time.map(|time| SlowDisk::build(self.scratch.path(), time));
@@ -188,6 +194,19 @@ impl<'a> Lab<'a> {
         Ok(())
     }
 
+    /// A [`Self::race`] for each client count, which `measure` gets after the row's index.
+    pub(super) fn sweep(
+        &self,
+        subject: &str,
+        default_clients: &[u32],
+        rows: &[Row],
+        mut measure: impl FnMut(usize, u32) -> Result<Figures>,
+    ) -> Result<()> {
+        self.clients(default_clients).into_iter().try_for_each(|clients| {
+            self.race(&case_name(subject, clients), rows.to_vec(), |index| measure(index, clients))
+        })
+    }
+
     pub(super) fn record(&self, case: Case) {
         self.cases.lock().push(case);
     }
@@ -206,12 +225,16 @@ pub(super) fn key_prefix(key_bytes: u16) -> String {
 pub(super) fn entrant_row(peer: &Peer) -> Row {
     let entrant = &peer.site.entrant;
     let role = if entrant.is_kvgroup() { Role::Variant } else { Role::Rival };
-    Row { role, ..variant_row(peer, &entrant.label) }
+    row(peer, &entrant.label, role)
 }
 
-/// The row of an entrant that is compared with itself.
-pub(super) fn variant_row(peer: &Peer, label: &str) -> Row {
-    Row { version: peer.version.clone(), ..Row::new(label, Role::Variant) }
+/// The rows of an entrant that is compared with itself.
+pub(super) fn variant_rows(peer: &Peer, labels: &[&str]) -> Vec<Row> {
+    labels.iter().map(|label| row(peer, label, Role::Variant)).collect()
+}
+
+pub(super) fn row(peer: &Peer, label: &str, role: Role) -> Row {
+    Row { version: peer.version.clone(), ..Row::new(label, role) }
 }
 
 /// A case's name, such as "kvgroup, 64 clients".

@@ -49,19 +49,16 @@ pub(super) fn measure(peer: &mut Peer, plans: &[Plan]) -> Result<Figures> {
     let percent = |used: Counters| 100.0 * used.cpu_seconds() / tally.elapsed.as_secs_f64();
     let mut figures = vec![
         (Metric::PerSecond, tally.per_second(operations(plan, tally))),
-        (Metric::P50Ms, tally.latency_ms(0.5)),
-        (Metric::P99Ms, tally.latency_ms(0.99)),
         (Metric::CpuMicros, micros_each(server.cpu_seconds())),
         (Metric::UserMicros, micros_each(server.user_seconds)),
         (Metric::SystemMicros, micros_each(server.system_seconds)),
         (Metric::CpuPercent, percent(server_under_load)),
         (Metric::ClientCpuMicros, micros_each(client.cpu_seconds())),
         (Metric::ClientCpuPercent, percent(client)),
-        (Metric::Failed, tallies.iter().map(Tally::failed).sum::<u64>() as f64),
     ];
+    figures.extend(read(tally, &[Metric::P50Ms, Metric::P99Ms]));
     if let Some(readers) = tallies.get(1) {
-        figures.push((Metric::ReadsPerSecond, readers.per_second(readers.reads)));
-        figures.push((Metric::ReadP99Ms, readers.latency_ms(0.99)));
+        figures.extend(read(readers, &[Metric::ReadsPerSecond, Metric::ReadP99Ms]));
     }
     if let Some(((writes, syncs), before)) = writes_and_syncs(peer)?.zip(syncs_before)
         && syncs > before.1
@@ -76,6 +73,20 @@ pub(super) fn measure(peer: &mut Peer, plans: &[Plan]) -> Result<Figures> {
     Ok(figures)
 }
 
+/// These figures of a load, and its failures.
+pub(super) fn read(tally: &Tally, metrics: &[Metric]) -> Figures {
+    let value = |metric| match metric {
+        Metric::PerSecond => tally.per_second(tally.writes),
+        Metric::ReadsPerSecond => tally.per_second(tally.reads),
+        Metric::P50Ms | Metric::PutP50Ms => tally.latency_ms(0.5),
+        Metric::P99Ms | Metric::PutP99Ms | Metric::ReadP99Ms => tally.latency_ms(0.99),
+        Metric::MaxMs | Metric::PutMaxMs | Metric::ReadMaxMs => tally.latency_ms(1.0),
+        Metric::Failed => tally.failed() as f64,
+        _ => unreachable!("a tally does not hold {metric:?}"),
+    };
+    metrics.iter().chain(&[Metric::Failed]).map(|&metric| (metric, value(metric))).collect()
+}
+
 /// A transaction counts as its puts, though it is timed as a whole.
 pub(super) fn operations(plan: &Plan, tally: &Tally) -> u64 {
     if plan.workload == Workload::Txn { tally.writes } else { tally.succeeded() }
@@ -87,14 +98,16 @@ pub(super) fn bystander(workload: Workload, per_second: f64, plan: &Plan) -> Pla
     Plan { workload, clients: 64, pace, ..plan.clone() }
 }
 
-/// Runs the plans for as long as `action` takes on another thread.
-pub(super) fn during<T: Send>(
+/// Runs the loads for as long as `action` takes on another thread. Gives the chosen figures of each
+/// load, and the action's own.
+pub(super) fn during(
     peer: &Peer,
-    plans: &[Plan],
-    action: impl FnOnce() -> Result<T> + Send,
-) -> Result<(Vec<Tally>, T)> {
+    loads: &[(Plan, &[Metric])],
+    action: impl FnOnce() -> Result<Figures> + Send,
+) -> Result<Figures> {
     let stop = Arc::new(OnceLock::new());
-    let plans: Vec<_> = plans.iter().map(|it| Plan { stop: stop.clone(), ..it.clone() }).collect();
+    let plans: Vec<_> =
+        loads.iter().map(|it| Plan { stop: stop.clone(), ..it.0.clone() }).collect();
     thread::scope(|scope| {
         let actor = scope.spawn(|| {
             sleep(LEAD_IN);
@@ -102,15 +115,23 @@ pub(super) fn during<T: Send>(
             stop.get_or_init(Instant::now);
             result
         });
-        Ok((peer.run_together(&plans)?, actor.join().expect("an action does not panic")?))
+        let tallies = peer.run_together(&plans)?;
+        let figures = tallies.iter().zip(loads).flat_map(|(tally, load)| read(tally, load.1));
+        Ok(figures.chain(actor.join().expect("an action does not panic")?).collect())
     })
 }
 
-/// How many milliseconds `action` takes.
-pub(super) fn timed<T>(action: impl FnOnce() -> Result<T>) -> Result<f64> {
+/// How long `action` takes, as its one figure.
+pub(super) fn timed<T>(action: impl FnOnce() -> Result<T>) -> Result<Figures> {
     let start = Instant::now();
     action()?;
-    Ok(start.elapsed().as_secs_f64() * 1000.0)
+    Ok(vec![(Metric::ActionMs, start.elapsed().as_secs_f64() * 1000.0)])
+}
+
+/// The action that others are compared with.
+pub(super) fn rest(time: Duration) -> Result<Figures> {
+    sleep(time);
+    Ok(Vec::new())
 }
 
 /// Only our own server counts these.

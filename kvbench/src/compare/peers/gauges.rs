@@ -68,13 +68,9 @@ pub(super) fn is_active(process: u32) -> bool {
     threads.any(|it| matches!(stat_field(&read(it.path().join("stat")), 3), Some("R" | "D")))
 }
 
-pub(super) fn resident_mib(process: u32) -> Result<f64> {
-    Ok(named(process, "status", "VmRSS:").context("the server has ended")? / 1024.0)
-}
-
-/// The highest resident size since it started.
-pub(super) fn peak_resident_mib(process: u32) -> Result<f64> {
-    Ok(named(process, "status", "VmHWM:").context("the server has ended")? / 1024.0)
+/// The size that its `status` file gives after `name`.
+pub(super) fn memory_mib(process: u32, name: &str) -> Result<f64> {
+    Ok(named(process, "status", name).context("the server has ended")? / 1024.0)
 }
 
 /// Empty if the process has ended, as it may at any moment.

@@ -4,26 +4,28 @@
 //! before it answers a write.
 
 mod entrant;
-mod etcd;
 pub(crate) mod gauges;
+mod launch;
 mod pgbench;
 mod postgres;
 mod site;
 mod slow_disk;
 mod valkey;
 
-use std::path::PathBuf;
 use std::thread::sleep;
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Result, bail, ensure};
 use kvctl::Client;
+use kvctl::wire::{MAX_TXN_ITEMS, Op, Txn};
 
 use crate::generator::{Endpoint, Plan, Protocol, Tally, run_together};
+use crate::interrupt;
 use crate::process::{Process, output_of};
-use crate::{interrupt, server};
 pub(crate) use entrant::{Entrant, Kind};
 use gauges::Counters;
+use launch::launch;
+pub(crate) use launch::locate;
 pub(crate) use site::Site;
 use site::bare_command;
 pub(crate) use slow_disk::SlowDisk;
@@ -40,16 +42,6 @@ pub(crate) struct Peer {
     pub(crate) site: Site,
     /// The first line of its `--version`.
     pub(crate) version: String,
-}
-
-/// The path of an entrant's server. If it is missing, the error says how to get it.
-pub(crate) fn locate(entrant: &Entrant) -> Result<PathBuf> {
-    match entrant.kind {
-        Kind::Kv => server::find(&entrant.program),
-        Kind::Valkey => valkey::find(),
-        Kind::Etcd => etcd::find(),
-        Kind::Postgres => postgres::find("pgbench").and(postgres::find("postgres")),
-    }
 }
 
 impl Peer {
@@ -131,16 +123,28 @@ impl Peer {
         Ok(self.endpoint()?.client.with_timeout(PATIENCE))
     }
 
+    /// Has our own server do `ops`, in the largest transactions that it takes.
+    pub(crate) fn commit(&self, mut ops: impl Iterator<Item = Op>) -> Result<()> {
+        let client = self.client()?;
+        while let Some(first) = ops.next() {
+            interrupt::check()?;
+            let rest = ops.by_ref().take(MAX_TXN_ITEMS - 1);
+            client.txn(&Txn::new([], [first].into_iter().chain(rest).collect::<Vec<_>>()))?;
+        }
+        Ok(())
+    }
+
     pub(crate) fn counters(&self) -> Result<Counters> {
         Ok(Counters::of(&gauges::family(self.process.id())?))
     }
 
     pub(crate) fn resident_mib(&self) -> Result<f64> {
-        gauges::resident_mib(self.process.id())
+        gauges::memory_mib(self.process.id(), "VmRSS:")
     }
 
+    /// The highest since it started.
     pub(crate) fn peak_resident_mib(&self) -> Result<f64> {
-        gauges::peak_resident_mib(self.process.id())
+        gauges::memory_mib(self.process.id(), "VmHWM:")
     }
 
     fn endpoint(&self) -> Result<Endpoint> {
@@ -155,25 +159,5 @@ impl Peer {
             Kind::Postgres => bail!("only pgbench speaks to PostgreSQL"),
         }
         Ok(endpoint)
-    }
-}
-
-/// Starts the server, and gives its port once it serves.
-fn launch(site: &Site) -> Result<(Process, u16)> {
-    let mut command = bare_command(&locate(&site.entrant)?);
-    if let Some(disk) = &site.slow_disk {
-        disk.put_under(&mut command);
-    }
-    match site.entrant.kind {
-        Kind::Kv => {
-            command.args(&site.entrant.flags);
-            let mut process = server::spawn(command, site.directory.path())?;
-            let url = server::url(&mut process)?;
-            let port = url.rsplit(':').next().and_then(|port| port.parse().ok());
-            Ok((process, port.with_context(|| format!("{url} has no port"))?))
-        }
-        Kind::Valkey => valkey::launch(command, site),
-        Kind::Etcd => etcd::launch(command, site),
-        Kind::Postgres => postgres::launch(command, site),
     }
 }

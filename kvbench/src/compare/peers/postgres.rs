@@ -1,4 +1,4 @@
-//! PostgreSQL with its default settings, which sync at every commit.
+//! PostgreSQL's programs, and the cluster and the login that they need.
 
 use std::fs::{self, Permissions};
 use std::os::unix::fs::{PermissionsExt, chown};
@@ -7,10 +7,10 @@ use std::path::PathBuf;
 use std::process::Command;
 
 use anyhow::{Context, Result};
-use rustix::process::{Signal, geteuid};
+use rustix::process::geteuid;
 
-use super::site::{Site, bare_command, free_ports};
-use crate::process::{Process, find_program, output_of};
+use super::site::{Site, bare_command};
+use crate::process::{find_program, output_of};
 
 /// The user and group that the server runs as in place of root, which it refuses.
 const NOBODY: u32 = 65534;
@@ -44,16 +44,6 @@ pub(super) fn create(site: &Site) -> Result<()> {
     output_of(unprivileged(&mut initdb, site)).map(drop)
 }
 
-pub(super) fn launch(mut command: Command, site: &Site) -> Result<(Process, u16)> {
-    let [port] = free_ports()?;
-    command.arg("-D").arg(site.data());
-    command.args(["-h", "127.0.0.1", "-p", &port.to_string(), "-k", ""]);
-    command.args(["-N", &(site.max_clients + 16).to_string()]).args(&site.entrant.flags);
-    let mut process = Process::spawn(unprivileged(&mut command, site), &site.log(), Signal::INT)?;
-    process.wait_for(|process| process.output().find("ready to accept connections"))?;
-    Ok((process, port))
-}
-
 /// `psql` or `pgbench`, set to connect to the server of `site`.
 pub(super) fn client(program: &str, site: &Site, port: u16) -> Result<Command> {
     let mut command = bare_command(&find(program)?);
@@ -67,7 +57,7 @@ fn password_file(site: &Site) -> PathBuf {
     site.directory.path().join("password")
 }
 
-fn unprivileged<'a>(command: &'a mut Command, site: &Site) -> &'a mut Command {
+pub(super) fn unprivileged<'a>(command: &'a mut Command, site: &Site) -> &'a mut Command {
     if geteuid().is_root() {
         command.uid(NOBODY).gid(NOBODY);
     }

@@ -1,37 +1,12 @@
-//! Valkey, syncing its log before every answer.
-//!
-//! It takes no snapshots besides the rewrites that bound its log, and does not try to compress the
-//! random values in those.
+//! What Valkey is asked outside a load: how many keys it has, and to rewrite its log.
 
 use std::io::{BufRead, BufReader, Read, Write};
 use std::net::TcpStream;
-use std::path::PathBuf;
-use std::process::Command;
 use std::time::Duration;
 
-use anyhow::{Context, Result, bail};
-use rustix::process::Signal;
+use anyhow::{Result, bail};
 
-use super::site::{Site, free_ports};
-use crate::process::{Process, find_program};
-
-pub(super) fn find() -> Result<PathBuf> {
-    find_program("valkey-server").context(
-        "valkey-server is not on the PATH; get it by \
-         `micromamba install -c conda-forge valkey-server`",
-    )
-}
-
-pub(super) fn launch(mut command: Command, site: &Site) -> Result<(Process, u16)> {
-    let [port] = free_ports()?;
-    std::fs::create_dir_all(site.data())?;
-    command.args(["--bind", "127.0.0.1", "--port", &port.to_string(), "--dir"]).arg(site.data());
-    command.args(["--appendonly", "yes", "--appendfsync", "always", "--save", ""]);
-    command.args(["--rdbcompression", "no"]);
-    let mut process = Process::spawn(command.args(&site.entrant.flags), &site.log(), Signal::TERM)?;
-    process.wait_for(|process| process.output().find("Ready to accept connections"))?;
-    Ok((process, port))
-}
+use crate::process::Process;
 
 pub(super) fn count_keys(port: u16) -> Result<u64> {
     Ok(ask(port, "DBSIZE")?.parse()?)

@@ -21,7 +21,7 @@ pub(crate) struct Case {
     pub(crate) comparisons: Vec<Comparison>,
 }
 
-#[derive(Serialize, Deserialize)]
+#[derive(Clone, Serialize, Deserialize)]
 pub(crate) struct Row {
     pub(crate) label: String,
     pub(crate) role: Role,
@@ -53,7 +53,7 @@ pub(crate) struct Comparison {
 }
 
 /// A short stretch of an open loop. Rates are per second.
-#[derive(Serialize, Deserialize)]
+#[derive(Clone, Serialize, Deserialize)]
 pub(crate) struct Moment {
     /// When it begins.
     pub(crate) seconds: f64,
@@ -84,9 +84,11 @@ impl Row {
         Self { label, role, version, samples: BTreeMap::new(), timeline: Vec::new() }
     }
 
-    pub(crate) fn add(&mut self, figures: Figures) {
-        for (metric, value) in figures {
-            self.samples.entry(metric).or_default().push(value);
+    /// Adds a round. Figures of the same metric, such as the failures of two loads, are summed.
+    pub(crate) fn add(&mut self, mut figures: Figures) {
+        figures.sort_by_key(|&(metric, _)| metric);
+        for parts in figures.chunk_by(|a, b| a.0 == b.0) {
+            self.samples.entry(parts[0].0).or_default().push(parts.iter().map(|it| it.1).sum());
         }
     }
 
@@ -114,4 +116,16 @@ fn machine() -> String {
         "{cores} cores of {model}, Linux {}",
         rustix::system::uname().release().to_string_lossy()
     )
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_failures_of_two_loads_make_one_sample() {
+        let mut row = Row::new("kvgroup", Role::Variant);
+        row.add(vec![(Metric::Failed, 1.0), (Metric::P99Ms, 5.0), (Metric::Failed, 2.0)]);
+        assert_eq!(row.samples, [(Metric::P99Ms, vec![5.0]), (Metric::Failed, vec![3.0])].into());
+    }
 }

@@ -7,84 +7,59 @@ use serde::{Deserialize, Serialize};
 /// What one turn gave. The first is shown as progress.
 pub(crate) type Figures = Vec<(Metric, f64)>;
 
-/// A column of the table, in the table's order.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub(crate) enum Metric {
-    Capacity,
-    PerSecond,
-    P50Ms,
-    P99Ms,
-    MaxMs,
-    ReadsPerSecond,
-    ReadP99Ms,
-    ReadMaxMs,
-    PutP50Ms,
-    PutP99Ms,
-    PutMaxMs,
-    WritesPerSync,
-    WriteAmplification,
-    CpuMicros,
-    UserMicros,
-    SystemMicros,
-    CpuPercent,
-    ClientCpuMicros,
-    ClientCpuPercent,
-    RestartSeconds,
-    ActionMs,
-    LowestGoodputShare,
-    Refused,
-    RefusalP99Ms,
-    RecoverySeconds,
-    StoredMib,
-    BudgetShare,
-    ResidentMib,
-    PeakResidentMib,
-    MemoryGrowthPercent,
-    DirectoryMib,
-    PeakDirectoryMib,
-    Failed,
+/// Declares [`Metric`] from each one's name and the title of its column.
+macro_rules! metrics {
+    ($($name:ident: $title:literal,)*) => {
+        /// A column of the table, in the table's order.
+        #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+        #[serde(rename_all = "snake_case")]
+        pub(crate) enum Metric { $($name,)* }
+
+        impl Metric {
+            pub(crate) fn title(self) -> &'static str {
+                match self { $(Self::$name => $title,)* }
+            }
+        }
+    };
+}
+
+metrics! {
+    Capacity: "capacity per second",
+    PerSecond: "per second",
+    P50Ms: "p50 ms",
+    P99Ms: "p99 ms",
+    MaxMs: "slowest ms",
+    ReadsPerSecond: "GETs per second",
+    ReadP99Ms: "GET p99 ms",
+    ReadMaxMs: "slowest GET ms",
+    PutP50Ms: "PUT p50 ms",
+    PutP99Ms: "PUT p99 ms",
+    PutMaxMs: "slowest PUT ms",
+    WritesPerSync: "writes per sync",
+    WriteAmplification: "bytes written ÷ stored",
+    CpuMicros: "server CPU µs each",
+    UserMicros: "user µs",
+    SystemMicros: "system µs",
+    CpuPercent: "server CPU %",
+    ClientCpuMicros: "client CPU µs each",
+    ClientCpuPercent: "client CPU %",
+    RestartSeconds: "restart s",
+    ActionMs: "its own ms",
+    LowestGoodputShare: "lowest ÷ peak goodput",
+    Refused: "503s",
+    RefusalP99Ms: "503 p99 ms",
+    RecoverySeconds: "recovery s",
+    StoredMib: "stored MiB",
+    BudgetShare: "live ÷ budget",
+    ResidentMib: "resident MiB",
+    PeakResidentMib: "peak resident MiB",
+    MemoryGrowthPercent: "memory growth %",
+    DirectoryMib: "directory MiB",
+    PeakDirectoryMib: "peak directory MiB",
+    Failed: "failed",
 }
 
 impl Metric {
-    pub(crate) fn title(self) -> &'static str {
-        match self {
-            Self::Capacity => "capacity per second",
-            Self::PerSecond => "per second",
-            Self::P50Ms => "p50 ms",
-            Self::P99Ms => "p99 ms",
-            Self::MaxMs => "slowest ms",
-            Self::ReadsPerSecond => "GETs per second",
-            Self::ReadP99Ms => "GET p99 ms",
-            Self::ReadMaxMs => "slowest GET ms",
-            Self::PutP50Ms => "PUT p50 ms",
-            Self::PutP99Ms => "PUT p99 ms",
-            Self::PutMaxMs => "slowest PUT ms",
-            Self::WritesPerSync => "writes per sync",
-            Self::WriteAmplification => "bytes written ÷ stored",
-            Self::CpuMicros => "server CPU µs each",
-            Self::UserMicros => "user µs",
-            Self::SystemMicros => "system µs",
-            Self::CpuPercent => "server CPU %",
-            Self::ClientCpuMicros => "client CPU µs each",
-            Self::ClientCpuPercent => "client CPU %",
-            Self::RestartSeconds => "restart s",
-            Self::ActionMs => "its own ms",
-            Self::LowestGoodputShare => "lowest ÷ peak goodput",
-            Self::Refused => "503s",
-            Self::RefusalP99Ms => "503 p99 ms",
-            Self::RecoverySeconds => "recovery s",
-            Self::StoredMib => "stored MiB",
-            Self::BudgetShare => "live ÷ budget",
-            Self::ResidentMib => "resident MiB",
-            Self::PeakResidentMib => "peak resident MiB",
-            Self::MemoryGrowthPercent => "memory growth %",
-            Self::DirectoryMib => "directory MiB",
-            Self::PeakDirectoryMib => "peak directory MiB",
-            Self::Failed => "failed",
-        }
-    }
-
     /// Whether it is summed over the rounds, since a median would hide a rare one.
     pub(super) fn is_count(self) -> bool {
         matches!(self, Self::Refused | Self::Failed)

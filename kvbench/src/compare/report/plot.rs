@@ -25,11 +25,8 @@ const COLOURS: [RGBColor; 7] = [
 /// A label, and its points; a line breaks where a value is missing.
 type Line = (String, Vec<(f64, Option<f64>)>);
 
-struct Panel<'a> {
-    x_title: &'a str,
-    /// Names for x = 0, 1, 2 and so on. Without any, x is a plain number.
-    x_names: Vec<String>,
-    y_title: &'a str,
+struct Panel {
+    title: &'static str,
     logarithmic: bool,
     lines: Vec<Line>,
 }
@@ -39,24 +36,26 @@ pub(super) fn all(scenario: &str, cases: &[Case]) -> Result<Vec<(String, String)
     let mut plots = Vec::new();
     let sweep: Vec<_> = cases.iter().filter(|case| case.clients.is_some()).collect();
     if sweep.len() > 1 {
-        let rate = against_clients(&sweep, Metric::PerSecond, "operations per second");
-        let p99 = against_clients(&sweep, Metric::P99Ms, "p99 latency, ms");
-        let p99 = Panel { logarithmic: true, ..p99 };
-        plots.push(("throughput".into(), svg(&format!("{scenario}: throughput"), 400, &[rate])?));
-        plots.push(("p99".into(), svg(&format!("{scenario}: latency"), 400, &[p99])?));
+        let clients: Vec<_> = sweep.iter().filter_map(|case| case.clients).collect();
+        for (suffix, subject, metric, title, logarithmic) in [
+            ("throughput", "throughput", Metric::PerSecond, "operations per second", false),
+            ("p99", "latency", Metric::P99Ms, "p99 latency, ms", true),
+        ] {
+            let panel = Panel { title, logarithmic, lines: by_case(&sweep, metric) };
+            plots
+                .push((suffix.into(), svg(&format!("{scenario}: {subject}"), &clients, &[panel])?));
+        }
     }
     for row in cases.iter().flat_map(|case| &case.rows).filter(|row| !row.timeline.is_empty()) {
         let words = row.label.split(|c: char| !c.is_alphanumeric()).filter(|word| !word.is_empty());
-        let title = format!("{scenario}: {}", row.label);
-        plots.push((
-            words.collect::<Vec<_>>().join("-"),
-            svg(&title, 220, &over_time(&row.timeline))?,
-        ));
+        let plot = svg(&format!("{scenario}: {}", row.label), &[], &over_time(&row.timeline))?;
+        plots.push((words.collect::<Vec<_>>().join("-"), plot));
     }
     Ok(plots)
 }
 
-fn against_clients<'a>(cases: &[&Case], metric: Metric, y_title: &'a str) -> Panel<'a> {
+/// A line for each entrant, with a point for each case.
+fn by_case(cases: &[&Case], metric: Metric) -> Vec<Line> {
     let mut lines: Vec<Line> = Vec::new();
     for (x, case) in cases.iter().enumerate() {
         for row in case.rows.iter().filter(|row| !matches!(row.role, Role::Reference)) {
@@ -67,21 +66,14 @@ fn against_clients<'a>(cases: &[&Case], metric: Metric, y_title: &'a str) -> Pan
             }
         }
     }
-    let x_names = cases.iter().filter_map(|case| Some(case.clients?.to_string())).collect();
-    Panel { x_title: "clients", x_names, y_title, logarithmic: false, lines }
+    lines
 }
 
-fn over_time(timeline: &[Moment]) -> [Panel<'static>; 3] {
+fn over_time(timeline: &[Moment]) -> [Panel; 3] {
     let line = |label: &str, value: fn(&Moment) -> Option<f64>| {
         (label.to_owned(), timeline.iter().map(|moment| (moment.seconds, value(moment))).collect())
     };
-    let panel = |y_title, logarithmic, lines| Panel {
-        x_title: "seconds",
-        x_names: Vec::new(),
-        y_title,
-        logarithmic,
-        lines,
-    };
+    let panel = |title, logarithmic, lines| Panel { title, logarithmic, lines };
     let rates = vec![
         line("stored", |moment| Some(moment.succeeded)),
         line("refused with 503", |moment| Some(moment.refused)),
@@ -98,23 +90,24 @@ fn over_time(timeline: &[Moment]) -> [Panel<'static>; 3] {
     ]
 }
 
-fn svg(title: &str, panel_height: u32, panels: &[Panel]) -> Result<String> {
+/// `clients` are the counts at x = 0, 1, 2 and so on. Without any, x is in seconds.
+fn svg(title: &str, clients: &[u32], panels: &[Panel]) -> Result<String> {
     let mut text = String::new();
     {
-        let size = (WIDTH, 30 + panel_height * panels.len() as u32);
+        let size = (WIDTH, 30 + (220 * panels.len() as u32).max(400));
         let page = SVGBackend::with_string(&mut text, size).into_drawing_area();
         page.fill(&WHITE)?;
         let body = page.margin(8, 0, 0, 0).titled(title, (FONT, 20))?;
         for (panel, area) in panels.iter().zip(body.split_evenly((panels.len(), 1))) {
-            panel.draw(&area)?;
+            panel.draw(&area, clients)?;
         }
         page.present()?;
     }
     Ok(text)
 }
 
-impl Panel<'_> {
-    fn draw(&self, area: &DrawingArea<SVGBackend, Shift>) -> Result<()> {
+impl Panel {
+    fn draw(&self, area: &DrawingArea<SVGBackend, Shift>, clients: &[u32]) -> Result<()> {
         let scaled = |&(x, y): &(f64, Option<f64>)| {
             Some((x, if self.logarithmic { y?.max(1e-3).log10() } else { y? }))
         };
@@ -127,7 +120,7 @@ impl Panel<'_> {
         } else {
             (0.0..top * 1.05, 7)
         };
-        let named = !self.x_names.is_empty();
+        let named = !clients.is_empty();
         let x_range = if named { -0.1..right + 0.1 } else { 0.0..right };
 
         let (area, legend) = area.split_horizontally(WIDTH - LEGEND_WIDTH);
@@ -141,12 +134,12 @@ impl Panel<'_> {
             .max_light_lines(0)
             .bold_line_style(BLACK.mix(0.1))
             .label_style((FONT, 15))
-            .x_desc(self.x_title)
-            .x_labels(if named { self.x_names.len() } else { 14 })
+            .x_desc(if named { "clients" } else { "seconds" })
+            .x_labels(if named { clients.len() } else { 14 })
             .x_label_formatter(&|&x| {
-                self.x_names.get(x.round() as usize).cloned().unwrap_or_else(|| x.to_string())
+                clients.get(x.round() as usize).map_or(x, |&n| n.into()).to_string()
             })
-            .y_desc(self.y_title)
+            .y_desc(self.title)
             .y_labels(y_labels)
             .y_label_formatter(&|&y| match if self.logarithmic { 10f64.powf(y) } else { y } {
                 value @ 10.0.. => thousands(value),

@@ -7,20 +7,18 @@ use std::process::Command;
 
 use anyhow::{Context, Result};
 
-use crate::compare::lab::{Lab, case_name, variant_row};
+use crate::compare::lab::{Lab, variant_rows};
 use crate::compare::peers::{Entrant, Peer, Site};
 use crate::compare::turn;
 use crate::generator::{Plan, Workload};
 use crate::process::{find_program, output_of};
-
-const KEYS: u64 = 1000;
 
 pub(super) fn tokens(lab: &Lab, entrant: &Entrant) -> Result<()> {
     let sites = vec![
         ("1 token", with_tokens(lab, entrant, 1)?),
         ("1,000 tokens", with_tokens(lab, entrant, 1000)?),
     ];
-    race(lab, entrant, sites, &[64], lab.plan(Workload::Get, 1))
+    race(lab, entrant, sites, &[64], true)
 }
 
 pub(super) fn tls(lab: &Lab, entrant: &Entrant) -> Result<()> {
@@ -29,7 +27,7 @@ pub(super) fn tls(lab: &Lab, entrant: &Entrant) -> Result<()> {
         ("RSA-2048", with_certificate(lab, entrant, "rsa:2048")?),
         ("P-256", with_certificate(lab, entrant, "ec -pkeyopt ec_paramgen_curve:P-256")?),
     ];
-    race(lab, entrant, sites, &[1, 16], Plan { keep_alive: false, ..lab.plan(Workload::Get, 1) })
+    race(lab, entrant, sites, &[1, 16], false)
 }
 
 fn race(
@@ -37,19 +35,15 @@ fn race(
     entrant: &Entrant,
     sites: Vec<(&str, Site)>,
     clients: &[u32],
-    plan: Plan,
+    keep_alive: bool,
 ) -> Result<()> {
-    let plan = Plan { keys: Some(KEYS), ..plan };
+    let plan = |clients| Plan { keep_alive, ..lab.small_plan(Workload::Get, clients) };
     let (labels, sites): (Vec<_>, Vec<_>) = sites.into_iter().unzip();
     let mut peers = sites.into_iter().map(Peer::start).collect::<Result<Vec<_>>>()?;
-    peers.iter_mut().try_for_each(|peer| peer.fill(&plan))?;
-    for clients in lab.clients(clients) {
-        let rows = labels.iter().map(|label| variant_row(&peers[0], label)).collect();
-        let plans = [Plan { clients, ..plan.clone() }];
-        let name = case_name(&entrant.label, clients);
-        lab.race(&name, rows, |index| turn::measure(&mut peers[index], &plans))?;
-    }
-    Ok(())
+    peers.iter_mut().try_for_each(|peer| peer.fill(&plan(1)))?;
+    lab.sweep(&entrant.label, clients, &variant_rows(&peers[0], &labels), |index, clients| {
+        turn::measure(&mut peers[index], &[plan(clients)])
+    })
 }
 
 /// The client has the last token of the file.

@@ -14,15 +14,14 @@ use kvctl::ListQuery;
 use kvctl::wire::{MAX_TXN_ITEMS, Op, ProblemKind, Ttl, Txn};
 
 use super::streams::{pipeline, read_until, request, status};
-use crate::compare::lab::{Lab, variant_row};
+use crate::compare::lab::{FEW_KEYS, Lab, row};
 use crate::compare::peers::gauges::MIB;
 use crate::compare::peers::{Entrant, Peer};
-use crate::compare::report::{Case, Figures, Metric, Role, Row};
+use crate::compare::report::{Case, Figures, Metric, Role};
 use crate::compare::turn::{self, timed};
 use crate::generator::{Pace, Plan, Workload};
 use crate::interrupt;
 
-const HOT_KEYS: u64 = 1000;
 const HOT_PREFIX: &str = "hot/";
 const REQUESTS_PER_SECOND: f64 = 500.0;
 /// How long resumed watchers have to catch up, before they count as failed.
@@ -52,33 +51,35 @@ fn with_history(lab: &Lab, mut peer: Peer) -> Result<u64> {
         format!("{}, {:.0} MiB of history", peer.site.entrant.label, history_bytes as f64 / MIB);
     client.put("large", vec![b'v'; 8 << 20])?;
     let first = client.put("medium", vec![b'v'; 64 << 10])?;
-    let hot =
-        Plan { keys: Some(HOT_KEYS), key_prefix: HOT_PREFIX.into(), ..lab.plan(Workload::Txn, 8) };
+    let hot = Plan { key_prefix: HOT_PREFIX.into(), ..lab.small_plan(Workload::Txn, 8) };
     peer.fill(&hot)?;
     while client.status()?.oldest_version <= first {
         peer.run(&Plan { pace: Pace::Each(25), ..hot.clone() })?.flawless()?;
     }
     peer.settle()?;
 
-    let [gets, puts] =
-        [Workload::Get, Workload::Put].map(|it| turn::bystander(it, REQUESTS_PER_SECOND, &hot));
-    let gets_and_puts = [gets, puts];
+    let load = |workload| turn::bystander(workload, REQUESTS_PER_SECOND, &hot);
+    let gets_and_puts = [
+        (load(Workload::Get), &[Metric::ReadP99Ms, Metric::ReadMaxMs][..]),
+        (load(Workload::Put), &[Metric::PutP99Ms, Metric::PutMaxMs]),
+    ];
+    let gets = &gets_and_puts[..1];
     // Only the last writes, which pushes the hot keys' changes out of the history.
-    let heavy_clients: [(&str, Act, &[Plan]); 8] = [
-        ("alone", rest, &gets_and_puts[..1]),
-        ("lists at an old version", list_the_past, &gets_and_puts[..1]),
-        ("1,000 watchers resuming", resume_watchers, &gets_and_puts[..1]),
-        ("30 slow downloads", download_slowly, &gets_and_puts[..1]),
-        ("4 fast downloads", download_raw, &gets_and_puts[..1]),
-        ("4 fast downloads in JSON", download_in_json, &gets_and_puts[..1]),
-        ("4 pipelines of 60 KB If-Match", send_long_conditions, &gets_and_puts[..1]),
+    let heavy_clients: [(&str, Act, _); 8] = [
+        ("alone", |lab, _| turn::rest(lab.settings.turn), gets),
+        ("lists at an old version", list_the_past, gets),
+        ("1,000 watchers resuming", resume_watchers, gets),
+        ("30 slow downloads", download_slowly, gets),
+        ("4 fast downloads", download_raw, gets),
+        ("4 fast downloads in JSON", download_in_json, gets),
+        ("4 pipelines of 60 KB If-Match", send_long_conditions, gets),
         ("delete_prefix of expired keys", delete_expired, &gets_and_puts),
     ];
     let mut rows = Vec::new();
-    for (label, act, plans) in heavy_clients {
-        let mut row = [Row { role: Role::Reference, ..variant_row(&peer, label) }];
+    for (label, act, loads) in heavy_clients {
+        let mut row = [row(&peer, label, Role::Reference)];
         lab.rounds(&name, &mut row, |_| {
-            let figures = beside(lab, &peer, plans, act);
+            let figures = turn::during(&peer, loads, || repeat(lab, &peer, act));
             peer.settle().and(figures)
         })?;
         rows.extend(row);
@@ -87,42 +88,29 @@ fn with_history(lab: &Lab, mut peer: Peer) -> Result<u64> {
     Ok(history_bytes)
 }
 
-/// The bystander's figures, and the worst of each of the heavy client's.
-fn beside(lab: &Lab, peer: &Peer, plans: &[Plan], act: Act) -> Result<Figures> {
-    let (tallies, mut worst) = turn::during(peer, plans, || {
-        let (start, mut worst) = (Instant::now(), act(lab, peer)?);
-        while start.elapsed() < lab.settings.turn {
-            interrupt::check()?;
-            worst.iter_mut().zip(act(lab, peer)?).for_each(|(old, new)| old.1 = old.1.max(new.1));
-        }
-        Ok(worst)
-    })?;
-    let mut figures = Vec::new();
-    let metrics = [(Metric::ReadP99Ms, Metric::ReadMaxMs), (Metric::PutP99Ms, Metric::PutMaxMs)];
-    for (tally, (p99, max)) in tallies.iter().zip(metrics) {
-        figures.extend([(p99, tally.latency_ms(0.99)), (max, tally.latency_ms(1.0))]);
+/// Repeats `act` for a turn, and gives the worst of each of its figures.
+fn repeat(lab: &Lab, peer: &Peer, act: Act) -> Result<Figures> {
+    let (start, mut figures) = (Instant::now(), act(lab, peer)?);
+    while start.elapsed() < lab.settings.turn {
+        interrupt::check()?;
+        figures = worst(figures, act(lab, peer)?);
     }
-    let failed: f64 = worst.extract_if(.., |it| it.0 == Metric::Failed).map(|it| it.1).sum();
-    figures
-        .push((Metric::Failed, failed + tallies.iter().map(|it| it.failed() as f64).sum::<f64>()));
-    Ok([figures, worst].concat())
+    Ok(figures)
 }
 
-fn rest(lab: &Lab, _: &Peer) -> Result<Figures> {
-    sleep(lab.settings.turn);
-    Ok(Vec::new())
+fn worst(old: Figures, new: Figures) -> Figures {
+    old.into_iter().zip(new).map(|(old, new)| (old.0, old.1.max(new.1))).collect()
 }
 
 fn list_the_past(_: &Lab, peer: &Peer) -> Result<Figures> {
     let (client, mut query) = (peer.client()?, ListQuery::default());
-    (query.prefix, query.limit) = (HOT_PREFIX.into(), Some(HOT_KEYS));
+    (query.prefix, query.limit) = (HOT_PREFIX.into(), Some(FEW_KEYS));
     query.at = Some(client.status()?.oldest_version);
     // A server may bound its work by answering in short pages.
-    let time = timed(|| {
+    timed(|| {
         while query.advance(&client.list(&query)?) {}
         Ok(())
-    })?;
-    Ok(vec![(Metric::ActionMs, time)])
+    })
 }
 
 fn resume_watchers(_: &Lab, peer: &Peer) -> Result<Figures> {
@@ -134,7 +122,7 @@ fn resume_watchers(_: &Lab, peer: &Peer) -> Result<Figures> {
         behind = read_until(watchers, "event: progress", CATCH_UP_TIME)?;
         Ok(())
     })?;
-    Ok(vec![(Metric::ActionMs, time), (Metric::Failed, behind as f64)])
+    Ok([time, vec![(Metric::Failed, behind as f64)]].concat())
 }
 
 /// Counts the 503s of the downloads, and of another client that gets 64 KiB after every sip.
@@ -175,13 +163,12 @@ fn send_long_conditions(_: &Lab, peer: &Peer) -> Result<Figures> {
 
 /// Does `work` on several threads at once.
 fn at_full_speed(work: impl Fn() -> Result<()> + Sync) -> Result<Figures> {
-    let time = timed(|| {
+    timed(|| {
         thread::scope(|scope| {
             let threads = [(); FAST_CONNECTIONS].map(|()| scope.spawn(&work));
             threads.into_iter().try_for_each(|it| it.join().expect("a client does not panic"))
         })
-    })?;
-    Ok(vec![(Metric::ActionMs, time)])
+    })
 }
 
 /// Has many keys expire at one moment, and deletes their prefix before the sweep is far along.
@@ -196,13 +183,9 @@ fn delete_expired(_: &Lab, peer: &Peer) -> Result<Figures> {
     let deletes = Txn::new([], vec![Op::delete_prefix("expiring/"); 300]);
     sleep(time_left());
     // Each deadline is late by the time that its put took to arrive, so the first try may be early.
-    let mut slowest = 0.0;
-    for _ in 0..4 {
-        let time = timed(|| match client.txn(&deletes) {
-            Err(error) if !error.is(ProblemKind::OperationFailed) => Err(error.into()),
-            _ => Ok(()),
-        })?;
-        slowest = time.max(slowest);
-    }
-    Ok(vec![(Metric::ActionMs, slowest)])
+    let delete = || match client.txn(&deletes) {
+        Err(error) if !error.is(ProblemKind::OperationFailed) => Err(error.into()),
+        _ => Ok(()),
+    };
+    (1..4).try_fold(timed(delete)?, |so_far, _| Ok(worst(so_far, timed(delete)?)))
 }

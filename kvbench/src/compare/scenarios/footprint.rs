@@ -8,14 +8,12 @@ use std::time::{Duration, Instant};
 use anyhow::Result;
 use indicatif::HumanCount;
 use kvctl::Client;
-use kvctl::wire::{MAX_TXN_ITEMS, Op, ProblemKind, Txn};
+use kvctl::wire::{Op, ProblemKind, Txn};
 
-use crate::compare::lab::{
-    KEY_BYTES, Lab, SHORT_KEY_BYTES, case_name, entrant_row, key_prefix, variant_row,
-};
+use crate::compare::lab::{KEY_BYTES, Lab, SHORT_KEY_BYTES, entrant_row, key_prefix, row};
 use crate::compare::peers::gauges::{MIB, directory_mib};
 use crate::compare::peers::{Entrant, Kind, Peer};
-use crate::compare::report::{Case, Figures, Metric, Role, Row};
+use crate::compare::report::{Case, Figures, Metric, Role};
 use crate::compare::turn;
 use crate::generator::{Pace, Plan, Workload};
 use crate::interrupt;
@@ -49,27 +47,24 @@ pub(super) fn restarts(lab: &Lab) -> Result<()> {
 pub(super) fn scale(lab: &Lab, entrant: &Entrant) -> Result<()> {
     let sizes = [lab.settings.keys, 10 * lab.settings.keys];
     let mut peers = [lab.start(entrant)?, lab.start(entrant)?];
-    let new_rows = |peer: &Peer| {
-        Vec::from(sizes.map(|keys| variant_row(peer, &format!("{} keys", HumanCount(keys)))))
-    };
+    let label = |keys| format!("{} keys", HumanCount(keys));
+    let rows = sizes.map(|keys| row(&peers[0], &label(keys), Role::Variant));
     let plan = |keys, workload, clients| Plan { keys: Some(keys), ..lab.plan(workload, clients) };
 
-    let mut rows = new_rows(&peers[0]);
-    for ((peer, keys), row) in peers.iter_mut().zip(sizes).zip(&mut rows) {
+    let mut grown = rows.to_vec();
+    for ((peer, keys), row) in peers.iter_mut().zip(sizes).zip(&mut grown) {
         eprintln!("  storing {keys} keys in {}", entrant.label);
         // Two clients keep the server busy without a queue that the bystander would wait in.
         row.add(grow(peer, &Plan { pace: Pace::Each(u64::MAX), ..plan(keys, Workload::Fill, 2) })?);
         peer.compact()?;
     }
-    lab.record(Case::new(format!("{}, growing", entrant.label), rows));
+    lab.record(Case::new(format!("{}, growing", entrant.label), grown));
 
-    for clients in lab.clients(&[64]) {
-        lab.race(&case_name(&entrant.label, clients), new_rows(&peers[0]), |index| {
-            turn::measure(&mut peers[index], &[plan(sizes[index], Workload::Put, clients)])
-        })?;
-    }
+    lab.sweep(&entrant.label, &[64], &rows, |index, clients| {
+        turn::measure(&mut peers[index], &[plan(sizes[index], Workload::Put, clients)])
+    })?;
     peers.iter_mut().try_for_each(Peer::compact)?;
-    lab.race(&format!("{}, restarting", entrant.label), new_rows(&peers[0]), |index| {
+    lab.race(&format!("{}, restarting", entrant.label), rows.into(), |index| {
         restart(&mut peers[index], sizes[index])
     })
 }
@@ -77,13 +72,8 @@ pub(super) fn scale(lab: &Lab, entrant: &Entrant) -> Result<()> {
 /// Fills the store, and times single writes meanwhile, which meet any pause for an index to grow.
 fn grow(peer: &Peer, fill: &Plan) -> Result<Figures> {
     let bystander = turn::bystander(Workload::Put, 200.0, fill);
-    let (puts, fill) = turn::during(peer, &[bystander], || peer.run(fill)?.flawless())?;
-    Ok(vec![
-        (Metric::PerSecond, fill.per_second(fill.writes)),
-        (Metric::PutP99Ms, puts[0].latency_ms(0.99)),
-        (Metric::PutMaxMs, puts[0].latency_ms(1.0)),
-        (Metric::Failed, puts[0].failed() as f64),
-    ])
+    let store = || Ok(turn::read(&peer.run(fill)?.flawless()?, &[Metric::PerSecond]));
+    turn::during(peer, &[(bystander, &[Metric::PutP99Ms, Metric::PutMaxMs])], store)
 }
 
 fn restart(peer: &mut Peer, keys: u64) -> Result<Figures> {
@@ -106,7 +96,7 @@ pub(super) fn churn(lab: &Lab, entrant: &Entrant) -> Result<()> {
         eprintln!("  {}: {label}", entrant.label);
         figures.push((Metric::ResidentMib, peer.resident_mib()?));
         figures.push((Metric::PeakResidentMib, peer.peak_resident_mib()?));
-        let mut row = Row { role: Role::Reference, ..variant_row(&peer, label) };
+        let mut row = row(&peer, label, Role::Reference);
         row.add(figures);
         rows.push(row);
         anyhow::Ok(())
@@ -118,7 +108,7 @@ pub(super) fn churn(lab: &Lab, entrant: &Entrant) -> Result<()> {
     for bytes in CHURN_VALUE_BYTES {
         let (kept, doomed): (Vec<_>, Vec<_>) =
             live.into_iter().enumerate().partition(|(index, _)| index % 10 == 0);
-        delete(&client, doomed.into_iter().map(|(_, (key, _))| key).collect())?;
+        peer.commit(doomed.into_iter().map(|(_, (key, _))| Op::delete(key)))?;
         let stored = fill_until_full(&client, bytes)?;
         let stored_mib = mib(&stored);
         live = kept.into_iter().map(|(_, entry)| entry).chain(stored).collect();
@@ -127,7 +117,7 @@ pub(super) fn churn(lab: &Lab, entrant: &Entrant) -> Result<()> {
         step(&format!("full of {} kB values", bytes / 1000), figures)?;
     }
 
-    delete(&client, live.into_iter().map(|(key, _)| key).collect())?;
+    peer.commit(live.into_iter().map(|(key, _)| Op::delete(key)))?;
     let start = Instant::now();
     let mut before = f64::INFINITY;
     while start.elapsed() < RELEASE_TURNS * lab.settings.turn {
@@ -159,12 +149,4 @@ fn fill_until_full(client: &Client, bytes: usize) -> Result<Vec<(String, usize)>
             Err(error) => return Err(error.into()),
         }
     }
-}
-
-fn delete(client: &Client, keys: Vec<String>) -> Result<()> {
-    for keys in keys.chunks(MAX_TXN_ITEMS) {
-        interrupt::check()?;
-        client.txn(&Txn::new([], keys.iter().map(Op::delete).collect::<Vec<_>>()))?;
-    }
-    Ok(())
 }

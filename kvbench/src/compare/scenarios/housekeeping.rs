@@ -7,16 +7,14 @@ use std::thread::sleep;
 use std::time::Duration;
 
 use anyhow::{Result, ensure};
-use kvctl::Client;
-use kvctl::wire::{MAX_TXN_ITEMS, Op, Txn};
+use kvctl::wire::Op;
 
-use crate::compare::lab::{Lab, case_name, variant_row};
+use crate::compare::lab::{Lab, case_name, row, variant_rows};
 use crate::compare::peers::gauges::{MIB, directory_mib, read_while};
 use crate::compare::peers::{Entrant, Peer};
-use crate::compare::report::{Case, Figures, Metric, Role, Row};
-use crate::compare::turn::{self, UNTIL_STOPPED, timed};
+use crate::compare::report::{Case, Figures, Metric, Role};
+use crate::compare::turn::{self, UNTIL_STOPPED, rest, timed};
 use crate::generator::{Pace, Plan, Workload};
-use crate::interrupt;
 
 /// How long writes are timed after a truncation, whose memory may be freed later.
 const AFTERMATH: Duration = Duration::from_millis(300);
@@ -38,13 +36,12 @@ pub(super) fn disk_use(lab: &Lab, entrant: &Entrant) -> Result<()> {
         let (tally, size) = read_while(|| directory_mib(&data), || peer.run(&plan))?;
         peer.settle()?;
         let label = case_name(&format!("{value_kib} KiB values"), clients);
-        let mut row = Row { role: Role::Reference, ..variant_row(&peer, &label) };
+        let mut row = row(&peer, &label, Role::Reference);
+        row.add(turn::read(&tally, &[Metric::PerSecond]));
         row.add(vec![
-            (Metric::PerSecond, tally.per_second(tally.writes)),
             (Metric::StoredMib, keys as f64 * (value_kib << 10) as f64 / MIB),
             (Metric::DirectoryMib, directory_mib(&data)?),
             (Metric::PeakDirectoryMib, size.peak()),
-            (Metric::Failed, tally.failed() as f64),
         ]);
         rows.push(row);
     }
@@ -63,11 +60,11 @@ pub(super) fn snapshot(lab: &Lab, entrant: &Entrant) -> Result<()> {
         peer.fill(&Plan { keys: Some(keys / 2), ..data.clone() })?;
         let (before, client) = (peer.resident_mib()?, peer.client()?);
 
-        let rows = ["normal", "during a snapshot"].map(|label| variant_row(&peer, label));
-        lab.race(&case_name(&entrant.label, clients), rows.into(), |index| {
+        let rows = variant_rows(&peer, &["normal", "during a snapshot"]);
+        lab.race(&case_name(&entrant.label, clients), rows, |index| {
             let action = || match index {
-                0 => pause(lab.settings.turn),
-                _ => timed(|| Ok(client.compact()?)).map(Some),
+                0 => rest(lab.settings.turn),
+                _ => timed(|| Ok(client.compact()?)),
             };
             let work = || write_during(lab, &peer, clients, action);
             let (mut figures, memory) = read_while(|| peer.resident_mib(), work)?;
@@ -84,68 +81,34 @@ pub(super) fn truncation(lab: &Lab, entrant: &Entrant) -> Result<()> {
     let entries = lab.settings.keys;
     let mut peer = lab.start(entrant)?;
     let client = peer.client()?;
-    for clients in lab.clients(&[64]) {
-        let rows = ["normal", "during a truncation"].map(|label| variant_row(&peer, label));
-        lab.race(&case_name(&entrant.label, clients), rows.into(), |index| {
-            if index == 0 {
-                return write_during(lab, &peer, clients, || pause(AFTERMATH));
-            }
-            let head = extend_log(&client, entries)?;
-            // So that no snapshot falls due in the middle.
-            peer.compact()?;
-            let figures = write_during(lab, &peer, clients, || {
-                let time = timed(|| {
-                    let deleted = client.log_truncate("long", head)?;
-                    ensure!(
-                        deleted >= entries - 1,
-                        "the truncation removed only {deleted} entries"
-                    );
-                    Ok(())
-                });
-                sleep(AFTERMATH);
-                time.map(Some)
-            });
-            peer.settle().and(figures)
-        })?;
-    }
-    Ok(())
+    let rows = variant_rows(&peer, &["normal", "during a truncation"]);
+    lab.sweep(&entrant.label, &[64], &rows, |index, clients| {
+        if index == 0 {
+            return write_during(lab, &peer, clients, || rest(AFTERMATH));
+        }
+        let first = client.log_head("long")?.map_or(0, |head| head.seqno + 1);
+        let head = first + entries - 1;
+        peer.commit((first..=head).map(|seqno| Op::append("long", seqno, seqno.to_string())))?;
+        // So that no snapshot falls due in the middle.
+        peer.compact()?;
+        let truncate = || {
+            let deleted = client.log_truncate("long", head)?;
+            ensure!(deleted >= entries - 1, "the truncation removed only {deleted} entries");
+            Ok(())
+        };
+        let action = || timed(truncate).inspect(|_| sleep(AFTERMATH));
+        let figures = write_during(lab, &peer, clients, action);
+        peer.settle().and(figures)
+    })
 }
 
-/// Appends this many entries to the log `long`, and gives its head.
-fn extend_log(client: &Client, entries: u64) -> Result<u64> {
-    let first = client.log_head("long")?.map_or(0, |head| head.seqno + 1);
-    let end = first + entries;
-    for start in (first..end).step_by(MAX_TXN_ITEMS) {
-        interrupt::check()?;
-        let numbers = (start..end).take(MAX_TXN_ITEMS);
-        let ops: Vec<_> =
-            numbers.map(|seqno| Op::append("long", seqno, seqno.to_string())).collect();
-        client.txn(&Txn::new([], ops))?;
-    }
-    Ok(end - 1)
-}
-
-/// Times single writes for as long as `action` takes, which may give its own milliseconds.
+/// Times single writes for as long as `action` takes.
 fn write_during(
     lab: &Lab,
     peer: &Peer,
     clients: u32,
-    action: impl FnOnce() -> Result<Option<f64>> + Send,
+    action: impl FnOnce() -> Result<Figures> + Send,
 ) -> Result<Figures> {
     let plan = Plan { pace: Pace::For(UNTIL_STOPPED), ..lab.plan(Workload::Put, clients) };
-    let (tallies, action_ms) = turn::during(peer, &[plan], action)?;
-    let tally = &tallies[0];
-    let mut figures = vec![
-        (Metric::P99Ms, tally.latency_ms(0.99)),
-        (Metric::MaxMs, tally.latency_ms(1.0)),
-        (Metric::PerSecond, tally.per_second(tally.writes)),
-        (Metric::Failed, tally.failed() as f64),
-    ];
-    figures.extend(action_ms.map(|ms| (Metric::ActionMs, ms)));
-    Ok(figures)
-}
-
-fn pause(time: Duration) -> Result<Option<f64>> {
-    sleep(time);
-    Ok(None)
+    turn::during(peer, &[(plan, &[Metric::P99Ms, Metric::MaxMs, Metric::PerSecond])], action)
 }

@@ -18,6 +18,7 @@ use clap::ValueEnum;
 
 use super::lab::Lab;
 use super::peers::{Entrant, Kind};
+use overload::Overload;
 
 #[derive(Debug, Clone, Copy, ValueEnum)]
 pub(super) enum Scenario {
@@ -84,7 +85,7 @@ impl Scenario {
         let each_of = |kinds: &[Kind], part: fn(&Lab, &Entrant) -> Result<()>| {
             lab.entrants(&["kvgroup"], kinds)?.iter().try_for_each(|entrant| part(lab, entrant))
         };
-        let each = |part| each_of(&[Kind::Kv], part);
+        let each = |part: fn(&Lab, &Entrant) -> Result<()>| each_of(&[Kind::Kv], part);
         match self {
             Self::Writes => throughput::writes(lab),
             Self::CloudWrites => throughput::cloud_writes(lab),
@@ -108,8 +109,8 @@ impl Scenario {
             Self::DiskUse => each(housekeeping::disk_use),
             Self::Snapshot => each(housekeeping::snapshot),
             Self::Truncation => each(housekeeping::truncation),
-            Self::Ramp => each(overload::ramp),
-            Self::Stall => each(overload::stall),
+            Self::Ramp => each(|lab, entrant| Overload::Ramp.run(lab, entrant)),
+            Self::Stall => each(|lab, entrant| Overload::Stall.run(lab, entrant)),
             Self::Connections => each(overload::connections),
         }
     }

@@ -6,19 +6,26 @@
 use std::thread::{self, sleep};
 use std::time::Duration;
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 
 use super::timeline::Timeline;
-use crate::compare::lab::{Lab, SLOW_SYNC, case_name, variant_row};
+use crate::compare::lab::{Lab, SLOW_SYNC, row, variant_rows};
 use crate::compare::peers::gauges::read_while;
 use crate::compare::peers::{Entrant, Peer};
-use crate::compare::report::{Case, Metric, Row};
+use crate::compare::report::{Case, Metric, Role};
 use crate::compare::turn;
 use crate::generator::{Pace, Plan, Schedule, Workload};
 
 /// More than the server's default queue, so that the server is the first to run out, and fewer
 /// than the connections that it allows.
 const MAX_CONNECTIONS: u32 = 9000;
+
+/// What is done to the server.
+pub(super) enum Overload {
+    Ramp,
+    Stall,
+}
+
 /// Seconds, and the load then as a multiple of capacity.
 const RAMP: [(f64, f64); 6] =
     [(0.0, 0.5), (2.0, 0.5), (7.0, 3.0), (10.0, 3.0), (15.0, 0.5), (22.0, 0.5)];
@@ -27,88 +34,51 @@ const RAMP_EXCESS: (f64, f64) = (3.0, 14.0);
 const STALL_LOAD: [(f64, f64); 2] = [(0.0, 0.5), (13.0, 0.5)];
 const STALL: (f64, f64) = (2.0, 7.0);
 
-pub(super) fn ramp(lab: &Lab, entrant: &Entrant) -> Result<()> {
-    let rig = Rig::new(lab, entrant)?;
-    let timeline = rig.offer(&RAMP)?;
-    let share = timeline.lowest_goodput_share(RAMP_EXCESS);
-    let mut row = rig.row(&timeline, RAMP_EXCESS.1);
-    row.add(vec![(Metric::LowestGoodputShare, share)]);
-    lab.record(Case::new(rig.name(), vec![row]));
-    Ok(())
-}
+impl Overload {
+    pub(super) fn run(self, lab: &Lab, entrant: &Entrant) -> Result<()> {
+        let (load, relief) = match self {
+            Self::Ramp => (&RAMP[..], RAMP_EXCESS.1),
+            Self::Stall => (&STALL_LOAD[..], STALL.1),
+        };
+        let peer = Peer::start(lab.site(&entrant.with_default("--batch", "8"), Some(SLOW_SYNC))?)?;
+        let closed = lab.small_plan(Workload::Put, 64);
+        let tally = peer.run(&closed)?.flawless()?;
+        let capacity = tally.per_second(tally.writes);
 
-pub(super) fn stall(lab: &Lab, entrant: &Entrant) -> Result<()> {
-    let rig = Rig::new(lab, entrant)?;
-    let disk = rig.peer.site.slow_disk.as_ref().context("the disk cannot stall")?;
-    let timeline = thread::scope(|scope| {
-        let staller = scope.spawn(|| {
-            sleep(Duration::from_secs_f64(STALL.0));
-            disk.stall(Duration::from_secs_f64(STALL.1 - STALL.0))
-        });
-        let timeline = rig.offer(&STALL_LOAD);
-        staller.join().expect("stalling does not panic").and(timeline)
-    })?;
-    lab.record(Case::new(rig.name(), vec![rig.row(&timeline, STALL.1)]));
-    Ok(())
+        let schedule =
+            Schedule(load.iter().map(|&(time, share)| (time, share * capacity)).collect());
+        let pace = Pace::Open(schedule.clone());
+        let open = Plan { clients: MAX_CONNECTIONS, pace, trace: true, progress: true, ..closed };
+        let (tally, memory) = thread::scope(|scope| {
+            let staller = scope.spawn(|| match (&self, &peer.site.slow_disk) {
+                (Self::Stall, Some(disk)) => {
+                    sleep(Duration::from_secs_f64(STALL.0));
+                    disk.stall(Duration::from_secs_f64(STALL.1 - STALL.0))
+                }
+                _ => Ok(()),
+            });
+            let outcome = read_while(|| peer.resident_mib(), || peer.run(&open));
+            staller.join().expect("stalling does not panic").and(outcome)
+        })?;
+        let timeline = Timeline { schedule, failed: tally.failed(), trace: tally.trace, memory };
+
+        let mut row = row(&peer, &entrant.label, Role::Variant);
+        row.add(vec![(Metric::Capacity, capacity)]);
+        row.add(timeline.figures(relief));
+        if let Self::Ramp = self {
+            row.add(vec![(Metric::LowestGoodputShare, timeline.lowest_goodput_share(RAMP_EXCESS))]);
+        }
+        row.timeline = timeline.moments();
+        lab.record(Case::new(&entrant.label, vec![row]));
+        Ok(())
+    }
 }
 
 pub(super) fn connections(lab: &Lab, entrant: &Entrant) -> Result<()> {
     let mut peer = lab.start(entrant)?;
-    // Few keys, so that the memory is that of the connections.
-    let plan = |clients| Plan { keys: Some(1000), ..lab.plan(Workload::Put, clients) };
-    for clients in lab.clients(&[5000]) {
-        let rows = vec![variant_row(&peer, "PUTs")];
-        lab.race(&case_name(&entrant.label, clients), rows, |_| {
-            let mut figures = turn::measure(&mut peer, &[plan(clients)])?;
-            figures.push((Metric::PeakResidentMib, peer.peak_resident_mib()?));
-            Ok(figures)
-        })?;
-    }
-    Ok(())
-}
-
-/// A server whose capacity is easy to exceed.
-struct Rig {
-    peer: Peer,
-    plan: Plan,
-    /// Writes a second, as measured by a closed loop.
-    capacity: f64,
-}
-
-impl Rig {
-    fn new(lab: &Lab, entrant: &Entrant) -> Result<Self> {
-        let peer = Peer::start(lab.site(&entrant.with_default("--batch", "8"), Some(SLOW_SYNC))?)?;
-        // Few keys, so that the stored data does not pass for memory that the overload took.
-        let plan = Plan { keys: Some(1000), ..lab.plan(Workload::Put, 64) };
-        let tally = peer.run(&plan)?.flawless()?;
-        Ok(Self { peer, plan, capacity: tally.per_second(tally.writes) })
-    }
-
-    fn offer(&self, load: &[(f64, f64)]) -> Result<Timeline> {
-        let points = load.iter().map(|&(seconds, share)| (seconds, share * self.capacity));
-        let schedule = Schedule(points.collect());
-        let plan = Plan {
-            clients: MAX_CONNECTIONS,
-            pace: Pace::Open(schedule.clone()),
-            trace: true,
-            progress: true,
-            ..self.plan.clone()
-        };
-        let write = || self.peer.run(&plan);
-        let (tally, memory) = read_while(|| self.peer.resident_mib(), write)?;
-        let failed = tally.failed();
-        Ok(Timeline { schedule, trace: tally.trace, failed, memory })
-    }
-
-    fn name(&self) -> &str {
-        &self.peer.site.entrant.label
-    }
-
-    /// `relief` is when the cause of the overload ended.
-    fn row(&self, timeline: &Timeline, relief: f64) -> Row {
-        let mut row = variant_row(&self.peer, self.name());
-        row.add(vec![(Metric::Capacity, self.capacity)]);
-        row.add(timeline.figures(relief));
-        Row { timeline: timeline.moments(), ..row }
-    }
+    lab.sweep(&entrant.label, &[5000], &variant_rows(&peer, &["PUTs"]), |_, clients| {
+        let mut figures = turn::measure(&mut peer, &[lab.small_plan(Workload::Put, clients)])?;
+        figures.push((Metric::PeakResidentMib, peer.peak_resident_mib()?));
+        Ok(figures)
+    })
 }
