@@ -57,7 +57,7 @@ impl Backup {
         let snapshot_bytes = sources.front().map(|source| source.reader.length);
         let first_segment = snapshot.map_or(1, Name::id);
         let wal = wal.lock();
-        let (tail, start) = (wal.tail, wal.starts.get(&first_segment).copied());
+        let (tail, start) = (wal.tail, wal.start_positions.get(&first_segment).copied());
         drop(wal);
         let lost = || directory.missing(Name::Segment(first_segment), Fault::MissingStart);
         let log_bytes = tail.position - start.ok_or_else(lost)?;

@@ -7,8 +7,7 @@ use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use crate::Version;
-use crate::format::FORMAT;
+use crate::{FORMAT, Version};
 
 /// A failure of opening, closing, housekeeping or offline work. Its message includes the cause.
 #[derive(Debug, thiserror::Error)]
@@ -52,7 +51,7 @@ pub enum Error {
     /// The store has been closed.
     #[error("the store is closed")]
     Closed,
-    /// This file of the log lost its name while the store was writing to it.
+    /// This file, which the store cannot do without, lost its name while the store was open.
     #[error(
         "{0:?} was deleted or replaced while the store was open; what is in memory can still be \
          read, so export it before a restart"

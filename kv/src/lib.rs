@@ -64,6 +64,9 @@ mod simulation;
 #[cfg(test)]
 mod tests;
 
+/// The version of the format on disk that this release writes.
+const FORMAT: u32 = 1;
+
 pub use backup::Backup;
 pub use bytes::Bytes;
 pub use clock::ClockSteps;

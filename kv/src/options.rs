@@ -12,9 +12,11 @@ pub struct Options {
     pub max_memory_bytes: u64,
     /// For the recent changes that serve watches and reads of the past. The default is 64 MiB.
     pub history_bytes: u64,
-    /// For the answers of idempotent writes, oldest out first. The default is 128 MiB. They never
-    /// get more than a sixteenth of the disk.
+    /// For the answers of idempotent writes, oldest out first. The default is 128 MiB. They stop
+    /// growing at a sixteenth of the disk.
     pub idempotency_bytes: u64,
+    /// That sixteenth, while the log is replayed.
+    pub(crate) receipts_disk_bytes: u64,
     pub(crate) sizes: Sizes,
 }
 
@@ -53,6 +55,7 @@ impl Default for Options {
             max_memory_bytes: u64::MAX,
             history_bytes: 64 * MIB,
             idempotency_bytes: 128 * MIB,
+            receipts_disk_bytes: u64::MAX,
             sizes: Sizes {
                 min_segment_bytes: 256 * KIB,
                 max_segment_bytes: 16 * MIB,

@@ -8,7 +8,7 @@ use std::sync::atomic::AtomicU64;
 use parking_lot::{Mutex, RwLock};
 
 use crate::clock::Clock;
-use crate::disk::Directory;
+use crate::disk::{Directory, Name};
 use crate::health::Refusals;
 use crate::mailbox::Mailbox;
 use crate::snapshot::SnapshotWriter;
@@ -47,11 +47,11 @@ pub(crate) struct FileWork {
     /// The version up to which the last snapshot let the log go.
     pub(crate) compacted_to: Version,
     /// If the last snapshot failed, how much live data it had to copy.
-    pub(crate) failed_at_bytes: Option<u64>,
+    pub(crate) live_bytes_at_failure: Option<u64>,
     /// A failure that the committer met, for the housekeeper to report.
     pub(crate) unreported: Option<Error>,
-    /// Whether a file that a restart would need is gone, so that only a snapshot can save it.
-    pub(crate) lost_a_file: bool,
+    /// A file that a restart would need and that is gone, so that only a snapshot can save the store.
+    pub(crate) lost_file: Option<Name>,
 }
 
 /// What has happened since the store was opened.

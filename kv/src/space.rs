@@ -8,18 +8,27 @@
 //! 1. **The log gets only the [room](Space::room) that is left** after setting aside the next
 //!    snapshot, both on the disk and within the bound of four times the live data plus a constant.
 //!    A writer that finds no room waits for a compaction.
-//! 2. **Keys and logs stop growing at a third of the disk.** The second third is for the snapshot.
+//! 2. **Users' data stops growing at a third of the disk.** The second third is for the snapshot.
 //!    The last keeps compactions far enough apart.
 //! 3. **Deletes are never refused for the sake of these rules,** since they shrink the snapshot.
 //!
 //! A snapshot starts when it would free more than the room that is left. While it runs, writers
 //! may use that room only as fast as the copy advances, so they slow down and do not hit a wall.
 
-use crate::disk::{Directory, Name, Volume};
+use crate::disk::{Directory, Name};
 use crate::format::{FRAME_HEADER_BYTES, PAGE_BYTES};
 use crate::options::Sizes;
 use crate::state::LiveBytes;
 use crate::wal::{Fill, Segment, Tail, Wal};
+
+/// More than any disk has, and little enough that sums of it do not overflow.
+const MAX_CAPACITY_BYTES: u64 = 1 << 60;
+
+/// How far remembered answers may grow, given the store's files plus the disk's free space. They are
+/// part of every snapshot, and no delete removes them.
+pub(crate) fn share_for_receipts(capacity_bytes: u64, sizes: Sizes) -> u64 {
+    (capacity_bytes / 16).max(3 * sizes.min_segment_bytes)
+}
 
 /// What a write does to the live data, from the mildest on.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -40,11 +49,11 @@ pub(crate) struct Need {
 }
 
 impl Need {
-    /// A segment for its own sake.
+    /// For making a segment that no write is waiting for.
     pub(crate) const NOTHING: Self = Self { effect: Effect::Removal, frame_bytes: 0 };
 
     /// Whether a refusal of `other` means that this would be refused too.
-    pub(crate) fn includes(self, other: Self) -> bool {
+    pub(crate) fn is_at_least(self, other: Self) -> bool {
         self.effect >= other.effect && self.frame_bytes >= other.frame_bytes
     }
 }
@@ -52,19 +61,19 @@ impl Need {
 /// How much a new segment may take, from the strictest on.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Limit {
-    /// The room within the directory's bound.
-    Bound,
-    /// The room on the disk: when compacting has failed, or would not help.
-    Disk,
-    /// All that is free, even what was set aside: for deletes, and for the snapshot itself.
-    Free,
+    /// What both the disk and the directory's bound allow, less the reserve for the next snapshot.
+    SizeCap,
+    /// What the disk allows, less that reserve: when compacting has failed, or would not help.
+    DiskLessReserve,
+    /// All that is free, the reserve too: for deletes, and for the snapshot itself.
+    WholeDisk,
 }
 
 #[derive(Clone, Copy)]
 pub(crate) struct Space {
     sizes: Sizes,
     /// The store's files plus the disk's free space, when that was last measured.
-    capacity_bytes: u64,
+    pub(crate) capacity_bytes: u64,
     /// The store's files, without the snapshot in progress.
     used_bytes: u64,
     /// The part of that which lies before the present segment.
@@ -75,11 +84,17 @@ pub(crate) struct Space {
     peak_live_bytes: u64,
     tail: Tail,
     pub(crate) has_next_segment: bool,
-    /// A moving average.
-    frame_bytes: u64,
-    /// The newest snapshot's length, and the position of the log that it stands for.
-    snapshot: (u64, u64),
+    average_frame_bytes: u64,
+    last_snapshot: Installed,
     progress: Option<Progress>,
+}
+
+/// A snapshot that is on the disk.
+#[derive(Clone, Copy)]
+pub(crate) struct Installed {
+    pub(crate) length: u64,
+    /// It stands for the log up to this [`Tail::position`].
+    pub(crate) position: u64,
 }
 
 /// The snapshot in progress.
@@ -96,25 +111,25 @@ impl Space {
     pub(crate) fn new(sizes: Sizes, tail: Tail, live: LiveBytes, snapshot_bytes: u64) -> Self {
         Self {
             sizes,
-            capacity_bytes: Volume::MAX_BYTES,
+            capacity_bytes: MAX_CAPACITY_BYTES,
             used_bytes: 0,
             closed_bytes: 0,
             live,
             peak_live_bytes: live.total(),
             tail,
             has_next_segment: false,
-            frame_bytes: 0,
-            snapshot: (snapshot_bytes, 0),
+            average_frame_bytes: 0,
+            last_snapshot: Installed { length: snapshot_bytes, position: 0 },
             progress: None,
         }
     }
 
     // What happens.
 
-    /// No file may be made or removed between reading `volume` and this call.
-    pub(crate) fn note_volume(&mut self, volume: Volume, directory: &Directory) {
+    /// No file may be made or removed between reading `free_bytes` and this call.
+    pub(crate) fn note_free(&mut self, free_bytes: u64, directory: &Directory) {
         self.note_files(directory);
-        self.capacity_bytes = self.taken_bytes() + volume.free_bytes;
+        self.capacity_bytes = self.taken_bytes() + free_bytes.min(MAX_CAPACITY_BYTES);
     }
 
     pub(crate) fn note_wal(&mut self, wal: &Wal, directory: &Directory) {
@@ -123,14 +138,14 @@ impl Space {
     }
 
     pub(crate) fn note_batch(&mut self, frame_bytes: u64, live: LiveBytes) {
-        self.frame_bytes = (3 * self.frame_bytes + frame_bytes) / 4;
+        self.average_frame_bytes = (3 * self.average_frame_bytes + frame_bytes) / 4;
         self.live = live;
         self.peak_live_bytes = self.peak_live_bytes.max(live.total());
     }
 
     pub(crate) fn note_snapshot_started(&mut self) {
         let (live_bytes, position) = (self.live.total(), self.tail.position);
-        let room_bytes = self.room(Limit::Bound);
+        let room_bytes = self.room(Limit::SizeCap);
         self.progress = Some(Progress { copied_bytes: 0, live_bytes, position, room_bytes });
     }
 
@@ -138,14 +153,14 @@ impl Space {
         self.progress.as_mut().expect("a snapshot is in progress").copied_bytes = bytes;
     }
 
-    /// `installed` is its length and the position that it stands for, unless it was abandoned.
+    /// `installed` is `None` if it was abandoned.
     pub(crate) fn note_snapshot_ended(
         &mut self,
-        installed: Option<(u64, u64)>,
+        installed: Option<Installed>,
         directory: &Directory,
     ) {
         if let (Some(snapshot), Some(progress)) = (installed, self.progress) {
-            self.snapshot = snapshot;
+            self.last_snapshot = snapshot;
             self.peak_live_bytes = progress.live_bytes.max(self.live.total());
         }
         self.progress = None;
@@ -164,12 +179,19 @@ impl Space {
         match need.effect {
             Effect::Removal => true,
             Effect::Growth if !self.admits_growth(need.frame_bytes) => false,
-            Effect::Growth | Effect::Overwrite => need.frame_bytes <= self.room(Limit::Disk),
+            Effect::Growth | Effect::Overwrite => {
+                need.frame_bytes <= self.room(Limit::DiskLessReserve)
+            }
         }
     }
 
     pub(crate) fn admits_growth(&self, bytes: u64) -> bool {
         self.live.data + bytes <= self.capacity_bytes / 3
+    }
+
+    /// Whether an empty store would refuse it too, so that its refusal says nothing of health.
+    pub(crate) fn could_never_admit(&self, need: Need) -> bool {
+        need.frame_bytes > self.capacity_bytes / 3
     }
 
     /// The segment to make for `need`, unless it would exceed `limit`. Segments start small and
@@ -179,12 +201,12 @@ impl Space {
         let length = (2 * self.tail.position)
             .min(max_segment_bytes.max(self.used_bytes / 32))
             .min(self.capacity_bytes / 32)
-            .min(self.room(Limit::Bound) / 4)
+            .min(self.room(Limit::SizeCap) / 4)
             .max(min_segment_bytes)
             .max(Segment::length_for(need.frame_bytes))
             .next_multiple_of(PAGE_BYTES);
         let stored_bytes = if need.effect == Effect::Removal { 0 } else { need.frame_bytes };
-        let is_large = self.frame_bytes.max(need.frame_bytes) >= large_frame_bytes;
+        let is_large = self.average_frame_bytes.max(need.frame_bytes) >= large_frame_bytes;
         let fill = if is_large { Fill::Allocate } else { Fill::WriteZeros };
         (length + stored_bytes <= self.room(limit)).then_some((length, fill))
     }
@@ -192,10 +214,10 @@ impl Space {
     /// Whether the log has outgrown the last snapshot, which would make a restart slow, or has
     /// used up half of the room between two snapshots.
     pub(crate) fn snapshot_is_due(&self) -> bool {
-        let (snapshot_bytes, position) = self.snapshot;
+        let Installed { length: snapshot_bytes, position } = self.last_snapshot;
         let log_bytes = self.tail.position - position;
         let has_outgrown = log_bytes > self.sizes.snapshot_log_bytes.max(snapshot_bytes);
-        let room = Self { peak_live_bytes: self.live.total(), ..*self }.room(Limit::Bound);
+        let room = Self { peak_live_bytes: self.live.total(), ..*self }.room(Limit::SizeCap);
         let is_short = self.is_worth_compacting(Effect::Overwrite) && self.waste_bytes() > room;
         self.progress.is_none() && (has_outgrown || is_short)
     }
@@ -206,21 +228,21 @@ impl Space {
             Effect::Removal => 0,
             _ => (self.live.total() / 16).max(self.sizes.min_segment_bytes / 2),
         };
-        self.tail.position > self.snapshot.1 && self.waste_bytes() > least_bytes
+        self.tail.position > self.last_snapshot.position && self.waste_bytes() > least_bytes
     }
 
     pub(crate) fn snapshot_fits(&self) -> bool {
-        self.uncopied_bytes() <= self.room(Limit::Free)
+        self.uncopied_bytes() <= self.room(Limit::WholeDisk)
     }
 
     pub(crate) fn live_bytes(&self) -> u64 {
         self.live.total()
     }
 
-    /// How much of their share writers have logged since the snapshot in progress began. Above 1
-    /// they must wait for it. The share ends below half of the room, since what they write may
-    /// have to be copied too.
-    pub(crate) fn writers_lead(&self) -> f64 {
+    /// What has been logged since the snapshot in progress began, as a fraction of the writers'
+    /// allowance. Above 1 they must wait for it. The allowance grows with the copy, from 1/8 to 7/16
+    /// of the room that there was. It stays below half, since their writes may be copied too.
+    pub(crate) fn write_allowance_used(&self) -> f64 {
         let Some(progress) = self.progress else { return 0.0 };
         let done = (progress.copied_bytes as f64 / progress.live_bytes.max(1) as f64).min(1.0);
         let room_bytes = progress.room_bytes.max(self.sizes.min_segment_bytes);
@@ -234,9 +256,9 @@ impl Space {
         let bound_bytes = 4 * self.peak_live_bytes + self.sizes.bound_extra_bytes;
         let set_aside_bytes = self.uncopied_bytes() + 2 * self.sizes.min_segment_bytes;
         let available_bytes = match limit {
-            Limit::Bound => self.capacity_bytes.min(bound_bytes).saturating_sub(set_aside_bytes),
-            Limit::Disk => self.capacity_bytes.saturating_sub(set_aside_bytes),
-            Limit::Free => self.capacity_bytes,
+            Limit::SizeCap => self.capacity_bytes.min(bound_bytes).saturating_sub(set_aside_bytes),
+            Limit::DiskLessReserve => self.capacity_bytes.saturating_sub(set_aside_bytes),
+            Limit::WholeDisk => self.capacity_bytes,
         };
         available_bytes.saturating_sub(self.taken_bytes())
     }

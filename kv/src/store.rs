@@ -1,6 +1,6 @@
 //! The commit path, which every write takes.
 //!
-//! A batch is stored as one frame of the write-ahead log, in three steps:
+//! A batch is one frame of the write-ahead log, or several if it is large. A frame takes three steps:
 //!
 //! 1. **Decide** runs the writes against the state plus an overlay, and gives each its result and
 //!    its records. It changes nothing that a reader can see.
@@ -8,7 +8,8 @@
 //! 3. **Apply** puts them into the state, under the write lock, and wakes the watchers.
 //!
 //! So nothing shows before it is durable, and a failed sync has nothing to undo. A write that finds
-//! no room in the log ends its frame; the committer then makes room, or refuses it, with no lock held.
+//! no room in the log ends its frame; the *committer*, the thread that calls [`Store::commit`],
+//! then releases the log and the state, and makes room or refuses the write.
 
 use std::fmt;
 use std::path::Path;
@@ -23,8 +24,8 @@ use crate::decide::{Batch, Context, Rejection};
 use crate::disk::{Directory, Lock, RealDisk};
 use crate::housekeeper::{Room, Worker};
 use crate::shared::Shared;
-use crate::space::{Effect, Need, Space};
-use crate::state::Garbage;
+use crate::space::{Effect, Need, Space, share_for_receipts};
+use crate::state::{Garbage, PREFETCH_KEYS};
 use crate::wal::Wal;
 use crate::{
     Committed, Error, Housekeeper, Options, Reader, Summary, Version, Write, WriteError, recovery,
@@ -48,7 +49,9 @@ pub struct Store {
 /// What one commit has learned about the disk, so that it asks only once.
 #[derive(Default)]
 struct Shortage {
+    /// Deletes may use the *margin*: the end of a segment, which is kept for them on a full disk.
     may_use_margin: bool,
+    /// The last need that was refused. One at least as large gets the same error at once.
     refused: Option<(Need, WriteError)>,
 }
 
@@ -70,18 +73,16 @@ impl Store {
         mut options: Options,
         time: TimeSource,
     ) -> Result<Self, Error> {
-        // Remembered answers are part of every snapshot, and no delete can remove them.
-        let disk_share = directory.volume()?.total_bytes / 16;
-        options.idempotency_bytes =
-            options.idempotency_bytes.min(disk_share.max(options.sizes.min_segment_bytes));
+        let capacity_bytes = directory.used_bytes().saturating_add(directory.free_bytes()?);
+        options.receipts_disk_bytes = share_for_receipts(capacity_bytes, options.sizes);
 
         let (survey, segment) = recovery::recover(&directory, &options)?;
         let recovered = survey.summary();
         let state = survey.replay.state;
         let mut space =
             Space::new(options.sizes, survey.tail, state.live_bytes(), survey.snapshot_bytes);
-        space.note_volume(directory.volume()?, &directory);
-        let wal = Wal::new(directory.clone(), segment, survey.tail, survey.starts);
+        space.note_free(directory.free_bytes()?, &directory);
+        let wal = Wal::new(directory.clone(), segment, survey.tail, survey.start_positions);
         let shared = Arc::new(Shared {
             options,
             directory,
@@ -128,7 +129,7 @@ impl Store {
         let mut shortage = Shortage::default();
         (self.sync_time, self.began_at) = (None, shared.state.read().version);
         while results.len() < writes.len() {
-            if shared.space.lock().writers_lead() > 1.0 {
+            if shared.space.lock().write_allowance_used() > 1.0 {
                 worker(&shared).catch_up();
             }
             let rest = &writes[results.len()..];
@@ -140,7 +141,9 @@ impl Store {
                 Err(refusal) => {
                     results.push(Err(refusal.clone()));
                     shortage.refused = Some((need, refusal));
-                    shared.refusals.lock().disk = shortage.refused.clone();
+                    if !shared.space.lock().could_never_admit(need) {
+                        shared.refusals.lock().disk = shortage.refused.clone();
+                    }
                 }
             }
         }
@@ -160,8 +163,8 @@ impl Store {
         self.shared.wal.lock().stop()
     }
 
-    /// Commits as many of `writes` as fill one frame. If not even the first that changes something
-    /// finds room in the log, it returns what that one needs.
+    /// Commits one frame's worth of `writes`, and pushes a result for each that it has dealt with.
+    /// If the frame stayed empty because the next write found no room, it returns that one's need.
     fn commit_frame(
         &mut self,
         shared: &Shared,
@@ -207,11 +210,16 @@ impl Store {
             space.admits(need)
                 && !wal.should_split(before, need.frame_bytes)
                 && (wal.has_room(need.frame_bytes)
-                    || (may_use_margin && wal.has_room_in_margin(need.frame_bytes)))
+                    || (may_use_margin && wal.has_room_using_margin(need.frame_bytes)))
         };
         let mut unmet = None;
         self.batch.clear();
-        for write in writes {
+        for (index, write) in writes.iter().enumerate() {
+            // A write with many ops prefetches for itself.
+            if index % PREFETCH_KEYS == 0 && writes.len() > 1 {
+                let next = writes[index..].iter().take(PREFETCH_KEYS);
+                state.keys.prefetch(next.filter_map(|write| write.ops.first()?.key()));
+            }
             let result = match self.batch.decide(write, context, has_room) {
                 Ok((committed, effect)) => {
                     refusals.note_accepted(effect);
@@ -219,11 +227,20 @@ impl Store {
                 }
                 Err(Rejection::Refused(refusal)) => Err(refusal),
                 Err(Rejection::NoMemory { bytes }) => {
-                    refusals.memory_bytes = bytes;
+                    // One that even an empty store would refuse says nothing of health.
+                    if bytes <= shared.options.max_memory_bytes {
+                        refusals.memory_bytes = bytes;
+                    }
                     Err(WriteError::MemoryFull)
                 }
                 Err(Rejection::NoRoom(need)) => match &shortage.refused {
-                    Some((refused, refusal)) if need.includes(*refused) => Err(refusal.clone()),
+                    // If only this frame is in its way, it gets another try in the next.
+                    Some((refused, refusal))
+                        if need.is_at_least(*refused)
+                            && (self.batch.writes == 0 || !space.admits(need)) =>
+                    {
+                        Err(refusal.clone())
+                    }
                     _ => {
                         unmet = Some(need);
                         break;
@@ -253,9 +270,10 @@ impl Store {
         };
         let in_frame = self.batch.results_in_frame();
         let first = results.len() - in_frame.len();
-        for (result, in_frame) in results[first..].iter_mut().zip(in_frame) {
+        for (result, was_logged) in results[first..].iter_mut().zip(in_frame) {
             *result = Err(match &error {
-                WriteError::OutcomeUnknown(cause) if !in_frame => {
+                // A write that added nothing to the frame cannot have been stored.
+                WriteError::OutcomeUnknown(cause) if !was_logged => {
                     WriteError::Unavailable(cause.clone())
                 }
                 _ => error.clone(),
@@ -267,10 +285,12 @@ impl Store {
     /// Shows the durable frame to readers, all at once.
     fn apply(&mut self, shared: &Shared, wal: &Wal, now: Now) {
         let records = &mut self.batch.overlay.records;
+        let capacity_bytes = shared.space.lock().capacity_bytes;
         let mut state = shared.state.write();
+        state.receipts.disk_bytes = share_for_receipts(capacity_bytes, shared.options.sizes);
         let wakers = shared.subscribers.notify(records, &state);
         state.receipts.expire(now, records.len(), &mut self.garbage);
-        state.apply(records.drain(..), self.began_at, &mut self.garbage);
+        state.apply(records, self.began_at, &mut self.garbage);
         assert_eq!(state.version, wal.tail.version, "memory holds what the log does");
         let live = state.live_bytes();
         drop(state);

@@ -135,6 +135,17 @@ pub enum Op {
     },
 }
 
+impl Op {
+    /// The one key that it is about, if there is one.
+    pub(crate) fn key(&self) -> Option<&Key> {
+        match self {
+            Self::Put { key, .. } | Self::Add { key, .. } | Self::Touch { key, .. } => Some(key),
+            Self::Delete(key) | Self::Get(key) => Some(key),
+            Self::DeletePrefix(_) | Self::Append { .. } | Self::Truncate { .. } => None,
+        }
+    }
+}
+
 impl Write {
     /// A write of these ops.
     pub fn new(ops: impl Into<Vec<Op>>) -> Self {

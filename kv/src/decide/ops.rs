@@ -17,16 +17,6 @@ const MAX_PASSED_KEYS: usize = 100_000;
 const MAX_TOUCHED_BYTES: usize = 64 << 20;
 const MAX_STORED_BYTES: usize = 1 << 30;
 
-/// How much of each limit a write has used. They bound what a small request can cost.
-#[derive(Default)]
-pub(super) struct Spent {
-    prefix_keys: usize,
-    passed_keys: usize,
-    got_bytes: usize,
-    touched_bytes: usize,
-    stored_bytes: usize,
-}
-
 fn spend(spent: &mut usize, more: usize, max: usize, over: OpFailure) -> Result<(), OpFailure> {
     *spent += more;
     if *spent > max { Err(over) } else { Ok(()) }

@@ -46,11 +46,8 @@ impl Overlay {
 
     /// Makes [`Self::entries_under`] complete.
     pub(super) fn sort_keys(&mut self) {
-        for record in &self.records[self.sorted_records..] {
-            if let Record::Key(key, _) = record {
-                self.sorted_keys.insert(key.clone());
-            }
-        }
+        self.sorted_keys
+            .extend(self.records[self.sorted_records..].iter().filter_map(Record::key).cloned());
         self.sorted_records = self.records.len();
     }
 

@@ -9,8 +9,8 @@ use std::ops::Bound;
 use super::overlay::span_after;
 use super::{Context, Overlay};
 use crate::format::Record;
-use crate::state::{Keys, Logs, Span, from_bound};
-use crate::{Committed, Entry, Key, OpFailure, Version, Write, WriteError};
+use crate::state::{Keys, Logs, PREFETCH_KEYS, Span, from_bound};
+use crate::{Committed, Entry, Key, Op, OpFailure, Version, Write, WriteError};
 
 const MAX_REMEMBERED_BYTES: u64 = 64 << 10;
 
@@ -31,6 +31,16 @@ impl Staging {
     }
 }
 
+/// How much of each of the ops' limits a write has used.
+#[derive(Default)]
+pub(super) struct Spent {
+    pub(super) prefix_keys: usize,
+    pub(super) passed_keys: usize,
+    pub(super) got_bytes: usize,
+    pub(super) touched_bytes: usize,
+    pub(super) stored_bytes: usize,
+}
+
 pub(crate) struct Transaction<'a> {
     pub(super) context: Context<'a>,
     overlay: &'a Overlay,
@@ -39,7 +49,7 @@ pub(crate) struct Transaction<'a> {
     pub(super) version: Version,
     /// What the store will use once the staged effects are applied.
     pub(super) memory_bytes: u64,
-    pub(super) spent: super::ops::Spent,
+    pub(super) spent: Spent,
 }
 
 impl<'a> Transaction<'a> {
@@ -70,6 +80,10 @@ impl<'a> Transaction<'a> {
         let results = Vec::with_capacity(write.ops.len());
         let mut answer = Committed { version: self.version, results, replayed: false };
         for (index, op) in write.ops.iter().enumerate() {
+            if index % PREFETCH_KEYS == 0 && write.ops.len() > 1 {
+                let next = write.ops[index..].iter().take(PREFETCH_KEYS);
+                self.context.state.keys.prefetch(next.filter_map(Op::key));
+            }
             let failed = |failure| WriteError::OpFailed { op: index, failure };
             answer.results.push(self.run_op(op).map_err(failed)?);
         }

@@ -12,7 +12,7 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 
-use super::{Disk, DiskFile, File, FileId, Volume};
+use super::{Disk, DiskFile, File, FileId};
 use crate::{Damage, Error, Fault};
 
 const DRAFT_SUFFIX: &str = ".tmp";
@@ -98,8 +98,8 @@ impl Directory {
         self.0.lengths.lock().range(..name).map(|(_, length)| length).sum()
     }
 
-    pub(crate) fn volume(&self) -> Result<Volume, Error> {
-        self.0.disk.volume().map_err(|error| Error::io("measure", self.path(), error))
+    pub(crate) fn free_bytes(&self) -> Result<u64, Error> {
+        self.0.disk.free_bytes().map_err(|error| Error::io("measure", self.path(), error))
     }
 
     /// Which file `name` leads to now. It is [`Error::Lost`] if it leads to none.

@@ -21,20 +21,6 @@ pub(crate) use real::RealDisk;
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) struct FileId(pub(crate) u64);
 
-/// The file system that a directory is on.
-#[derive(Debug, Clone, Copy)]
-pub(crate) struct Volume {
-    pub(crate) total_bytes: u64,
-    pub(crate) free_bytes: u64,
-}
-
-impl Volume {
-    /// More than any disk has, and little enough that sums of it do not overflow.
-    pub(crate) const MAX_BYTES: u64 = 1 << 60;
-    pub(crate) const UNKNOWN: Self =
-        Self { total_bytes: Self::MAX_BYTES, free_bytes: Self::MAX_BYTES };
-}
-
 /// One directory. Its entries are durable after [`Disk::sync`].
 pub(crate) trait Disk: Send + Sync {
     /// The name and length of each file.
@@ -51,7 +37,7 @@ pub(crate) trait Disk: Send + Sync {
     fn sync(&self) -> io::Result<()>;
     /// Makes the directory itself durable.
     fn sync_parents(&self) -> io::Result<()>;
-    fn volume(&self) -> io::Result<Volume>;
+    fn free_bytes(&self) -> io::Result<u64>;
     /// A number for a file's salt. It comes from here so that a simulation repeats exactly.
     fn random(&self) -> io::Result<u64>;
 }

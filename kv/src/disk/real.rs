@@ -12,7 +12,7 @@ use std::path::{Path, PathBuf};
 use rustix::fs::{self, AtFlags, Mode, OFlags};
 use rustix::io::Errno;
 
-use super::{Directory, Disk, DiskFile, FileId, Volume};
+use super::{Directory, Disk, DiskFile, FileId};
 use crate::Error;
 
 pub(crate) struct RealDisk {
@@ -70,15 +70,14 @@ impl Disk for RealDisk {
         Ok(Box::new(self.open_file(name, if writable { OFlags::RDWR } else { OFlags::RDONLY })?))
     }
 
-    /// It asks for the inode alone: once a file's times have been read, Linux must update them at
-    /// the next write, which would put a journal entry into every commit.
-    #[cfg(target_os = "linux")]
     fn identify(&self, name: &str) -> io::Result<FileId> {
-        Ok(FileId(fs::statx(&self.handle, name, AtFlags::empty(), fs::StatxFlags::INO)?.stx_ino))
-    }
-
-    #[cfg(not(target_os = "linux"))]
-    fn identify(&self, name: &str) -> io::Result<FileId> {
+        // Once a file's times have been read, Linux must update them at the next write, which would
+        // put a journal entry into every commit. So where it can, this asks for the inode alone.
+        #[cfg(target_os = "linux")]
+        match fs::statx(&self.handle, name, AtFlags::empty(), fs::StatxFlags::INO) {
+            Err(Errno::NOSYS) => {}
+            stat => return Ok(FileId(stat?.stx_ino)),
+        }
         Ok(FileId(fs::statat(&self.handle, name, AtFlags::empty())?.st_ino))
     }
 
@@ -122,14 +121,11 @@ impl Disk for RealDisk {
         }
     }
 
-    fn volume(&self) -> io::Result<Volume> {
+    fn free_bytes(&self) -> io::Result<u64> {
         let space = fs::fstatvfs(&self.handle)?;
         // Some file systems report no size at all, and must be left to refuse for themselves.
-        if space.f_blocks == 0 {
-            return Ok(Volume::UNKNOWN);
-        }
-        let bytes = |blocks: u64| blocks.saturating_mul(space.f_frsize).min(Volume::MAX_BYTES);
-        Ok(Volume { total_bytes: bytes(space.f_blocks), free_bytes: bytes(space.f_bavail) })
+        let blocks = if space.f_blocks == 0 { u64::MAX } else { space.f_bavail };
+        Ok(blocks.saturating_mul(space.f_frsize.max(1)))
     }
 
     fn random(&self) -> io::Result<u64> {

@@ -9,10 +9,8 @@ use std::path::Path;
 use super::Salt;
 use super::fields::{Fields, Out};
 use crate::disk::File;
-use crate::{Damage, Error, Fault};
+use crate::{Damage, Error, FORMAT, Fault};
 
-/// The version of the format that this release writes.
-pub(crate) const FORMAT: u32 = 1;
 pub(crate) const HEADER_BYTES: u64 = 40;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]

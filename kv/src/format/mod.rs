@@ -12,7 +12,7 @@ pub(crate) use frame::{
     BACKUP_END_BYTES, FRAME_HEADER_BYTES, FrameBuilder, FrameKind, PAGE_BYTES, SNAPSHOT_END_BYTES,
     Salt,
 };
-pub(crate) use header::{FORMAT, FileHeader, FileKind, HEADER_BYTES};
+pub(crate) use header::{FileHeader, FileKind, HEADER_BYTES};
 pub(crate) use reader::{Frame, FrameReader};
 pub(crate) use record::{Receipt, Record, decode_records, decode_versions};
 pub(crate) use stream::FrameStream;

@@ -54,6 +54,10 @@ impl Record {
         (!matches!(self, Self::Receipt(_))).then(|| self.seen_at())
     }
 
+    pub(crate) fn key(&self) -> Option<&Key> {
+        if let Self::Key(key, _) = self { Some(key) } else { None }
+    }
+
     /// The store's version once its write was done.
     pub(crate) fn seen_at(&self) -> Version {
         match self {

@@ -10,13 +10,13 @@ use super::Worker;
 use crate::disk::Name;
 use crate::shared::Shared;
 use crate::snapshot::SnapshotWriter;
-use crate::space::{Limit, Need};
+use crate::space::{Installed, Limit, Need};
 use crate::{Error, Version};
 
 /// One stall of the disk must not turn into a long rest, in which no segment is made.
 const MAX_REST: Duration = Duration::from_millis(50);
-/// A snapshot rests only while writers have used less of their share than this.
-const MAX_LEAD_TO_REST: f64 = 0.25;
+/// A snapshot rests only while writers have used less of their allowance than this.
+const MAX_ALLOWANCE_TO_REST: f64 = 0.25;
 
 impl Worker<'_> {
     /// Takes one step of the snapshot that is in progress or due, and says whether there was one.
@@ -60,11 +60,11 @@ impl Worker<'_> {
         let snapshots = &self.shared.counters.snapshots;
         let before = snapshots.load(Relaxed);
         while snapshots.load(Relaxed) == before {
+            self.sharing_the_disk(Self::step_snapshot)?;
+            MutexGuard::bump(&mut self.files);
             if self.shared.mailbox.is_closed() {
                 return Err(Error::Closed);
             }
-            self.sharing_the_disk(Self::step_snapshot)?;
-            MutexGuard::bump(&mut self.files);
         }
         Ok(())
     }
@@ -82,7 +82,7 @@ impl Worker<'_> {
         if self.files.snapshot.is_some()
             && mailbox.thread_running.load(Relaxed)
             && counters.syncs.load(Relaxed) > syncs
-            && self.space().writers_lead() < MAX_LEAD_TO_REST
+            && self.space().write_allowance_used() < MAX_ALLOWANCE_TO_REST
         {
             let rest = start.elapsed().min(MAX_REST);
             MutexGuard::unlocked(&mut self.files, || mailbox.sleep(rest));
@@ -92,7 +92,7 @@ impl Worker<'_> {
 
     fn snapshot_is_due(&self) -> bool {
         self.shared.failure.get().is_none()
-            && (self.files.lost_a_file || self.space().snapshot_is_due())
+            && (self.files.lost_file.is_some() || self.space().snapshot_is_due())
     }
 
     /// Begins a snapshot, copies one frame of it, or installs it. One that fails is abandoned.
@@ -110,13 +110,20 @@ impl Worker<'_> {
             },
         };
         stepped.inspect_err(|_| {
-            self.files.failed_at_bytes = Some(self.space().live_bytes());
+            // One that does not fit is not worth remembering, since that is judged before each try.
+            let space = self.space();
+            self.files.live_bytes_at_failure = space.snapshot_fits().then(|| space.live_bytes());
             self.end_snapshot(None);
+            if let Some(name) = self.files.lost_file {
+                // No write may be acknowledged into a directory that will not open.
+                let path = self.shared.directory.path().join(name.to_string());
+                self.with_wal(|wal| wal.fail(Error::Lost(path)));
+            }
         })
     }
 
     fn ensure_next_segment(&mut self) -> Result<(), Error> {
-        if self.space().has_next_segment || self.make_segment(Need::NOTHING, Limit::Free)? {
+        if self.space().has_next_segment || self.make_segment(Need::NOTHING, Limit::WholeDisk)? {
             return Ok(());
         }
         let id = self.with_wal(|wal| wal.tail.segment + 1);
@@ -132,7 +139,9 @@ impl Worker<'_> {
         // Without a new segment, a snapshot can still drop those before the present one.
         let has_older_segments = directory.segments_from(0).first() < Some(&tail.segment);
         match self.ensure_next_segment() {
-            Err(error) if !has_older_segments && !self.files.lost_a_file => return Err(error),
+            Err(error) if !has_older_segments && self.files.lost_file.is_none() => {
+                return Err(error);
+            }
             _ => {}
         }
         let tail = self.with_wal(|wal| wal.roll().map(|()| wal.tail))?;
@@ -149,19 +158,19 @@ impl Worker<'_> {
         let length = snapshot.install(state)?;
         let _retention = retention.lock();
         let position = self.with_wal(|wal| {
-            wal.starts = wal.starts.split_off(&id);
-            wal.starts[&id]
+            wal.start_positions = wal.start_positions.split_off(&id);
+            wal.start_positions[&id]
         });
-        self.end_snapshot(Some((length, position)));
-        (self.files.compacted_to, self.files.failed_at_bytes) = (began, None);
-        self.files.lost_a_file = false;
+        self.end_snapshot(Some(Installed { length, position }));
+        (self.files.compacted_to, self.files.live_bytes_at_failure) = (began, None);
+        self.files.lost_file = None;
         counters.snapshots.fetch_add(1, Relaxed);
         directory.remove_below(id)?;
         self.shared.space.lock().note_files(directory);
         Ok(())
     }
 
-    fn end_snapshot(&mut self, installed: Option<(u64, u64)>) {
+    pub(super) fn end_snapshot(&mut self, installed: Option<Installed>) {
         self.files.snapshot = None;
         self.shared.space.lock().note_snapshot_ended(installed, &self.shared.directory);
     }

@@ -111,6 +111,12 @@ impl Housekeeper {
         compacted
     }
 
+    /// What [`Self::run`] does once a second.
+    #[cfg(test)]
+    pub(crate) fn inspect(&self) -> Result<(), Error> {
+        Worker::lock(&self.shared)?.inspect()
+    }
+
     /// A commit stays in the history until the next, for its watchers. If it deleted far more than
     /// the history's budget and no other follows for a whole tick, this frees that memory.
     fn trim_history(&self, version_at_last_tick: &mut Option<Version>) {

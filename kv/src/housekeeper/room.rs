@@ -19,50 +19,57 @@ pub(crate) enum Room {
 impl Worker<'_> {
     /// Advances the snapshot in progress until writers are no longer ahead of it.
     pub(crate) fn catch_up(&mut self) {
-        while self.space().writers_lead() > 1.0 {
+        while self.space().write_allowance_used() > 1.0 {
             let stepped = self.step_snapshot();
             self.report_later(stepped);
         }
     }
 
-    /// Makes room for a write: by a new segment within the bound, else by compacting first, and
-    /// as a last resort beyond the bound.
+    /// Makes room for a write, unless it would grow the data past a third of the disk. It tries in
+    /// turn a segment within the directory's bound, compacting, for a delete the present segment's
+    /// margin, and a segment beyond the bound.
     pub(crate) fn make_room(&mut self, need: Need) -> Result<Room, WriteError> {
         let space = self.measure().map_err(WriteError::no_room)?;
         if need.effect == Effect::Growth && !space.admits_growth(need.frame_bytes) {
             return Err(WriteError::DiskFull);
         }
-        let mut provided = self.provide(need, Limit::Bound);
-        // A snapshot that was in progress stands for less than all of the log, so it may take two.
+        let mut reserved = self.try_reserve(need, Limit::SizeCap);
+        // Compact up to twice: a snapshot in progress frees only the log from before it began.
         for _ in 0..2 {
-            if lacks_space(&provided) && self.compacting_would_help(need.effect) {
+            if lacks_space(&reserved) && self.compacting_would_help(need.effect) {
                 let finished = self.finish_snapshot();
                 self.report_later(finished);
-                provided = self.provide(need, Limit::Bound);
+                reserved = self.try_reserve(need, Limit::SizeCap);
             }
         }
         let is_removal = need.effect == Effect::Removal;
-        if !matches!(provided, Ok(true))
+        if !matches!(reserved, Ok(true))
             && is_removal
-            && self.with_wal(|wal| wal.has_room_in_margin(need.frame_bytes))
+            && self.with_wal(|wal| wal.has_room_using_margin(need.frame_bytes))
         {
             return Ok(Room::Margin);
         }
-        if matches!(provided, Ok(false)) {
-            provided = self.provide(need, if is_removal { Limit::Free } else { Limit::Disk });
+        if matches!(reserved, Ok(false)) {
+            reserved = self.try_reserve(
+                need,
+                if is_removal { Limit::WholeDisk } else { Limit::DiskLessReserve },
+            );
         }
-        match provided {
+        match reserved {
             Ok(true) => Ok(Room::Segment),
             Ok(false) => Err(WriteError::DiskFull),
             Err(error) => Err(WriteError::no_room(error)),
         }
     }
 
+    /// Whether a snapshot is in progress, or a new one would fit and free enough.
+    ///
     /// After a failure, trying again is left to the housekeeper, which backs off. Only if deletes
     /// have halved the data since does the committer give it another try.
     fn compacting_would_help(&self, effect: Effect) -> bool {
         let space = self.space();
-        let may_try = self.files.failed_at_bytes.is_none_or(|bytes| space.live_bytes() < bytes / 2);
+        let may_try =
+            self.files.live_bytes_at_failure.is_none_or(|bytes| space.live_bytes() < bytes / 2);
         self.files.snapshot.is_some()
             || (may_try && space.snapshot_fits() && space.is_worth_compacting(effect))
     }
@@ -75,6 +82,6 @@ impl Worker<'_> {
     }
 }
 
-fn lacks_space(provided: &Result<bool, Error>) -> bool {
-    provided.as_ref().map_or_else(Error::is_disk_full, |provided| !provided)
+fn lacks_space(reserved: &Result<bool, Error>) -> bool {
+    reserved.as_ref().map_or_else(Error::is_disk_full, |reserved| !reserved)
 }

@@ -32,9 +32,9 @@ impl<'a> Worker<'a> {
 
     /// Like [`Self::space`], with the disk's free space read afresh.
     pub(super) fn measure(&self) -> Result<Space, Error> {
-        let volume = self.shared.directory.volume()?;
+        let free_bytes = self.shared.directory.free_bytes()?;
         let mut space = self.shared.space.lock();
-        space.note_volume(volume, &self.shared.directory);
+        space.note_free(free_bytes, &self.shared.directory);
         Ok(*space)
     }
 
@@ -58,7 +58,9 @@ impl<'a> Worker<'a> {
         let Some(&name) = lost.iter().find(|name| **name < Name::Segment(present)) else {
             return Ok(());
         };
-        self.files.lost_a_file = true;
+        self.files.lost_file = Some(name);
+        // One that has begun may need that file to be replayed.
+        self.end_snapshot(None);
         Err(directory.missing(name, Fault::Missing))
     }
 
@@ -70,16 +72,16 @@ impl<'a> Worker<'a> {
         }
         let refused = self.shared.refusals.lock().disk.as_ref().map(|(need, _)| *need);
         if let Some(need) = refused
-            && self.provide(need, Limit::Disk)?
+            && self.try_reserve(need, Limit::DiskLessReserve)?
         {
             self.shared.refusals.lock().disk = None;
         }
-        Ok(!self.space().has_next_segment && self.make_segment(Need::NOTHING, Limit::Bound)?)
+        Ok(!self.space().has_next_segment && self.make_segment(Need::NOTHING, Limit::SizeCap)?)
     }
 
     /// Sees to it that a write with this need is admitted and fits in the log, and says whether
     /// `limit` allowed that.
-    pub(super) fn provide(&mut self, need: Need, limit: Limit) -> Result<bool, Error> {
+    pub(super) fn try_reserve(&mut self, need: Need, limit: Limit) -> Result<bool, Error> {
         Ok(self.measure()?.admits(need)
             && (self.with_wal(|wal| wal.has_room(need.frame_bytes))
                 || self.make_segment(need, limit)?))

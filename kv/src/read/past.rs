@@ -32,11 +32,11 @@ pub(super) fn require_in_history(state: &State, version: Version) -> Result<(), 
 }
 
 impl Reader {
-    /// The key's entry as it was at `version`. This ignores the clock: a key shows until the
-    /// version that swept it.
+    /// The key's entry as it was at `version`. Deadlines are ignored: an expired key shows up to
+    /// the version of the sweep that removed it.
     ///
     /// At worst it takes time in proportion to the history, so async code should call it on a
-    /// thread that may block. It keeps neither writers nor other readers waiting.
+    /// thread that may block. It holds the lock only for short steps, so a writer waits for one at most.
     pub fn get_at(&self, key: &Key, version: Version) -> Result<Option<Entry>, ReadError> {
         let state = self.shared.state.read();
         require_in_history(&state, version)?;
@@ -55,26 +55,28 @@ impl Reader {
     ) -> Result<Option<Entry>, ReadError> {
         let items_per_lock = self.shared.options.sizes.items_per_lock;
         let mut entry = Some(entry);
-        // The key has no change after `version` and up to this one.
-        let mut scanned = version;
+        // The forward scan has found no change of the key after `version` and up to this one.
+        let mut scanned_through = version;
         while let Some(newer) = entry.as_ref().map(Entry::version).filter(|it| *it > version) {
             let state = self.shared.state.read();
             require_in_history(&state, version)?;
             let gone = ReadError::Gone(state.history.oldest());
             let mut change = state.history.find(key, newer).ok_or(gone)?;
-            let links_to = |change: &Change| {
+            let earlier_change = |change: &Change| {
                 let old = change.old.as_ref()?.version();
                 (version < old && old < change.version).then_some(old)
             };
+            // Backwards, along the key's own changes.
             for _ in 0..items_per_lock.min(LINKS_PER_TURN) {
-                let Some(old) = links_to(change) else { break };
+                let Some(old) = earlier_change(change) else { break };
                 change = state.history.find(key, old).ok_or(gone)?;
             }
-            if links_to(change).is_some() {
-                let mut next = whole_versions(&state, &mut scanned, items_per_lock);
+            // Forwards: the key's first change after `version` replaced the entry that is wanted.
+            if earlier_change(change).is_some() {
+                let mut next = whole_versions(&state, &mut scanned_through, items_per_lock);
                 change = next.find(|it| it.key == *key).unwrap_or(change);
             }
-            // Only a repair can leave a link that does not lead back.
+            // After a repair, an old entry may not be older than its change. Following it could loop.
             if change.old.as_ref().is_some_and(|old| old.version() >= change.version) {
                 return Err(gone);
             }
@@ -84,17 +86,17 @@ impl Reader {
     }
 }
 
-/// About `count` changes after the version `scanned`, which it advances past those that it gives.
+/// About `count` changes after the version `scanned_through`, which it advances past those that it gives.
 /// It never ends inside a version.
 fn whole_versions<'a>(
     state: &'a State,
-    scanned: &mut Version,
+    scanned_through: &mut Version,
     count: usize,
 ) -> impl Iterator<Item = &'a Change> {
-    let changes = state.history.after(*scanned).enumerate();
+    let changes = state.history.after(*scanned_through).enumerate();
     changes.map_while(move |(seen, change)| {
-        (seen < count || change.version == *scanned).then(|| {
-            *scanned = change.version;
+        (seen < count || change.version == *scanned_through).then(|| {
+            *scanned_through = change.version;
             change
         })
     })

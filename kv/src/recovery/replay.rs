@@ -133,7 +133,7 @@ impl Replay {
                     self.state.logs.append(log, seqno, entry);
                 }
                 (Record::Receipt(receipt), None) => {
-                    self.state.receipts.push(receipt, &mut self.garbage);
+                    self.state.receipts.load(receipt, &mut self.garbage);
                 }
             }
         }
@@ -186,9 +186,11 @@ impl Replay {
 
     pub(crate) fn apply_batch(&mut self) {
         self.record_count += self.records.len() as u64;
-        let records = self.records.drain(..);
+        let records = &mut self.records;
         match &mut self.tally {
-            Some(tally) => records.for_each(|record| tally.count(record, &mut self.state)),
+            Some(tally) => {
+                records.drain(..).for_each(|record| tally.count(record, &mut self.state))
+            }
             None => self.state.apply(records, self.state.version, &mut self.garbage),
         }
         self.garbage.free(|_| {});

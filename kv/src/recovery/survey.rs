@@ -27,7 +27,7 @@ pub(crate) struct Survey {
     pub(super) last_frame: Option<(u64, Frame)>,
     pub(super) torn_bytes: u64,
     /// The position of the log at which each segment starts.
-    pub(crate) starts: BTreeMap<u64, u64>,
+    pub(crate) start_positions: BTreeMap<u64, u64>,
     pub(crate) snapshot_bytes: u64,
 }
 
@@ -43,7 +43,7 @@ impl Survey {
             tail: Tail::start_of(first_segment, 0, Version::default()),
             last_frame: None,
             torn_bytes: 0,
-            starts: BTreeMap::from([(first_segment, 0)]),
+            start_positions: BTreeMap::from([(first_segment, 0)]),
             snapshot_bytes: 0,
         }
     }
@@ -121,7 +121,7 @@ impl Survey {
         on_batch: OnBatch,
     ) -> Result<bool, Error> {
         self.tail = Tail::start_of(id, self.tail.position, self.replay.state.version);
-        self.starts.insert(id, self.tail.position);
+        self.start_positions.insert(id, self.tail.position);
         while let Some(frame) = reader.frame_after(self.tail.end)? {
             self.last_frame = Some((id, frame));
             match frame.kind {

@@ -10,7 +10,7 @@ use parking_lot::{Mutex, MutexGuard};
 use super::image::Image;
 use super::machine::{Machine, Mishap, Purpose};
 use crate::Error;
-use crate::disk::{Directory, Disk, DiskFile, FileId, Volume};
+use crate::disk::{Directory, Disk, DiskFile, FileId};
 use crate::format::FrameKind;
 
 /// The bytes of each file, by name.
@@ -185,15 +185,10 @@ impl Disk for SimulatedDisk {
         self.sync_for(Purpose::Parents, |machine| machine.exists_durably = true, |_| {})
     }
 
-    fn volume(&self) -> io::Result<Volume> {
-        self.call(|machine| {
-            let total_bytes = machine.capacity_bytes.min(Volume::MAX_BYTES);
-            let free_bytes = total_bytes.saturating_sub(machine.used_bytes());
-            Ok(if machine.hides_free_bytes {
-                Volume::UNKNOWN
-            } else {
-                Volume { total_bytes, free_bytes }
-            })
+    fn free_bytes(&self) -> io::Result<u64> {
+        self.call(|machine| match machine.hides_free_bytes {
+            true => Ok(u64::MAX),
+            false => Ok(machine.capacity_bytes.saturating_sub(machine.used_bytes())),
         })
     }
 

@@ -3,6 +3,7 @@
 //! Everything follows from a seed. `KV_SEED=N` runs only that seed of a seeded test, and
 //! `KV_SECONDS=N` gives each of them new seeds for that long.
 
+mod actions;
 mod audit;
 mod disk;
 mod image;

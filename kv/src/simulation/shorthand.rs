@@ -1,12 +1,11 @@
 //! Short ways to say what tests say often.
 
-use std::io::Read;
 use std::ops::Range;
 use std::time::Duration;
 
-use super::{Files, SimulatedDisk, Trial};
+use super::Files;
 use crate::format::HEADER_BYTES;
-use crate::{Damage, Error, Key, Op, OpFailure, Version, Write, WriteError};
+use crate::{Key, Op, OpFailure, Version, Write, WriteError};
 
 pub(crate) const FIRST_SEGMENT: &str = "log-0000000001";
 
@@ -57,39 +56,4 @@ pub(crate) fn flipped(files: &Files, name: &str, offset: usize, bit: usize) -> F
     let mut files = files.clone();
     files.get_mut(name).unwrap()[offset] ^= 1 << bit;
     files
-}
-
-impl Trial {
-    pub(crate) fn compact(&mut self) -> Version {
-        self.store().housekeeper().compact().unwrap()
-    }
-
-    /// Does all the housekeeping that is due.
-    pub(crate) fn keep_house(&mut self) {
-        let housekeeper = self.store().housekeeper();
-        let steps = (0..100_000).take_while(|_| self.excuse(housekeeper.step()) == Some(true));
-        assert!(steps.count() < 100_000, "the work never ends");
-    }
-
-    pub(crate) fn backup(&self) -> Vec<u8> {
-        let mut bytes = Vec::new();
-        self.reader().backup().unwrap().read_to_end(&mut bytes).unwrap();
-        bytes
-    }
-
-    /// A trial of the same model on a disk that holds `files`.
-    pub(crate) fn with_files(&self, files: &Files) -> Self {
-        self.fork(SimulatedDisk::holding(self.rng.get_seed(), files), self.model.clone())
-    }
-
-    /// The damage for which a store of these files refuses to open, changing none of them.
-    pub(crate) fn refusal(&self, files: &Files) -> Damage {
-        let trial = self.with_files(files);
-        let opened = trial.open_unchecked();
-        assert!(trial.disk.files() == *files, "the files changed");
-        match opened {
-            Err(Error::Damaged(damage)) => damage,
-            other => panic!("{other:?}"),
-        }
-    }
 }

@@ -7,8 +7,8 @@
 //! the others.
 //!
 //! The committer makes the copies, since it allocated the originals and so owns the holes. Another
-//! thread frees the originals: here they would go to the allocator's cache for this thread, and
-//! come right back as the next copy.
+//! thread frees the originals. If the committer did, they would enter the allocator's cache for its
+//! thread, and be handed right back for the next copy.
 
 use super::{Garbage, State};
 use crate::Entry;
@@ -23,7 +23,7 @@ const VISIT_BYTES: u64 = 256;
 pub(super) struct Fragmentation {
     /// For each size class: the bytes of the values in the map, and the most since the last pass.
     classes: [(u64, u64); CLASSES],
-    /// The sum of their differences.
+    /// The estimated holes: each class's peak less its bytes, summed.
     hole_bytes: u64,
     min_hole_bytes: u64,
     pass: Option<Pass>,
@@ -38,10 +38,14 @@ struct Pass {
 
 #[derive(Clone, Copy)]
 enum Place {
+    /// At this shard of the index, and this bucket in it.
     Map((usize, usize)),
+    /// After this many changes.
     History(usize),
 }
 
+/// The size's power of two, and the two bits after its leading one. A tombstone has no class, nor
+/// has a value that is too large for a slab.
 fn class_of(entry: &Entry) -> Option<usize> {
     let bytes = entry.heap_bytes();
     let doublings = bytes.ilog2();
@@ -108,6 +112,7 @@ impl State {
             }
         };
         self.fragmentation.pass = place.map(|place| Pass { sparse_classes, place });
+        // As bulk garbage, so that another thread frees them.
         garbage.bulk.push(originals);
     }
 }

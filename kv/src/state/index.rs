@@ -5,6 +5,7 @@
 //! after another and not all at once, and the memory for a key is the same at any size.
 
 use std::hash::BuildHasher;
+use std::hint::black_box;
 
 use foldhash::fast::RandomState;
 use hashbrown::HashTable;
@@ -12,6 +13,8 @@ use hashbrown::HashTable;
 use crate::{Entry, Key};
 
 const SHARDS: usize = 1024;
+/// How many keys to prefetch at a time. More would push the first out of the cache again.
+pub(crate) const PREFETCH_KEYS: usize = 64;
 
 pub(super) struct Index {
     shards: Box<[HashTable<(Key, Entry)>]>,
@@ -30,6 +33,21 @@ impl Index {
     pub(super) fn get(&self, key: &Key) -> Option<&Entry> {
         let hash = self.hasher.hash_one(key);
         self.shards[shard_of(hash)].find(hash, |(stored, _)| stored == key).map(|(_, entry)| entry)
+    }
+
+    /// Brings what lookups of `keys` will need into the processor's cache. A lookup waits for three
+    /// reads from memory, one after another. Here each loop makes one kind of read for many keys,
+    /// and the processor overlaps them.
+    pub(super) fn prefetch<'a>(&self, keys: impl Iterator<Item = &'a Key>) {
+        let (mut hashes, mut slots) = ([0; PREFETCH_KEYS], [None; PREFETCH_KEYS]);
+        let hashed = hashes.iter_mut().zip(keys);
+        let count = hashed.map(|(hash, key)| *hash = self.hasher.hash_one(key)).count();
+        for (slot, &hash) in slots.iter_mut().zip(&hashes[..count]) {
+            *slot = self.shards[shard_of(hash)].iter_hash(hash).next();
+        }
+        for (key, entry) in slots.into_iter().flatten() {
+            black_box((key.as_bytes().last().copied(), entry.version()));
+        }
     }
 
     /// Returns the entry that the key had, with the index's own copy of the key.

@@ -8,7 +8,7 @@
 use std::collections::BTreeSet;
 use std::ops::Bound;
 
-use super::index::Index;
+use super::index::{Index, PREFETCH_KEYS};
 use crate::clock::Timestamp;
 use crate::{Entry, Key};
 
@@ -61,15 +61,26 @@ impl Keys {
         self.index.get(key)
     }
 
+    /// Makes lookups of the first [`PREFETCH_KEYS`] of `keys` quicker.
+    pub(crate) fn prefetch<'a>(&self, keys: impl Iterator<Item = &'a Key>) {
+        self.index.prefetch(keys);
+    }
+
     /// The keys that start with `prefix`, in order from `start`, with their entries.
     pub(crate) fn range<'a>(
         &'a self,
         prefix: &'a [u8],
         start: Bound<&[u8]>,
     ) -> impl Iterator<Item = (&'a Key, &'a Entry)> + use<'a> {
-        (self.order.range::<[u8], _>(from_bound(start)))
-            .take_while(|key| key.as_bytes().starts_with(prefix))
-            .map(|key| (key, self.get(key).expect("the tree and the index hold the same keys")))
+        let mut keys = self.order.range::<[u8], _>(from_bound(start));
+        let keys = (0..).map_while(move |seen| {
+            // Only once the range has turned out to be long.
+            if seen % PREFETCH_KEYS == PREFETCH_KEYS / 4 {
+                self.prefetch(keys.clone());
+            }
+            keys.next().filter(|key| key.as_bytes().starts_with(prefix))
+        });
+        keys.map(|key| (key, self.get(key).expect("the tree and the index hold the same keys")))
     }
 
     pub(crate) fn last(&self) -> Option<&Key> {

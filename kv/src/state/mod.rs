@@ -15,6 +15,7 @@ use std::sync::Arc;
 
 use defragment::Fragmentation;
 pub(crate) use history::{Change, History};
+pub(crate) use index::PREFETCH_KEYS;
 pub(crate) use keys::{Keys, from_bound};
 pub(crate) use logs::{Logs, Span};
 pub(crate) use receipts::Receipts;
@@ -75,7 +76,7 @@ impl State {
             keys: Keys::default(),
             history: History::new(options.history_bytes),
             logs: Logs::default(),
-            receipts: Receipts::new(options.idempotency_bytes),
+            receipts: Receipts::new(options.idempotency_bytes, options.receipts_disk_bytes),
             fragmentation: Fragmentation::new(options.sizes.defragment_hole_bytes),
         }
     }
@@ -87,18 +88,25 @@ impl State {
         self.keys = Keys::from_entries(entries);
     }
 
-    /// Applies the records of one frame. Records whose effects a snapshot already holds may be
+    /// Applies the records of one frame, and leaves `records` empty. Records whose effects a snapshot already holds may be
     /// applied again: once the last of them has been, the state is exact.
     ///
     /// The changes after `keep_after` stay in the history even if they are over its budget.
     pub(crate) fn apply(
         &mut self,
-        records: impl Iterator<Item = Record>,
+        records: &mut Vec<Record>,
         keep_after: Version,
         garbage: &mut Garbage,
     ) {
         let before = self.version;
-        for record in records {
+        let mut records = records.drain(..);
+        for index in 0..records.len() {
+            if index % PREFETCH_KEYS == 0 {
+                self.keys.prefetch(
+                    records.as_slice().iter().take(PREFETCH_KEYS).filter_map(Record::key),
+                );
+            }
+            let record = records.next().expect("one for each index");
             let version = record.version().unwrap_or(self.version);
             assert!(version >= self.version, "versions only rise");
             self.version = version;

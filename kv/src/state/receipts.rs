@@ -24,6 +24,8 @@ pub(crate) struct Receipts {
     by_id: BTreeMap<[u8; 16], Arc<Receipt>>,
     bytes: u64,
     max_bytes: u64,
+    /// Past this a new receipt pushes out old ones. But a disk that others fill forgets none.
+    pub(crate) disk_bytes: u64,
 }
 
 fn has_expired(receipt: &Receipt, now: Now) -> bool {
@@ -35,8 +37,8 @@ fn cost(receipt: &Receipt) -> u64 {
 }
 
 impl Receipts {
-    pub(super) fn new(max_bytes: u64) -> Self {
-        Self { queue: VecDeque::new(), by_id: BTreeMap::new(), bytes: 0, max_bytes }
+    pub(super) fn new(max_bytes: u64, disk_bytes: u64) -> Self {
+        Self { queue: VecDeque::new(), by_id: BTreeMap::new(), bytes: 0, max_bytes, disk_bytes }
     }
 
     pub(crate) fn get(&self, id: &[u8; 16], now: Now) -> Option<&Arc<Receipt>> {
@@ -71,7 +73,17 @@ impl Receipts {
         self.bytes - self.queue.len() as u64 * (OVERHEAD_BYTES * 2 / 3)
     }
 
-    pub(crate) fn push(&mut self, receipt: Arc<Receipt>, garbage: &mut Garbage) {
+    /// Takes in a receipt of the log.
+    pub(super) fn push(&mut self, receipt: Arc<Receipt>, garbage: &mut Garbage) {
+        self.add(receipt, self.max_bytes.min(self.disk_bytes.max(self.bytes)), garbage);
+    }
+
+    /// Takes in a receipt of a snapshot, which has its room on the disk already.
+    pub(crate) fn load(&mut self, receipt: Arc<Receipt>, garbage: &mut Garbage) {
+        self.add(receipt, self.max_bytes, garbage);
+    }
+
+    fn add(&mut self, receipt: Arc<Receipt>, max_bytes: u64, garbage: &mut Garbage) {
         // The snapshot that is being replayed over may hold it already.
         if receipt.serial <= self.last_serial() {
             return;
@@ -79,7 +91,7 @@ impl Receipts {
         self.bytes += cost(&receipt);
         self.by_id.insert(receipt.idempotency.id, receipt.clone());
         self.queue.push_back(receipt);
-        while self.bytes > self.max_bytes && self.queue.len() > 1 {
+        while self.bytes > max_bytes && self.queue.len() > 1 {
             self.drop_oldest(garbage);
         }
     }

@@ -2,8 +2,9 @@
 
 use std::io::Read;
 
+use crate::disk::Disk;
 use crate::simulation::*;
-use crate::{Error, ReadError, Write};
+use crate::{Error, Health, ReadError, Write};
 
 fn has_draft(trial: &Trial) -> bool {
     trial.disk.names().iter().any(|name| name.starts_with("snapshot") && name.ends_with(".tmp"))
@@ -83,6 +84,35 @@ fn a_snapshot_that_fails_or_is_abandoned_deletes_itself() {
     assert!(!has_draft(&trial));
     assert!(matches!(housekeeper.step(), Err(Error::Closed)));
     assert!(matches!(reader.backup(), Err(Error::Closed)));
+}
+
+#[test]
+fn a_segment_lost_during_a_snapshot_is_made_up_for_or_else_writing_ends() {
+    for snapshot_fails in [false, true] {
+        let mut trial = Trial::start(0);
+        begin_a_snapshot(&mut trial);
+        let draft = trial.disk.names().into_iter().find(|name| name.ends_with(".tmp")).unwrap();
+        let needed = draft.replace("snapshot", "log").replace(".tmp", "");
+        for _ in 0..3 {
+            trial.write(put("moves the log on", [1; 3000])).unwrap();
+        }
+        assert!(has_draft(&trial));
+        trial.disk.remove(&needed).unwrap();
+        let housekeeper = trial.store().housekeeper();
+        assert!(matches!(housekeeper.inspect(), Err(Error::Damaged(_))));
+        if snapshot_fails {
+            trial.plan(Trigger::Sync(Purpose::SnapshotContent), Mishap::Error);
+            trial.keep_house();
+            assert_eq!(trial.reader().stats().health, Health::Failed);
+        } else {
+            // Only up to the next snapshot, so that no later one can cover for it.
+            let before = trial.reader().stats().snapshots;
+            while trial.reader().stats().snapshots == before {
+                assert!(housekeeper.step().unwrap());
+            }
+            trial.restart(Crash::PowerCut);
+        }
+    }
 }
 
 #[test]

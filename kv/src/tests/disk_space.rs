@@ -105,6 +105,21 @@ fn a_store_that_has_filled_its_disk_can_be_overwritten_emptied_and_filled_again(
 }
 
 #[test]
+fn remembered_answers_do_not_fill_a_disk_that_has_shrunk_since_the_start() {
+    let mut run = Run::new(0, u64::MAX);
+    run.trial.disk.machine().capacity_bytes = 512 * KIB;
+    let keyed = |n: u128| put("a", "1").idempotent(n.to_le_bytes(), [0; 16]);
+    run.commit(&Vec::from_iter((0..10_000).map(keyed))).unwrap();
+}
+
+#[test]
+fn a_write_that_no_store_on_this_disk_could_take_leaves_health_alone() {
+    let mut run = Run::new(0, 512 * KIB);
+    assert!(matches!(run.put(0..1, 200 << 10), Err(WriteError::DiskFull)));
+    assert_eq!(run.store.reader().stats().health, Health::Ok);
+}
+
+#[test]
 fn the_directory_keeps_to_its_bound_however_far_writes_outrun_the_housekeeper() {
     for_each_seed(12, |seed| {
         let mut run = Run::new(seed, u64::MAX);

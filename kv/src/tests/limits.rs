@@ -81,6 +81,7 @@ fn health_agrees_with_the_last_write_that_asked_for_memory() {
         let is_stored = store.commit(&[write])[0].is_ok();
         (is_stored, store.reader().stats().health)
     };
+    assert_eq!(health_after(put("never fits", [1; 60_000])), (false, Health::Ok));
     assert_eq!(health_after(put("a", [1; 30_000])), (true, Health::Ok));
     assert_eq!(health_after(put("b", [1; 30_000])), (false, Health::MemoryFull));
     assert_eq!(health_after(put("a", [2; 30_000])), (true, Health::MemoryFull));

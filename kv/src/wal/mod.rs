@@ -6,7 +6,8 @@
 //!
 //! Two rules let recovery tell a torn tail from damage: only the last frame is ever unsynced, and
 //! nothing is written after a failure. A third keeps acknowledged writes from going nowhere: a
-//! frame counts only if, after its sync, the segment still has its name.
+//! frame counts only if, after its sync, the segment's name still leads to the open file, which
+//! shows that it has not been deleted or replaced.
 
 mod segment;
 
@@ -35,7 +36,7 @@ pub(crate) struct Wal {
     pub(crate) next: Option<Segment>,
     pub(crate) tail: Tail,
     /// The [`Tail::position`] at which each segment starts.
-    pub(crate) starts: BTreeMap<u64, u64>,
+    pub(crate) start_positions: BTreeMap<u64, u64>,
     pub(crate) failure: Failure,
 }
 
@@ -45,13 +46,14 @@ pub(crate) struct Tail {
     pub(crate) segment: u64,
     /// The offset in that segment.
     pub(crate) end: u64,
-    /// The bytes of all batches so far, from the first that recovery read.
+    /// A position across segments: the bytes of all batches, from the first that recovery read.
     pub(crate) position: u64,
     /// The store's version there.
     pub(crate) version: Version,
     /// The store's version at the start of that segment.
     pub(crate) version_before_segment: Version,
-    /// Whether the last frame is a batch, which no closing frame vouches for yet.
+    /// Whether the last frame is a batch. Until a closing frame follows, recovery would take
+    /// corruption in it for a torn write.
     pub(crate) ends_with_batch: bool,
 }
 
@@ -72,10 +74,10 @@ impl Wal {
         directory: Directory,
         segment: Segment,
         tail: Tail,
-        starts: BTreeMap<u64, u64>,
+        start_positions: BTreeMap<u64, u64>,
     ) -> Self {
         assert_eq!(segment.id, tail.segment);
-        Self { directory, segment, next: None, tail, starts, failure: Failure::default() }
+        Self { directory, segment, next: None, tail, start_positions, failure: Failure::default() }
     }
 
     /// Whether a frame of this length fits in the present segment or in the next.
@@ -83,8 +85,9 @@ impl Wal {
         self.fits_in_present(length) || self.fits_in_next(length)
     }
 
-    /// Whether a frame of this length fits if it may use the present segment's margin.
-    pub(crate) fn has_room_in_margin(&self, length: u64) -> bool {
+    /// Whether a frame of this length fits in the present segment, counting its *margin*: the space
+    /// at its end that is kept for deletes on a full disk.
+    pub(crate) fn has_room_using_margin(&self, length: u64) -> bool {
         self.segment.fits(self.tail.end + length)
     }
 
@@ -105,7 +108,7 @@ impl Wal {
         if !self.fits_in_present(length) && self.fits_in_next(length) {
             self.switch_segment().map_err(WriteError::Unavailable)?;
         }
-        assert!(self.has_room_in_margin(length), "a batch has its room before it is decided");
+        assert!(self.has_room_using_margin(length), "a batch has its room before it is decided");
         let synced = self.write(frame, FrameKind::Batch, self.tail.end);
         let sync_time = synced.map_err(WriteError::OutcomeUnknown)?;
         self.tail.version = version;
@@ -122,7 +125,7 @@ impl Wal {
         Ok(())
     }
 
-    /// Marks a clean shutdown, after which rot in the last batch cannot pass for a torn tail.
+    /// Marks a clean shutdown, after which corruption in the last batch cannot pass for a torn tail.
     pub(crate) fn stop(&mut self) -> Result<(), Error> {
         self.check()?;
         if self.tail.ends_with_batch {
@@ -146,7 +149,8 @@ impl Wal {
         self.failure.get().map_or(Ok(()), |failure| Err(Error::Failed(failure.clone())))
     }
 
-    fn fail(&self, error: Error) -> Arc<Error> {
+    /// Ends all writing, and returns the first cause of that.
+    pub(crate) fn fail(&self, error: Error) -> Arc<Error> {
         self.failure.get_or_init(|| Arc::new(error)).clone()
     }
 
@@ -165,7 +169,7 @@ impl Wal {
         next.verify_name(&self.directory).map_err(|error| self.fail(error))?;
         self.write_closing(FrameKind::Next)?;
         self.tail = Tail::start_of(next.id, self.tail.position, self.tail.version);
-        self.starts.insert(next.id, self.tail.position);
+        self.start_positions.insert(next.id, self.tail.position);
         self.segment = next;
         Ok(())
     }
@@ -182,7 +186,9 @@ impl Wal {
     ) -> Result<Duration, Arc<Error>> {
         assert!(self.failure.get().is_none(), "nothing is written after a failure");
         let segment = &self.segment;
-        let bytes = frame.seal(kind, segment.salt, offset, (offset - self.tail.end) as u16);
+        // Only a closing frame has a gap before it, of less than a page.
+        let gap_bytes = (offset - self.tail.end) as u16;
+        let bytes = frame.seal(kind, segment.salt, offset, gap_bytes);
         let write_and_sync = || {
             segment.file.write_at(bytes, offset)?;
             let start = Instant::now();

@@ -45,7 +45,8 @@ const GRACE_PERIOD: Duration = Duration::from_secs(5);
 /// kvctl's handle on the watchdog.
 pub(super) struct Watchdog {
     process: Child,
-    /// What a shell started before it became kvctl, such as the `tee` of `> >(tee log)`.
+    /// Descendants that kvctl inherited when a shell `exec`ed it, such as the `tee` of `> >(tee log)`.
+    /// They are no part of the job, and are never killed.
     unrelated: Vec<Pid>,
 }
 
@@ -53,8 +54,8 @@ impl Watchdog {
     pub(super) fn start(command: &[OsString], fencing_token: u64, json: bool) -> Result<Self> {
         descendants::adopt_orphans();
         let unrelated = descendants::list(&[]);
-        // The link works even if an upgrade has replaced the file during a long `--wait`. It also
-        // names the process `exe`, so that `killall -9 kvctl` leaves it to do its work.
+        // `/proc/self/exe` works even if an upgrade has replaced the program during a long `--wait`.
+        // It also names the process `exe`, so that `killall -9 kvctl` spares the watchdog.
         let linux = cfg!(target_os = "linux");
         let kvctl = if linux { Ok("/proc/self/exe".into()) } else { env::current_exe() };
         let process = kvctl.and_then(|kvctl| {
@@ -99,7 +100,7 @@ impl Watchdog {
         }
         descendants::kill(&self.unrelated);
         match ended.ok().flatten().and_then(|status| Signal::from_named_raw(status.signal()?)) {
-            // It came before the watchdog could catch it, and so before the command started.
+            // A forwarded signal came before the watchdog had handlers, so no command had started.
             Some(signal) if FORWARDED.contains(&signal) => Ok(Some(128 + signal.as_raw() as u8)),
             _ => Err(Failure::unfinished("the watchdog was killed, so the command was stopped")),
         }
@@ -123,7 +124,7 @@ pub(super) fn main(mut arguments: impl Iterator<Item = OsString>) -> Option<Exit
         .map(|job| {
             let mut terminal = Terminal::of(kvctl_group);
             let code = watch(&job, &mut terminal, &inbox, kvctl);
-            // Otherwise kvctl's shell has taken the terminal.
+            // Only if kvctl is alive. If it has died, its shell has the terminal now.
             if getppid() == Some(kvctl) {
                 terminal.take_back();
             }
@@ -139,16 +140,16 @@ pub(super) fn main(mut arguments: impl Iterator<Item = OsString>) -> Option<Exit
 /// Looks after the job until it is over, and gives the command's exit code.
 fn watch(job: &Job, terminal: &mut Terminal, inbox: &mpsc::Receiver<Signal>, kvctl: Pid) -> u8 {
     let mut ended: Option<(Instant, u8)> = None;
-    let (mut interrupted, mut terminated) = (false, false);
+    let (mut got_stop_signal, mut sent_term) = (false, false);
     while getppid() == Some(kvctl) {
         match inbox.recv_timeout(TICK) {
             Ok(KILL_JOB) => break,
             Ok(signal) if FORWARDED.contains(&signal) => {
-                interrupted |= ends_a_job(signal);
+                got_stop_signal |= ends_a_job(signal);
                 job.signal_group(signal);
                 if signal == Signal::TERM {
                     job.terminate_outside_group();
-                    terminated = true;
+                    sent_term = true;
                 }
             }
             _ => {}
@@ -156,10 +157,10 @@ fn watch(job: &Job, terminal: &mut Terminal, inbox: &mpsc::Receiver<Signal>, kvc
         ended = ended.or(job.reap(terminal).map(|code| (Instant::now(), code)));
         let Some((at, code)) = ended else { continue };
         // What a command leaves running when it ends of its own accord is its own business.
-        if !interrupted || !job.lingers() {
+        if !got_stop_signal || !job.lingers() {
             return code;
         }
-        if !mem::replace(&mut terminated, true) {
+        if !mem::replace(&mut sent_term, true) {
             job.terminate_outside_group();
         }
         if at.elapsed() > GRACE_PERIOD {
