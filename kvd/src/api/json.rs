@@ -50,7 +50,8 @@ impl Size {
     }
 }
 
-/// Gives out the payloads of a skeleton, which must be written in the order of their making.
+/// Makes each value's payload in a skeleton: the value itself, or a placeholder. They must be
+/// serialized in the order in which they were made, since placeholders are matched by position.
 #[derive(Default)]
 pub(super) struct Values {
     inline_bytes: usize,
@@ -79,7 +80,7 @@ impl Values {
     }
 }
 
-/// Makes documents, within the budget and in its turn.
+/// Encodes JSON answers, counting their memory in the budget and pacing the work.
 #[derive(Clone, Copy)]
 pub(super) struct Encoder {
     pub(super) budget: &'static Budget,
@@ -87,18 +88,20 @@ pub(super) struct Encoder {
 }
 
 impl Encoder {
-    /// A 200 with the JSON of what `describe` returns. `room` is what admitted it.
+    /// A 200 with the JSON of what `describe` returns. `reservation` is from
+    /// [`Budget::admit_answer`], and is released once the actual bytes are counted.
     pub(super) async fn respond<T: Serialize>(
         self,
-        room: Charge,
+        reservation: Charge,
         size: Size,
         describe: impl FnOnce(&mut Values) -> T,
     ) -> Response {
-        let mut document = self.encode(room, size, |it| answer::json_line(&describe(it))).await;
+        let mut document =
+            self.encode(reservation, size, |it| answer::json_line(&describe(it))).await;
         if let [(Form::Verbatim, whole)] = document.parts.make_contiguous() {
             return answer::typed("application/json", whole.clone());
         }
-        let length = document.length;
+        let length = document.content_length;
         let chunks = stream::unfold(document, |mut document| async {
             Some((Ok::<_, Infallible>(document.next_chunk().await?), document))
         });
@@ -110,7 +113,7 @@ impl Encoder {
     /// `write` returns the skeleton.
     pub(super) async fn encode(
         self,
-        room: Charge,
+        reservation: Charge,
         size: Size,
         write: impl FnOnce(&mut Values) -> Vec<u8>,
     ) -> Document {
@@ -118,11 +121,13 @@ impl Encoder {
         let skeleton = self.pacer.run(size.skeleton_bytes, || write(&mut values)).await;
         let mut skeleton = self.budget.hold(skeleton);
         let values: Vec<_> = values.deferred.into_iter().map(|it| self.budget.share(it)).collect();
-        drop(room);
+        drop(reservation);
 
-        let mut document = Document { pacer: self.pacer, parts: VecDeque::new(), length: 0 };
+        let mut document =
+            Document { pacer: self.pacer, parts: VecDeque::new(), content_length: 0 };
         for value in values {
             let at = memmem::find(&skeleton, PLACEHOLDER).expect("one for each deferred value");
+            // The member's name goes with the placeholder, since it may become `value_base64`.
             document.push_verbatim(skeleton.split_to(at + PLACEHOLDER.len()).slice(..at));
             document.push_value(value).await;
         }
@@ -135,8 +140,8 @@ impl Encoder {
 pub(super) struct Document {
     pacer: &'static Pacer,
     parts: VecDeque<(Form, Bytes)>,
-    /// Of all of it, once encoded.
-    length: usize,
+    /// The encoded length of the whole document, with the parts already sent.
+    content_length: usize,
 }
 
 #[derive(Clone, Copy)]
@@ -148,7 +153,7 @@ enum Form {
 
 impl Document {
     fn push_verbatim(&mut self, bytes: Bytes) {
-        self.length += bytes.len();
+        self.content_length += bytes.len();
         self.parts.push_back((Form::Verbatim, bytes));
     }
 
@@ -158,7 +163,7 @@ impl Document {
             None => (r#""value_base64":""#, Form::Base64, value.len().div_ceil(3) * 4),
         };
         self.push_verbatim(start.into());
-        self.length += length;
+        self.content_length += length;
         self.parts.push_back((form, value));
         self.push_verbatim("\"".into());
     }
@@ -170,6 +175,7 @@ impl Document {
             let piece = rest.split_off(..text_piece_length(rest))?;
             self.pacer.turn(piece.len()).await;
             Payload::as_text(piece)?;
+            // Text has no control characters but tab, CR and LF, so each escape adds one byte.
             length += piece.iter().filter(|it| matches!(it, b'"' | b'\\' | ..b' ')).count();
         }
         Some(length)

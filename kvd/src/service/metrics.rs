@@ -44,7 +44,7 @@ pub(crate) struct RequestMeter {
     metrics: &'static Metrics,
     labels: RouteLabels,
     seconds: OnceLock<Histogram>,
-    /// Indexed by the status less 200.
+    /// Indexed by the status less 200. No handler answers with one outside 200 to 599.
     by_status: [OnceLock<Counter>; 400],
 }
 

@@ -6,8 +6,9 @@
 //!
 //! Bulk work is therefore cut into pieces, and each piece first waits for a *turn*. One task grants
 //! turns in order of arrival, a round's worth at a time, and lets the runtime poll the sockets
-//! between rounds. Ordinary requests take no turn, so they wait for one round at most. Work that
-//! cannot be cut, such as parsing a large body, leaves the network thread altogether.
+//! between rounds. Ordinary requests take no turn, so they wait for one round at most. Larger work
+//! that cannot be cut, such as parsing a large body, runs in `block_in_place`, which moves the
+//! thread's other tasks to another thread.
 //!
 //! Work is measured in bytes handled, which is rough but known in advance.
 
@@ -20,16 +21,16 @@ use tokio::task::{block_in_place, yield_now};
 
 /// About a millisecond of work.
 const ROUND_BYTES: usize = 256 << 10;
-/// Work below this costs about as much as the system call that sends its result.
+/// Work below this costs about as much as the system call that sends its result. It is also the
+/// least that a turn counts as, so that many tiny jobs still fill a round.
 const SMALL_BYTES: usize = 16 << 10;
 
 pub(crate) struct Pacer {
     line: mpsc::UnboundedSender<(usize, oneshot::Sender<()>)>,
-    /// A permit for each network thread, so that work which left them cannot crowd them off the
-    /// processors either.
-    off_thread: Semaphore,
-    /// The same for searches of the history, which must not keep that other work waiting.
-    searches: Semaphore,
+    /// One for each network thread, so that work in `block_in_place` cannot starve them of CPU.
+    blocking_permits: Semaphore,
+    /// Searches of the history have their own, so that slow ones cannot take all of those.
+    search_permits: Semaphore,
 }
 
 /// A place in line. It resolves when the work may be done, and dropping it gives the place up.
@@ -52,7 +53,7 @@ impl Pacer {
             }
         });
         let permits = || Semaphore::new(Handle::current().metrics().num_workers());
-        Self { line, off_thread: permits(), searches: permits() }
+        Self { line, blocking_permits: permits(), search_permits: permits() }
     }
 
     /// Joins the line, for work on about this many bytes.
@@ -62,11 +63,11 @@ impl Pacer {
         Turn(granted)
     }
 
-    /// Does `work` on this many bytes in one piece: at once, in its turn, or while another thread
-    /// takes over this one's tasks.
+    /// Runs `work` on this many bytes, which cannot be cut: at once if it is small, after a turn if
+    /// it fits in a round, and otherwise in `block_in_place`.
     pub(crate) async fn run<T>(&self, bytes: usize, work: impl FnOnce() -> T) -> T {
         if bytes >= ROUND_BYTES {
-            let _permit = self.off_thread.acquire().await;
+            let _permit = self.blocking_permits.acquire().await;
             return block_in_place(work);
         }
         if bytes > SMALL_BYTES {
@@ -77,7 +78,7 @@ impl Pacer {
 
     /// Reads the past, which takes a time that is not known in advance, off the network threads.
     pub(crate) async fn search_history<T>(&self, read: impl FnOnce() -> T) -> T {
-        let _permit = self.searches.acquire().await;
+        let _permit = self.search_permits.acquire().await;
         block_in_place(read)
     }
 }
