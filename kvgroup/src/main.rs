@@ -2,9 +2,7 @@
 
 #[path = "../../kvd/src/allocator.rs"]
 mod allocator;
-mod batch;
 mod committer;
-mod gather;
 
 use std::process::ExitCode;
 
@@ -23,7 +21,7 @@ Examples:
 #[derive(Parser)]
 #[command(version, after_help = EXAMPLES)]
 struct Cli {
-    /// On a slow disk, wait a moment before each sync for the clients that were just answered
+    /// Has no effect: the server always gathers the writes of clients that it has just answered
     #[arg(long, env = "KV_GATHER", value_parser = BoolishValueParser::new())]
     gather: bool,
 
@@ -32,7 +30,7 @@ struct Cli {
 }
 
 fn main() -> ExitCode {
-    let Cli { gather, server } = Cli::parse();
+    let Cli { gather: _, server } = Cli::parse();
     let max_writes = server.batch.get();
-    kvd::serve(server, |queue, engine| committer::run(&queue, engine, max_writes, gather))
+    kvd::serve(server, |queue, engine| committer::run(&queue, engine, max_writes))
 }

@@ -9,6 +9,7 @@ use std::time::{Duration, Instant};
 use kv::Store;
 use tokio::runtime::Handle;
 
+use super::gate;
 use super::queue::{Job, Queue};
 use crate::service::metrics::Metrics;
 
@@ -38,11 +39,19 @@ impl Engine {
         metrics: &'static Metrics,
         runtime: Handle,
     ) -> Self {
+        runtime.spawn(queue.gate.watch_forever());
         Self { store, queue, metrics, runtime, jobs: Vec::new() }
     }
 
     pub(crate) fn into_store(self) -> Store {
         self.store
+    }
+
+    /// Blocks until it is a good moment to take a batch from the channel, or that has closed. It
+    /// waits for the clients that the last batch answered, but only while writes keep arriving, and
+    /// never for a lone one. A committer need not call it.
+    pub fn wait_for_batch(&self) {
+        self.queue.gate.wait();
     }
 
     /// Stores `jobs` with one sync, then answers their clients. A job whose client has gone is
@@ -51,6 +60,9 @@ impl Engine {
     /// It must be given every job, in the order in which they left the channel.
     pub fn commit(&mut self, jobs: impl IntoIterator<Item = Job>) -> Option<Synced> {
         self.jobs.extend(jobs);
+        let gate = &self.queue.gate;
+        let units = self.jobs.iter().map(|job| gate::units(job.size_bytes())).sum();
+        gate.note_taken(units);
         if !self.queue.take_through(self.jobs.last()?) {
             self.jobs.clear();
             return None;
@@ -68,12 +80,14 @@ impl Engine {
 
         let sync_time = self.store.sync_time();
         let synced = sync_time.map(|took| Synced { took, at: Instant::now() });
+        gate.note_committed(units, sync_time.unwrap_or_default());
         let answer_all = move || {
             metrics.queue_wait_seconds.observe(waited.as_secs_f64());
             metrics.batch_writes.observe(writes.len() as f64);
             sync_time.inspect(|time| metrics.sync_seconds.observe(time.as_secs_f64()));
             drop(writes);
             replies.into_iter().zip(results).for_each(|(reply, result)| reply.send(result));
+            gate.note_answered();
         };
         if taken == 1 {
             answer_all();

@@ -15,12 +15,13 @@ use kv::{Committed, Write, WriteError};
 use parking_lot::Mutex;
 use tokio::sync::{Notify, oneshot};
 
+use super::gate::{self, Gate};
 use crate::service::budget::Charge;
 use crate::wire::Outcome;
 
 const MAX_WAIT: Duration = Duration::from_secs(2);
-/// Once a limit has been hit, only this many batches may wait until the queue has run empty. A
-/// full queue would outlast the overload.
+/// After the first refusal, only this many batches may wait until the queue has run empty. Otherwise
+/// it would stay full, and every write slow, after the overload had ended.
 const SHORT_QUEUE_BATCHES: usize = 8;
 
 /// One write that is waiting for the committer.
@@ -56,10 +57,10 @@ struct Arrival {
 #[derive(Debug)]
 pub(super) struct Reply {
     sender: oneshot::Sender<Result<Committed, WriteError>>,
-    body: Option<Charge>,
+    body_charge: Option<Charge>,
 }
 
-// `Job` promises these. Only the engine touches a reply, and a panic aborts the process.
+// `Job` is public, and must stay unwind-safe. It is, since a panic aborts the process.
 impl UnwindSafe for Reply {}
 impl RefUnwindSafe for Reply {}
 
@@ -70,7 +71,7 @@ impl Reply {
 
     pub(super) fn send(self, result: Result<Committed, WriteError>) {
         // First, or the client's next request could be refused for the room that this one held.
-        drop(self.body);
+        drop(self.body_charge);
         let _ = self.sender.send(result);
     }
 }
@@ -83,6 +84,7 @@ pub(crate) enum QueueError {
 
 pub(crate) struct Queue {
     state: Mutex<State>,
+    pub(super) gate: Gate,
     out_of_time: Notify,
     max_depth: usize,
     short_depth: usize,
@@ -94,7 +96,7 @@ struct State {
     /// The jobs with numbers from `taken` up to `sent` are waiting.
     sent: u64,
     taken: u64,
-    /// While any job is waiting: when the oldest came, and the newest.
+    /// The oldest waiting job's arrival: exact if it found the queue empty, and else an estimate.
     oldest: Arrival,
     newest_at: Instant,
     shedding: bool,
@@ -120,22 +122,31 @@ impl Queue {
             has_given_up: false,
         });
         let short_depth = batch.saturating_mul(SHORT_QUEUE_BATCHES).min(max_depth);
-        (Self { state, out_of_time: Notify::new(), max_depth, short_depth }, receiver)
+        (
+            Self {
+                state,
+                gate: Gate::new(batch),
+                out_of_time: Notify::new(),
+                max_depth,
+                short_depth,
+            },
+            receiver,
+        )
     }
 
     pub(crate) fn depth(&self) -> usize {
         self.state.lock().depth()
     }
 
-    /// Queues a client's write, unless too many are waiting, and waits for its answer. `body` is
+    /// Queues a client's write, unless too many are waiting, and waits for its answer. `body_charge` is
     /// the memory that it holds until then.
     pub(crate) async fn submit(
         &self,
         write: Write,
         size_bytes: u64,
-        body: Option<Charge>,
+        body_charge: Option<Charge>,
     ) -> Result<Result<Committed, WriteError>, QueueError> {
-        self.send_and_wait(write, size_bytes, body, true).await
+        self.send_and_wait(write, size_bytes, body_charge, true).await
     }
 
     /// Queues the sweeper's one write, which no overload may keep out.
@@ -147,7 +158,7 @@ impl Queue {
         &self,
         write: Write,
         size_bytes: u64,
-        body: Option<Charge>,
+        body_charge: Option<Charge>,
         may_shed: bool,
     ) -> Result<Result<Committed, WriteError>, QueueError> {
         // Made before the job is sent, so that it cannot miss the notification.
@@ -161,7 +172,8 @@ impl Queue {
                 state.shedding = true;
                 return Err(QueueError::Overloaded);
             }
-            let job = Job { write, reply: Reply { sender, body }, number, size_bytes, arrival };
+            let job =
+                Job { write, reply: Reply { sender, body_charge }, number, size_bytes, arrival };
             if state.channel.as_ref().is_none_or(|channel| channel.send(job).is_err()) {
                 return Err(QueueError::Stopping(Outcome::NotApplied));
             }
@@ -171,6 +183,7 @@ impl Queue {
             (state.sent, state.newest_at) = (number + 1, arrival.at);
             number
         };
+        self.gate.note_arrived(gate::units(size_bytes));
         tokio::select! {
             biased;
             answer = answer => if let Ok(result) = answer {
@@ -211,6 +224,7 @@ impl Queue {
     /// Admits no more writes.
     pub(crate) fn close(&self) {
         self.state.lock().channel = None;
+        self.gate.close();
     }
 
     /// Answers every write that a closed queue has no more time for.
@@ -220,8 +234,8 @@ impl Queue {
     }
 }
 
-/// How long a write would wait behind `depth` others, given that the oldest of them has `waited`
-/// for the `ahead` before it. A short queue goes in a few batches, and says nothing of the pace.
+/// Estimates how long a new write would wait behind `depth` others. The oldest has `waited` behind
+/// `ahead` jobs, which gives the pace, unless those were too few to tell.
 fn expected_wait(waited: Duration, ahead: usize, depth: usize, short_depth: usize) -> Duration {
     if ahead < short_depth {
         waited
