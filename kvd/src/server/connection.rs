@@ -24,6 +24,8 @@ use crate::service::{Counted, Pacer, Shutdown};
 const MAX_BUFFER_BYTES: usize = 64 << 10;
 /// A handshake's signature is about as much work as sending this much.
 const HANDSHAKE_WORK_BYTES: usize = 128 << 10;
+/// The same for opening a connection, or closing one.
+pub(super) const CONNECTION_WORK_BYTES: usize = 16 << 10;
 const REFUSE_WITHIN: Duration = Duration::from_secs(1);
 const LINGER: Duration = Duration::from_secs(2);
 
@@ -53,6 +55,7 @@ impl Connections {
             None => self.speak_http(self.socket(&mut stream), admission).await,
             Some(tls) => Box::pin(self.speak_https(tls, &mut stream, admission)).await,
         };
+        self.pacer.turn(CONNECTION_WORK_BYTES).await;
         // Closing while a refused body is still arriving would reset the connection, and the client
         // might never see the refusal. This takes no turns: it is cheap, and frees a connection.
         if ended_well && !self.shutdown.has_begun() {

@@ -12,7 +12,7 @@ use tokio::net::{TcpListener, TcpSocket};
 use tokio::sync::Semaphore;
 use tokio::task::JoinSet;
 
-use super::connection::{Admission, Connections};
+use super::connection::{Admission, CONNECTION_WORK_BYTES, Connections};
 
 const BACKLOG: u32 = 4096;
 /// Connections past the limit that may be kept just long enough to be told so.
@@ -52,6 +52,8 @@ pub(super) async fn accept_until_stopped(
                 continue;
             }
         };
+        // A crowd that arrives at once must not keep the connections that are open waiting.
+        connections.pacer.turn(CONNECTION_WORK_BYTES).await;
         let served = serving.clone().try_acquire_owned().map(|it| (it, Admission::Serve));
         let refused = |_| refusing.clone().try_acquire_owned().map(|it| (it, Admission::Refuse));
         if let Ok((permit, admission)) = served.or_else(refused) {

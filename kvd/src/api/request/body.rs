@@ -17,6 +17,9 @@ use crate::wire::ProblemKind;
 /// A body slower than this counts as stalled, or a trickle could hold its memory for ever.
 const MIN_BYTES_PER_SECOND: f64 = 1024.0;
 
+/// How much of a declared length is allocated ahead of its bytes.
+const MAX_RESERVED_BYTES: u64 = 256 << 10;
+
 /// A whole body, and the memory that it holds.
 #[derive(Default)]
 pub(crate) struct Received {
@@ -66,6 +69,9 @@ pub(crate) async fn read_body(
         if whole.is_empty() && data.len() as u64 == declared {
             // The usual case. The store copies it once, so it pins the read buffer only briefly.
             return Ok(Received { bytes: data, charge: Some(charge) });
+        }
+        if whole.is_empty() {
+            whole.reserve_exact(declared.min(MAX_RESERVED_BYTES) as usize);
         }
         whole.extend_from_slice(&data);
     }

@@ -20,6 +20,9 @@ const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'/').remove(b'-').remove(b'
 
 /// Decodes once, or gives `None` for a `%` that starts no escape.
 pub(super) fn percent_decoded(text: &[u8]) -> Option<Cow<'_, [u8]>> {
+    if memchr::memchr(b'%', text).is_none() {
+        return Some(text.into());
+    }
     let is_escape =
         |after: &[u8]| after.get(..2).is_some_and(|it| it.iter().all(u8::is_ascii_hexdigit));
     text.split(|byte| *byte == b'%').skip(1).all(is_escape).then(|| percent_decode(text).into())
