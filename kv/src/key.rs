@@ -93,14 +93,15 @@ fn check(bytes: &[u8]) -> Result<(), InvalidKey> {
         1..=MAX_BYTES => {}
         length => return Err(InvalidKey::TooLong(length)),
     }
-    if bytes.iter().all(|&byte| matches!(byte, b' '..=b'~') && byte != b'.') {
-        return Ok(());
+    // Without an early exit, this is vectorised. It settles nearly every key.
+    if !bytes.iter().fold(true, |all, byte| all & matches!(byte, b' '..=b'~')) {
+        let text = str::from_utf8(bytes).map_err(|_| InvalidKey::NotUtf8)?;
+        if let Some(control) = text.chars().find(|c| c.is_control()) {
+            return Err(InvalidKey::ControlCharacter(control));
+        }
     }
-    let text = str::from_utf8(bytes).map_err(|_| InvalidKey::NotUtf8)?;
-    if let Some(control) = text.chars().find(|c| c.is_control()) {
-        return Err(InvalidKey::ControlCharacter(control));
-    }
-    if text.split('/').any(|segment| matches!(segment, "." | "..")) {
+    let mut segments = bytes.split(|byte| *byte == b'/');
+    if memchr::memchr(b'.', bytes).is_some() && segments.any(|it| matches!(it, b"." | b"..")) {
         return Err(InvalidKey::DotSegment);
     }
     Ok(())

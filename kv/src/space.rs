@@ -12,7 +12,7 @@
 //!    The last keeps compactions far enough apart.
 //! 3. **Deletes are never refused for the sake of these rules,** since they shrink the snapshot.
 //!
-//! A snapshot starts when it would free more than the room that is left. While it runs, writers
+//! A snapshot starts when it would free twice the room that is left. While it runs, writers
 //! may use that room only as fast as the copy advances, so they slow down and do not hit a wall.
 
 use crate::disk::{Directory, Name};
@@ -23,6 +23,8 @@ use crate::wal::{Fill, Segment, Tail, Wal};
 
 /// More than any disk has, and little enough that sums of it do not overflow.
 const MAX_CAPACITY_BYTES: u64 = 1 << 60;
+/// Records this large are replayed as fast as they are read, so a long log of them does no harm.
+const LARGE_RECORD_BYTES: u64 = 4 << 10;
 
 /// How far remembered answers may grow, given the store's files plus the disk's free space. They are
 /// part of every snapshot, and no delete removes them.
@@ -85,6 +87,7 @@ pub(crate) struct Space {
     tail: Tail,
     pub(crate) has_next_segment: bool,
     average_frame_bytes: u64,
+    average_record_bytes: u64,
     last_snapshot: Installed,
     progress: Option<Progress>,
 }
@@ -119,6 +122,7 @@ impl Space {
             tail,
             has_next_segment: false,
             average_frame_bytes: 0,
+            average_record_bytes: 0,
             last_snapshot: Installed { length: snapshot_bytes, position: 0 },
             progress: None,
         }
@@ -137,7 +141,8 @@ impl Space {
         self.note_files(directory);
     }
 
-    pub(crate) fn note_batch(&mut self, frame_bytes: u64, live: LiveBytes) {
+    pub(crate) fn note_batch(&mut self, frame_bytes: u64, records: u64, live: LiveBytes) {
+        self.average_record_bytes = (15 * self.average_record_bytes + frame_bytes / records) / 16;
         self.average_frame_bytes = (3 * self.average_frame_bytes + frame_bytes) / 4;
         self.live = live;
         self.peak_live_bytes = self.peak_live_bytes.max(live.total());
@@ -211,14 +216,15 @@ impl Space {
         (length + stored_bytes <= self.room(limit)).then_some((length, fill))
     }
 
-    /// Whether the log has outgrown the last snapshot, which would make a restart slow, or has
-    /// used up half of the room between two snapshots.
+    /// Whether the log has used up two thirds of the room between two snapshots, or has outgrown
+    /// the last one with small records, which would make a restart slow.
     pub(crate) fn snapshot_is_due(&self) -> bool {
         let Installed { length: snapshot_bytes, position } = self.last_snapshot;
         let log_bytes = self.tail.position - position;
-        let has_outgrown = log_bytes > self.sizes.snapshot_log_bytes.max(snapshot_bytes);
+        let has_outgrown = log_bytes > self.sizes.snapshot_log_bytes.max(snapshot_bytes)
+            && self.average_record_bytes < LARGE_RECORD_BYTES;
         let room = Self { peak_live_bytes: self.live.total(), ..*self }.room(Limit::SizeCap);
-        let is_short = self.is_worth_compacting(Effect::Overwrite) && self.waste_bytes() > room;
+        let is_short = self.is_worth_compacting(Effect::Overwrite) && self.waste_bytes() > 2 * room;
         self.progress.is_none() && (has_outgrown || is_short)
     }
 

@@ -285,11 +285,12 @@ impl Store {
     /// Shows the durable frame to readers, all at once.
     fn apply(&mut self, shared: &Shared, wal: &Wal, now: Now) {
         let records = &mut self.batch.overlay.records;
+        let count = records.len();
         let capacity_bytes = shared.space.lock().capacity_bytes;
         let mut state = shared.state.write();
         state.receipts.disk_bytes = share_for_receipts(capacity_bytes, shared.options.sizes);
         let wakers = shared.subscribers.notify(records, &state);
-        state.receipts.expire(now, records.len(), &mut self.garbage);
+        state.receipts.expire(now, count, &mut self.garbage);
         state.apply(records, self.began_at, &mut self.garbage);
         assert_eq!(state.version, wal.tail.version, "memory holds what the log does");
         let live = state.live_bytes();
@@ -299,7 +300,7 @@ impl Store {
         shared.counters.writes.fetch_add(self.batch.writes, Relaxed);
         shared.counters.syncs.fetch_add(1, Relaxed);
         let mut space = shared.space.lock();
-        space.note_batch(self.batch.frame.length(), live);
+        space.note_batch(self.batch.frame.length(), count as u64, live);
         space.note_wal(wal, &shared.directory);
         let has_work = !space.has_next_segment || space.snapshot_is_due();
         drop(space);

@@ -14,13 +14,13 @@ use crate::format::{
     FrameKind, FrameReader, FrameStream, HEADER_BYTES, Record, decode_records, decode_versions,
 };
 use crate::state::{Garbage, State};
-use crate::{Entry, Error, Fault, Key, Options, Version};
+use crate::{Error, Fault, Key, Options, Version};
 
 pub(crate) struct Replay {
     pub(crate) state: State,
     record_count: u64,
-    /// A snapshot's keys, until its end lets the tree be built in one pass.
-    entries: Vec<(Key, Entry)>,
+    /// A snapshot's keys rise, and this is the last so far.
+    last_key: Option<Key>,
     /// The records of the frame that was decoded last.
     pub(crate) records: Vec<Record>,
     garbage: Garbage,
@@ -30,8 +30,15 @@ pub(crate) struct Replay {
 
 impl Replay {
     pub(crate) fn new(options: &Options) -> Self {
-        let (entries, records, garbage) = Default::default();
-        Self { state: State::new(options), record_count: 0, entries, records, garbage, tally: None }
+        let (last_key, records, garbage) = Default::default();
+        Self {
+            state: State::new(options),
+            record_count: 0,
+            last_key,
+            records,
+            garbage,
+            tally: None,
+        }
     }
 
     /// One that checks records and counts them, but builds no state.
@@ -124,11 +131,17 @@ impl Replay {
     pub(crate) fn load_items(&mut self) -> bool {
         self.record_count += self.records.len() as u64;
         for record in self.records.drain(..) {
+            if let Some(key) = record.key() {
+                if self.last_key.as_ref() >= Some(key) {
+                    return false;
+                }
+                self.last_key = Some(key.clone());
+            }
             match (record, &mut self.tally) {
                 (Record::Key(_, entry), _) if entry.is_tombstone() => return false,
                 (Record::Truncate { .. }, _) => return false,
                 (record, Some(tally)) => tally.count(record, &mut self.state),
-                (Record::Key(key, entry), None) => self.entries.push((key, entry)),
+                (Record::Key(key, entry), None) => self.state.load_key(key, entry),
                 (Record::Append { log, seqno, entry }, None) => {
                     self.state.logs.append(log, seqno, entry);
                 }
@@ -144,7 +157,7 @@ impl Replay {
     /// The log is replayed from `began`. Up to `ended` that pushes no history, since an entry
     /// of the snapshot may be newer than the record that replaces it.
     pub(crate) fn end_snapshot(&mut self, began: Version, ended: Version) {
-        self.state.load_keys(std::mem::take(&mut self.entries));
+        self.state.keys.finish_loading();
         self.state.version = began;
         self.state.history.restart_at(ended);
     }

@@ -30,6 +30,24 @@ impl Default for Index {
 }
 
 impl Index {
+    pub(super) fn hash(&self, key: &Key) -> u64 {
+        self.hasher.hash_one(key)
+    }
+
+    /// Adds many keys that it does not have, each with its [hash](Self::hash), as the iterator
+    /// that gives the keys back is consumed. It makes all the room first, and hashes nothing again.
+    pub(super) fn extend(&mut self, entries: Vec<(u64, Key, Entry)>) -> impl Iterator<Item = Key> {
+        let Self { shards, hasher } = self;
+        let rehash = |(key, _): &(Key, Entry)| hasher.hash_one(key);
+        let mut counts = [0; SHARDS];
+        entries.iter().for_each(|(hash, ..)| counts[shard_of(*hash)] += 1);
+        shards.iter_mut().zip(counts).for_each(|(shard, count)| shard.reserve(count, rehash));
+        entries.into_iter().map(move |(hash, key, entry)| {
+            shards[shard_of(hash)].insert_unique(hash, (key.clone(), entry), rehash);
+            key
+        })
+    }
+
     pub(super) fn get(&self, key: &Key) -> Option<&Entry> {
         let hash = self.hasher.hash_one(key);
         self.shards[shard_of(hash)].find(hash, |(stored, _)| stored == key).map(|(_, entry)| entry)

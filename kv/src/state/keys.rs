@@ -17,12 +17,16 @@ const SLOT_BYTES: u64 = 40;
 /// The fields of a record besides its key and value.
 pub(super) const RECORD_BYTES: u64 = 23;
 
+const IN_STEP: &str = "the tree and the index hold the same keys";
+
 /// Holds no tombstones, but does hold expired entries until they are swept.
 #[derive(Default)]
 pub(crate) struct Keys {
     order: BTreeSet<Key>,
     pub(super) index: Index,
     deadlines: BTreeSet<(Timestamp, Key)>,
+    /// The keys of the snapshot that is being read, with their hashes.
+    loading: Vec<(u64, Key, Entry)>,
     memory_bytes: u64,
     snapshot_bytes: u64,
 }
@@ -33,15 +37,17 @@ pub(crate) fn from_bound(start: Bound<&[u8]>) -> (Bound<&[u8]>, Bound<&[u8]>) {
 }
 
 impl Keys {
-    /// Builds the tree in one pass, which also packs its nodes. It is quickest if they are sorted.
-    pub(crate) fn from_entries(entries: Vec<(Key, Entry)>) -> Self {
-        let mut keys = Self::default();
-        let created = entries.into_iter().filter_map(|(key, entry)| {
-            let old = keys.set_unordered(&key, entry);
-            old.is_none().then_some(key)
-        });
-        let order = created.collect();
-        Self { order, ..keys }
+    /// Takes in the next key of a snapshot, which must sort after the last. It can be found only
+    /// after [`Self::finish_loading`].
+    pub(super) fn load(&mut self, key: Key, entry: Entry) {
+        self.count(&key, &entry);
+        self.loading.push((self.index.hash(&key), key, entry));
+    }
+
+    /// Builds the tree in one pass, which also packs its nodes.
+    pub(crate) fn finish_loading(&mut self) {
+        assert!(self.order.is_empty(), "a snapshot comes before the log");
+        self.order = self.index.extend(std::mem::take(&mut self.loading)).collect();
     }
 
     /// The memory that `key` takes while it has this entry.
@@ -80,7 +86,7 @@ impl Keys {
             }
             keys.next().filter(|key| key.as_bytes().starts_with(prefix))
         });
-        keys.map(|key| (key, self.get(key).expect("the tree and the index hold the same keys")))
+        keys.map(|key| (key, self.get(key).expect(IN_STEP)))
     }
 
     pub(crate) fn last(&self) -> Option<&Key> {
@@ -102,37 +108,36 @@ impl Keys {
 
     /// Stores `entry`, or removes the key if that is a tombstone. Returns the entry that it had,
     /// and the key as the map held it, so that those who keep the key share one copy.
-    pub(super) fn set(&mut self, key: Key, entry: Entry) -> (Key, Option<Entry>) {
-        let removes = entry.is_tombstone();
-        let old = self.set_unordered(&key, entry);
-        let agrees = match (removes, &old) {
+    pub(super) fn set(&mut self, key: Key, entry: &Entry) -> (Key, Option<Entry>) {
+        let old = if entry.is_tombstone() {
+            self.index.remove(&key)
+        } else {
+            self.index.insert(&key, entry.clone())
+        };
+        let is_in_step = match (entry.is_tombstone(), &old) {
             (true, Some(_)) => self.order.remove(&key),
             (false, None) => self.order.insert(key.clone()),
             _ => true,
         };
-        assert!(agrees, "the tree and the index hold the same keys");
-        old.map_or((key, None), |(key, old)| (key, Some(old)))
-    }
-
-    /// All of [`Self::set`] but the tree.
-    fn set_unordered(&mut self, key: &Key, entry: Entry) -> Option<(Key, Entry)> {
-        let deadline = entry.deadline();
-        let old = if entry.is_tombstone() {
-            self.index.remove(key)
-        } else {
-            self.memory_bytes += Self::cost(key, &entry);
-            self.snapshot_bytes += record_bytes(key, &entry);
-            self.index.insert(key, entry)
-        };
-        if let Some((key, old)) = &old {
-            self.memory_bytes -= Self::cost(key, old);
-            self.snapshot_bytes -= record_bytes(key, old);
+        assert!(is_in_step, "{IN_STEP}");
+        let (key, old) = old.map_or((key, None), |(key, old)| (key, Some(old)));
+        if let Some(old) = &old {
+            self.memory_bytes -= Self::cost(&key, old);
+            self.snapshot_bytes -= record_bytes(&key, old);
             if let Some(deadline) = old.deadline() {
                 self.deadlines.remove(&(deadline, key.clone()));
             }
         }
-        self.deadlines.extend(deadline.map(|deadline| (deadline, key.clone())));
-        old
+        if !entry.is_tombstone() {
+            self.count(&key, entry);
+        }
+        (key, old)
+    }
+
+    fn count(&mut self, key: &Key, entry: &Entry) {
+        self.memory_bytes += Self::cost(key, entry);
+        self.snapshot_bytes += record_bytes(key, entry);
+        self.deadlines.extend(entry.deadline().map(|deadline| (deadline, key.clone())));
     }
 }
 

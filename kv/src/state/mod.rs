@@ -81,11 +81,10 @@ impl State {
         }
     }
 
-    /// Takes in the keys of a snapshot.
-    pub(crate) fn load_keys(&mut self, entries: Vec<(Key, Entry)>) {
-        assert_eq!(self.keys.len(), 0, "a snapshot comes before the log");
-        entries.iter().for_each(|(_, entry)| self.fragmentation.note_stored(entry));
-        self.keys = Keys::from_entries(entries);
+    /// Takes in the next key of a snapshot.
+    pub(crate) fn load_key(&mut self, key: Key, entry: Entry) {
+        self.fragmentation.note_stored(&entry);
+        self.keys.load(key, entry);
     }
 
     /// Applies the records of one frame, and leaves `records` empty. Records whose effects a snapshot already holds may be
@@ -125,7 +124,7 @@ impl State {
     }
 
     fn set(&mut self, key: Key, entry: Entry, garbage: &mut Garbage) {
-        let (key, old) = self.keys.set(key, entry.clone());
+        let (key, old) = self.keys.set(key, &entry);
         if let Some(old) = &old {
             self.fragmentation.note_removed(old);
         }

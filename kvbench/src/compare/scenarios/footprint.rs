@@ -38,7 +38,7 @@ pub(super) fn restarts(lab: &Lab) -> Result<()> {
             }
             let name = format!("{} keys of {key_bytes} bytes, {state}", HumanCount(keys));
             let rows = peers.iter().map(entrant_row).collect();
-            lab.race(&name, rows, |index| restart(&mut peers[index], keys))?;
+            lab.race(&name, rows, |index| restart(lab, &mut peers[index], keys))?;
         }
     }
     Ok(())
@@ -65,7 +65,7 @@ pub(super) fn scale(lab: &Lab, entrant: &Entrant) -> Result<()> {
     })?;
     peers.iter_mut().try_for_each(Peer::compact)?;
     lab.race(&format!("{}, restarting", entrant.label), rows.into(), |index| {
-        restart(&mut peers[index], sizes[index])
+        restart(lab, &mut peers[index], sizes[index])
     })
 }
 
@@ -76,12 +76,15 @@ fn grow(peer: &Peer, fill: &Plan) -> Result<Figures> {
     turn::during(peer, &[(bystander, &[Metric::PutP99Ms, Metric::PutMaxMs])], store)
 }
 
-fn restart(peer: &mut Peer, keys: u64) -> Result<Figures> {
+fn restart(lab: &Lab, peer: &mut Peer, keys: u64) -> Result<Figures> {
     let time = peer.restart(keys)?;
     peer.settle()?;
+    // An allocator may keep what the start needed for a moment. The peak shows how much that was.
+    sleep(lab.settings.turn);
     Ok(vec![
         (Metric::RestartSeconds, time.as_secs_f64()),
         (Metric::ResidentMib, peer.resident_mib()?),
+        (Metric::PeakResidentMib, peer.peak_resident_mib()?),
         (Metric::DirectoryMib, directory_mib(&peer.site.data())?),
     ])
 }
