@@ -226,6 +226,7 @@ impl Store {
                     Ok(committed)
                 }
                 Err(Rejection::Refused(refusal)) => Err(refusal),
+                Err(Rejection::NotInThisFrame) => break,
                 Err(Rejection::NoMemory { bytes }) => {
                     // One that even an empty store would refuse says nothing of health.
                     if bytes <= shared.options.max_memory_bytes {

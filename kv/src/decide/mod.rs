@@ -18,7 +18,7 @@ use crate::clock::Now;
 use crate::format::{FrameBuilder, Receipt, Record};
 use crate::space::{Effect, Need};
 use crate::state::State;
-use crate::{Committed, Op, Options, Write, WriteError};
+use crate::{Committed, Op, OpFailure, Options, Write, WriteError};
 
 /// Keeps short the time for which applying one frame holds off readers.
 const MAX_FRAME_RECORDS: usize = 16_384;
@@ -54,6 +54,9 @@ pub(crate) enum Rejection {
     },
     /// The log has no room for it. It can be decided again once there is.
     NoRoom(Need),
+    /// The batch's own tombstones may be what took it over a limit. It must be the first of a frame,
+    /// or its result would depend on how writes were batched.
+    NotInThisFrame,
 }
 
 impl Batch {
@@ -98,7 +101,12 @@ impl Batch {
             self.overlay.sort_keys();
         }
         let mut transaction = Transaction::new(context, &self.overlay, &mut self.staging);
-        let answer = transaction.run(write).map_err(Rejection::Refused)?;
+        let answer = transaction.run(write).map_err(|refusal| match refusal {
+            WriteError::OpFailed { failure: OpFailure::TooManyKeys, .. } if self.writes > 0 => {
+                Rejection::NotInThisFrame
+            }
+            refusal => Rejection::Refused(refusal),
+        })?;
         let memory_bytes = transaction.memory_bytes;
         let growth_bytes = memory_bytes.saturating_sub(self.overlay.memory_bytes(context));
         if growth_bytes > 0 && memory_bytes > context.options.max_memory_bytes {

@@ -30,6 +30,10 @@ fn one_write_cannot_go_over_the_same_keys_again_and_again() {
     let answers = store.commit(&[repeated(102), repeated(101)]);
     assert_eq!(op_failure(&answers[0]), Some(OpFailure::TooManyKeys));
     assert!(answers[1].is_ok());
+
+    // What another write of the batch deleted does not count.
+    store.commit(&Vec::from_iter((0..1000).map(|n| put(&format!("k{n}"), ""))));
+    assert!(store.commit(&[repeated(1), repeated(102)]).iter().all(Result::is_ok));
 }
 
 #[test]
