@@ -6,18 +6,22 @@
 use std::collections::VecDeque;
 use std::{fmt, io};
 
+use crc32fast::Hasher;
+
 use crate::disk::Name;
 use crate::format::{
-    BACKUP_END_BYTES, FileHeader, FileKind, FrameBuilder, FrameKind, FrameReader, HEADER_BYTES,
-    SNAPSHOT_END_BYTES, Salt,
+    BACKUP_END_BYTES, FRAME_HEADER_BYTES, FileHeader, FileKind, FrameBuilder, FrameKind,
+    FrameReader, HEADER_BYTES, SNAPSHOT_END_BYTES, Salt,
 };
 use crate::shared::Shared;
 use crate::{Error, Fault, Version};
 
+const PIECE_BYTES: u64 = 64 << 10;
+
 /// The bytes of a backup, produced as they are read. Writes and compaction go on meanwhile.
 ///
 /// Each frame is checked on its way out, so damage on the disk ends the stream with an error
-/// instead of passing into the copy. [`restore`](crate::restore) makes a store of it again.
+/// and the copy stays incomplete. [`restore`](crate::restore) makes a store of it again.
 pub struct Backup {
     version: Version,
     /// Opened at the start, so that compaction cannot take them away.
@@ -27,7 +31,6 @@ pub struct Backup {
     produced: u64,
     /// The last of the bytes produced, and how far they have been read.
     pending: io::Cursor<Vec<u8>>,
-    frame: FrameBuilder,
     ended: bool,
 }
 
@@ -35,8 +38,18 @@ struct Source {
     reader: FrameReader,
     /// How far it has been copied.
     offset: u64,
-    /// For the newest segment, how far it was synced. A frame ends each of the others.
+    /// Where it ends. For the newest segment, that is how far it was synced; each of the others
+    /// has a frame that says so.
     end: Option<u64>,
+    payload: Option<Payload>,
+}
+
+/// The payload that is being copied. It may be as large as a batch, so it goes in pieces.
+struct Payload {
+    frame_start: u64,
+    end: u64,
+    checksum: u32,
+    hasher: Hasher,
 }
 
 impl Backup {
@@ -46,9 +59,12 @@ impl Backup {
         if shared.mailbox.is_closed() {
             return Err(Error::Closed);
         }
+        if let Some(lost) = shared.failure.get().filter(|it| matches!(***it, Error::Lost(_))) {
+            return Err(Error::Failed(lost.clone()));
+        }
         let open = |name: Name, kind, end| {
             let reader = FrameReader::open(directory.read(name)?, kind, name.id())?;
-            Ok::<_, Error>(Source { reader, offset: HEADER_BYTES, end })
+            Ok::<_, Error>(Source { reader, offset: HEADER_BYTES, end, payload: None })
         };
         // The snapshot is opened first, so that the tail is past the version where it ended.
         let snapshot = directory.newest_snapshot();
@@ -77,13 +93,10 @@ impl Backup {
                 + BACKUP_END_BYTES,
             produced: HEADER_BYTES,
             pending: io::Cursor::new(header.encode()),
-            frame: FrameBuilder::default(),
             ended: false,
         };
         if snapshot.is_none() {
-            backup.frame.push_version(Version::default());
-            backup.frame.push_version(Version::default());
-            backup.emit(FrameKind::SnapshotEnd);
+            backup.emit_versions(FrameKind::SnapshotEnd, &[Version::default(); 2]);
         }
         Ok(backup)
     }
@@ -98,38 +111,51 @@ impl Backup {
         self.length
     }
 
+    /// Produces the next frame's header, or a piece of its payload.
     fn advance(&mut self) -> Result<(), Error> {
         let Some(source) = self.sources.front_mut() else {
-            self.frame.push_version(self.version);
-            self.emit(FrameKind::BackupEnd);
+            self.emit_versions(FrameKind::BackupEnd, &[self.version]);
             self.ended = true;
             return Ok(());
         };
+        let pending = self.pending.get_mut();
+        if let Some(payload) = &mut source.payload {
+            let piece_end = payload.end.min(source.offset + PIECE_BYTES);
+            let piece = source.reader.bytes(source.offset, piece_end)?;
+            payload.hasher.update(piece);
+            pending.extend_from_slice(piece);
+            source.offset = piece_end;
+            if let Some(payload) = source.payload.take_if(|payload| payload.end == piece_end)
+                && payload.hasher.finalize() != payload.checksum
+            {
+                return Err(source.reader.file.damage(payload.frame_start, Fault::Checksum));
+            }
+            return Ok(());
+        }
         if source.end == Some(source.offset) {
             self.sources.pop_front();
             return Ok(());
         }
-        let frame = source.reader.synced_frame_after(source.offset)?;
-        source.offset = frame.end;
-        if !matches!(frame.kind, FrameKind::Stop | FrameKind::Next) {
-            self.frame.push_payload(source.reader.payload(frame)?);
-            self.emit(frame.kind);
+        let (header, frame_start) = source.reader.synced_header_after(source.offset)?;
+        source.offset = frame_start + FRAME_HEADER_BYTES;
+        let end = source.offset + u64::from(header.payload_bytes);
+        if matches!(header.kind, Some(FrameKind::Next | FrameKind::SnapshotEnd)) {
+            source.end = Some(end);
         }
-        if matches!(frame.kind, FrameKind::Next | FrameKind::SnapshotEnd) {
-            self.sources.pop_front();
+        if !matches!(header.kind, Some(FrameKind::Stop | FrameKind::Next)) {
+            pending.extend_from_slice(&header.encode(self.salt, self.produced));
+            self.produced += end - frame_start;
+            let (checksum, hasher) = (header.payload_checksum, Hasher::new());
+            source.payload = Some(Payload { frame_start, end, checksum, hasher });
         }
         Ok(())
     }
 
-    fn emit(&mut self, kind: FrameKind) {
-        self.pending.get_mut().extend_from_slice(self.frame.seal(
-            kind,
-            self.salt,
-            self.produced,
-            0,
-        ));
-        self.produced += self.frame.length();
-        self.frame.clear();
+    fn emit_versions(&mut self, kind: FrameKind, versions: &[Version]) {
+        let mut frame = FrameBuilder::default();
+        versions.iter().for_each(|version| frame.push_version(*version));
+        self.pending.get_mut().extend_from_slice(frame.seal(kind, self.salt, self.produced, 0));
+        self.produced += frame.length();
     }
 }
 

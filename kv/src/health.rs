@@ -43,7 +43,11 @@ impl Refusals {
         if effect == Effect::Growth {
             self.memory_bytes = 0;
         }
-        self.disk.take_if(|(refused, _)| effect >= refused.effect.max(Effect::Overwrite));
+        // A write that fits in the present segment says nothing of whether the next can be made.
+        self.disk.take_if(|(refused, refusal)| {
+            matches!(refusal, WriteError::DiskFull)
+                && effect >= refused.effect.max(Effect::Overwrite)
+        });
     }
 
     /// Takes over what a batch made of a copy. Meanwhile, the housekeeper may have lifted a refusal.

@@ -11,6 +11,7 @@
 //! 2. **Users' data stops growing at a third of the disk.** The second third is for the snapshot.
 //!    The last keeps compactions far enough apart.
 //! 3. **Deletes are never refused for the sake of these rules,** since they shrink the snapshot.
+//!    If others have taken the disk, the segments' unused ends are given back to make room for them.
 //!
 //! A snapshot starts when it would free twice the room that is left. While it runs, writers
 //! may use that room only as fast as the copy advances, so they slow down and do not hit a wall.
@@ -86,6 +87,8 @@ pub(crate) struct Space {
     peak_live_bytes: u64,
     tail: Tail,
     pub(crate) has_next_segment: bool,
+    /// The ends of segments, which can be given back when the disk has no other room.
+    unused_bytes: u64,
     average_frame_bytes: u64,
     average_record_bytes: u64,
     last_snapshot: Installed,
@@ -121,6 +124,7 @@ impl Space {
             peak_live_bytes: live.total(),
             tail,
             has_next_segment: false,
+            unused_bytes: 0,
             average_frame_bytes: 0,
             average_record_bytes: 0,
             last_snapshot: Installed { length: snapshot_bytes, position: 0 },
@@ -138,6 +142,7 @@ impl Space {
 
     pub(crate) fn note_wal(&mut self, wal: &Wal, directory: &Directory) {
         (self.tail, self.has_next_segment) = (wal.tail, wal.next.is_some());
+        self.unused_bytes = wal.unused_bytes();
         self.note_files(directory);
     }
 
@@ -225,7 +230,7 @@ impl Space {
             && self.average_record_bytes < LARGE_RECORD_BYTES;
         let room = Self { peak_live_bytes: self.live.total(), ..*self }.room(Limit::SizeCap);
         let is_short = self.is_worth_compacting(Effect::Overwrite) && self.waste_bytes() > 2 * room;
-        self.progress.is_none() && (has_outgrown || is_short)
+        self.progress.is_none() && self.snapshot_fits() && (has_outgrown || is_short)
     }
 
     /// Whether a snapshot would free enough to be worth writing for a write with this effect.
@@ -238,7 +243,12 @@ impl Space {
     }
 
     pub(crate) fn snapshot_fits(&self) -> bool {
-        self.uncopied_bytes() <= self.room(Limit::WholeDisk)
+        self.uncopied_bytes() <= self.room(Limit::WholeDisk) + self.unused_bytes
+    }
+
+    /// Whether the reserve for a snapshot is gone, which only someone else can have done.
+    pub(crate) fn has_lost_its_reserve(&self) -> bool {
+        self.uncopied_bytes() + self.sizes.min_segment_bytes > self.room(Limit::WholeDisk)
     }
 
     pub(crate) fn live_bytes(&self) -> u64 {

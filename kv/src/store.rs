@@ -82,7 +82,14 @@ impl Store {
         let mut space =
             Space::new(options.sizes, survey.tail, state.live_bytes(), survey.snapshot_bytes);
         space.note_free(directory.free_bytes()?, &directory);
-        let wal = Wal::new(directory.clone(), segment, survey.tail, survey.start_positions);
+        let wal = Wal::new(
+            directory.clone(),
+            segment,
+            survey.tail,
+            survey.start_positions,
+            survey.unused_ends,
+        );
+        space.note_wal(&wal, &directory);
         let shared = Arc::new(Shared {
             options,
             directory,

@@ -1,5 +1,6 @@
 //! An open file whose errors say which it is.
 
+use std::ops::Range;
 use std::path::{Path, PathBuf};
 
 use super::DiskFile;
@@ -47,6 +48,11 @@ impl File {
 
     pub(crate) fn allocate(&self, length: u64) -> Result<bool, Error> {
         self.handle.allocate(length).map_err(|error| Error::io("allocate", &self.path, error))
+    }
+
+    pub(crate) fn punch_hole(&self, range: Range<u64>) -> Result<(), Error> {
+        let punched = self.handle.punch_hole(range.start, range.end - range.start);
+        punched.map_err(|error| Error::io("free the end of", &self.path, error))
     }
 
     pub(crate) fn sync(&self) -> Result<(), Error> {

@@ -58,7 +58,7 @@ impl Lock {
 
     fn hold(&mut self, file: std::io::Result<File>, disk: &RealDisk) -> Result<(), Error> {
         let failed = |error| Error::io("lock", disk.path.join(NAME), error);
-        let file = file.map_err(failed)?;
+        let file = file.map_err(|error| Error::io("open", disk.path.join(NAME), error))?;
         file.try_lock().map_err(|error| match error {
             TryLockError::WouldBlock => Error::Locked(disk.path.clone()),
             TryLockError::Error(error) => failed(error),

@@ -52,5 +52,7 @@ pub(crate) trait DiskFile: Send + Sync {
     /// Gives an empty file this length and its blocks, which read as zeros, without writing them.
     /// Says whether the file system can do that.
     fn allocate(&self, length: u64) -> io::Result<bool>;
+    /// Gives back the blocks of a range that holds zeros, if the file system can. It reads the same.
+    fn punch_hole(&self, offset: u64, length: u64) -> io::Result<()>;
     fn sync(&self) -> io::Result<()>;
 }

@@ -154,6 +154,20 @@ impl DiskFile for File {
         }
     }
 
+    fn punch_hole(&self, offset: u64, length: u64) -> io::Result<()> {
+        #[cfg(target_os = "linux")]
+        match fs::fallocate(
+            self,
+            fs::FallocateFlags::PUNCH_HOLE | fs::FallocateFlags::KEEP_SIZE,
+            offset,
+            length,
+        ) {
+            Err(Errno::OPNOTSUPP) => {}
+            punched => punched?,
+        }
+        Ok(())
+    }
+
     fn sync(&self) -> io::Result<()> {
         self.sync_data()
     }

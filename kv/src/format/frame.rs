@@ -50,11 +50,11 @@ pub(crate) enum FrameKind {
 #[derive(Debug, Clone, Copy)]
 pub(crate) struct FrameHeader {
     /// `None` for a kind that this release does not know.
-    pub(super) kind: Option<FrameKind>,
+    pub(crate) kind: Option<FrameKind>,
     /// How far a closing frame is from the end of the frame before it.
     pub(super) gap: u16,
-    pub(super) payload_bytes: u32,
-    pub(super) payload_checksum: u32,
+    pub(crate) payload_bytes: u32,
+    pub(crate) payload_checksum: u32,
 }
 
 impl FrameHeader {
@@ -72,6 +72,20 @@ impl FrameHeader {
             payload_checksum: fields.u32()?,
         };
         (fields.u32()? == header_checksum(&bytes[..CHECKED], offset)).then_some(header)
+    }
+
+    /// The bytes are valid only at `offset` of the file with `salt`.
+    pub(crate) fn encode(self, salt: Salt, offset: u64) -> [u8; HEADER] {
+        let kind = self.kind.expect("only known kinds are written") as u16;
+        let mut header = [0; HEADER];
+        header[..8].copy_from_slice(&salt.0);
+        header[8..10].copy_from_slice(&kind.to_le_bytes());
+        header[10..12].copy_from_slice(&self.gap.to_le_bytes());
+        header[12..16].copy_from_slice(&self.payload_bytes.to_le_bytes());
+        header[16..CHECKED].copy_from_slice(&self.payload_checksum.to_le_bytes());
+        let checksum = header_checksum(&header[..CHECKED], offset);
+        header[CHECKED..].copy_from_slice(&checksum.to_le_bytes());
+        header
     }
 }
 
@@ -104,10 +118,6 @@ impl FrameBuilder {
         Out(&mut self.0).version(version);
     }
 
-    pub(crate) fn push_payload(&mut self, payload: &[u8]) {
-        self.0.extend_from_slice(payload);
-    }
-
     /// Takes back what was pushed since the frame had this length.
     pub(crate) fn truncate(&mut self, length: u64) {
         self.0.truncate(length as usize);
@@ -121,14 +131,10 @@ impl FrameBuilder {
     /// Fills in the header. The bytes are valid only at `offset` of the file with `salt`.
     pub(crate) fn seal(&mut self, kind: FrameKind, salt: Salt, offset: u64, gap: u16) -> &[u8] {
         let (header, payload) = self.0.split_at_mut(HEADER);
-        let length = u32::try_from(payload.len()).expect("a frame holds less than 4 GiB");
-        header[..8].copy_from_slice(&salt.0);
-        header[8..10].copy_from_slice(&(kind as u16).to_le_bytes());
-        header[10..12].copy_from_slice(&gap.to_le_bytes());
-        header[12..16].copy_from_slice(&length.to_le_bytes());
-        header[16..CHECKED].copy_from_slice(&crc32fast::hash(payload).to_le_bytes());
-        let checksum = header_checksum(&header[..CHECKED], offset);
-        header[CHECKED..].copy_from_slice(&checksum.to_le_bytes());
+        let payload_bytes = u32::try_from(payload.len()).expect("a frame holds less than 4 GiB");
+        let payload_checksum = crc32fast::hash(payload);
+        let fields = FrameHeader { kind: Some(kind), gap, payload_bytes, payload_checksum };
+        header.copy_from_slice(&fields.encode(salt, offset));
         &self.0
     }
 }

@@ -80,6 +80,20 @@ impl FrameReader {
         Err(self.file.damage(end, Fault::Checksum))
     }
 
+    /// Like [`Self::synced_frame_after`], but reads only the header, and gives where it starts.
+    pub(crate) fn synced_header_after(&mut self, end: u64) -> Result<(FrameHeader, u64), Error> {
+        for start in [end, end.next_multiple_of(PAGE_BYTES)] {
+            if let Some(header) = self.header_at(start)?
+                && u64::from(header.gap) == start - end
+                && header.kind.is_some()
+                && start + FRAME_HEADER_BYTES + u64::from(header.payload_bytes) <= self.length
+            {
+                return Ok((header, start));
+            }
+        }
+        Err(self.file.damage(end, Fault::Checksum))
+    }
+
     pub(crate) fn frame_at(&mut self, start: u64) -> Result<Option<Frame>, Error> {
         let Some(header) = self.header_at(start)? else { return Ok(None) };
         let end = start + FRAME_HEADER_BYTES + u64::from(header.payload_bytes);

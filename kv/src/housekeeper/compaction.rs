@@ -122,7 +122,12 @@ impl Worker<'_> {
         })
     }
 
+    fn release_unused_ends_if_short(&mut self) -> Result<(), Error> {
+        if self.measure()?.has_lost_its_reserve() { self.release_unused_ends() } else { Ok(()) }
+    }
+
     fn ensure_next_segment(&mut self) -> Result<(), Error> {
+        self.release_unused_ends_if_short()?;
         if self.space().has_next_segment || self.make_segment(Need::NOTHING, Limit::WholeDisk)? {
             return Ok(());
         }
@@ -145,6 +150,7 @@ impl Worker<'_> {
             _ => {}
         }
         let tail = self.with_wal(|wal| wal.roll().map(|()| wal.tail))?;
+        self.release_unused_ends_if_short()?;
         let (id, began) = (tail.segment, tail.version_before_segment);
         self.shared.space.lock().note_snapshot_started();
         self.files.snapshot =
@@ -158,6 +164,7 @@ impl Worker<'_> {
         let length = snapshot.install(state)?;
         let _retention = retention.lock();
         let position = self.with_wal(|wal| {
+            wal.unused_ends = wal.unused_ends.split_off(&id);
             wal.start_positions = wal.start_positions.split_off(&id);
             wal.start_positions[&id]
         });

@@ -27,7 +27,7 @@ impl Worker<'_> {
 
     /// Makes room for a write, unless it would grow the data past a third of the disk. It tries in
     /// turn a segment within the directory's bound, compacting, for a delete the present segment's
-    /// margin, and a segment beyond the bound.
+    /// margin, a segment beyond the bound, and for a delete the unused ends of closed segments.
     pub(crate) fn make_room(&mut self, need: Need) -> Result<Room, WriteError> {
         let space = self.measure().map_err(WriteError::no_room)?;
         if need.effect == Effect::Growth && !space.admits_growth(need.frame_bytes) {
@@ -54,6 +54,10 @@ impl Worker<'_> {
                 need,
                 if is_removal { Limit::WholeDisk } else { Limit::DiskLessReserve },
             );
+        }
+        if is_removal && lacks_space(&reserved) {
+            reserved =
+                self.release_unused_ends().and_then(|()| self.try_reserve(need, Limit::WholeDisk));
         }
         match reserved {
             Ok(true) => Ok(Room::Segment),

@@ -7,7 +7,7 @@ use crate::disk::Name;
 use crate::shared::{FileWork, Shared};
 use crate::space::{Limit, Need, Space};
 use crate::wal::{Segment, Wal};
-use crate::{Error, Fault};
+use crate::{Error, Fault, WriteError};
 
 pub(crate) struct Worker<'a> {
     pub(super) shared: &'a Shared,
@@ -59,6 +59,7 @@ impl<'a> Worker<'a> {
             return Ok(());
         };
         self.files.lost_file = Some(name);
+        self.with_wal(|wal| wal.unused_ends.retain(|id, _| !lost.contains(&Name::Segment(*id))));
         // One that has begun may need that file to be replayed.
         self.end_snapshot(None);
         Err(directory.missing(name, Fault::Missing))
@@ -101,6 +102,20 @@ impl<'a> Worker<'a> {
             draft.install(directory).map(|segment| next = Some(segment))
         });
         self.with_wal(|wal| wal.next = next);
-        made.map(|()| true)
+        made?;
+        let mut refusals = self.shared.refusals.lock();
+        refusals.disk.take_if(|(_, refusal)| matches!(refusal, WriteError::Unavailable(_)));
+        Ok(true)
+    }
+
+    /// The last resort on a disk that others have filled: gives back the blocks after the last frame
+    /// of each closed segment.
+    pub(super) fn release_unused_ends(&mut self) -> Result<(), Error> {
+        while let Some((id, range)) = self.with_wal(|wal| wal.unused_ends.pop_first()) {
+            if !range.is_empty() {
+                self.shared.directory.edit(Name::Segment(id))?.punch_hole(range)?;
+            }
+        }
+        Ok(())
     }
 }

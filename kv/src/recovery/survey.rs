@@ -13,7 +13,7 @@ use std::collections::BTreeMap;
 use super::{Replay, Summary};
 use crate::disk::{Directory, Name};
 use crate::format::{FileKind, Frame, FrameKind, FrameReader, HEADER_BYTES};
-use crate::wal::Tail;
+use crate::wal::{Tail, UnusedEnds, unused_end};
 use crate::{Error, Fault, Options, Version};
 
 pub(crate) struct Survey {
@@ -28,6 +28,7 @@ pub(crate) struct Survey {
     pub(super) torn_bytes: u64,
     /// The position of the log at which each segment starts.
     pub(crate) start_positions: BTreeMap<u64, u64>,
+    pub(crate) unused_ends: UnusedEnds,
     pub(crate) snapshot_bytes: u64,
 }
 
@@ -44,6 +45,7 @@ impl Survey {
             last_frame: None,
             torn_bytes: 0,
             start_positions: BTreeMap::from([(first_segment, 0)]),
+            unused_ends: UnusedEnds::new(),
             snapshot_bytes: 0,
         }
     }
@@ -129,7 +131,10 @@ impl Survey {
                     self.tail.position += frame.end - frame.start;
                 }
                 FrameKind::Stop => {}
-                FrameKind::Next => return Ok(true),
+                FrameKind::Next => {
+                    self.unused_ends.insert(id, unused_end(frame.end, reader.length));
+                    return Ok(true);
+                }
                 _ => return Err(reader.file.damage(frame.start, Fault::Content)),
             }
             self.tail.end = frame.end;

@@ -220,6 +220,16 @@ impl DiskFile for SimulatedFile {
         self.change(&vec![0; length as usize], 0).map(|()| true)
     }
 
+    fn punch_hole(&self, offset: u64, length: u64) -> io::Result<()> {
+        self.disk.call(|machine| {
+            let image = &mut machine.images[self.file];
+            let range = offset as usize..(offset + length) as usize;
+            assert!(image.cached[range].iter().all(|byte| *byte == 0), "a hole would lose data");
+            image.hole_bytes = length;
+            Ok(())
+        })
+    }
+
     fn sync(&self) -> io::Result<()> {
         let purpose = *self.purpose.lock();
         let hook = self.disk.hook.lock().take_if(|_| purpose == Purpose::Batch);

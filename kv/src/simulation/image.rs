@@ -11,6 +11,8 @@ const SECTOR_BYTES: usize = 512;
 #[derive(Default)]
 pub(super) struct Image {
     pub(super) cached: Vec<u8>,
+    /// How much of it takes no room on the disk.
+    pub(super) hole_bytes: u64,
     durable: Vec<u8>,
     /// The sectors that the next sync will write.
     dirty: BTreeSet<usize>,
@@ -61,7 +63,7 @@ impl Image {
 
     pub(super) fn cut_power(&mut self, rng: &mut Rng) {
         self.land_some(rng);
-        *self = Self::durable(mem::take(&mut self.durable));
+        *self = Self { hole_bytes: self.hole_bytes, ..Self::durable(mem::take(&mut self.durable)) };
     }
 
     /// Writes back none, all or any subset of the dirty sectors, some of them only in part. The

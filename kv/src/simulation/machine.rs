@@ -109,7 +109,10 @@ impl Machine {
     }
 
     pub(crate) fn used_bytes(&self) -> u64 {
-        self.names.values().map(|&file| self.images[file].cached.len() as u64).sum()
+        self.names
+            .values()
+            .map(|&file| self.images[file].cached.len() as u64 - self.images[file].hole_bytes)
+            .sum()
     }
 
     /// Starts a call, and says what befalls it.

@@ -30,6 +30,16 @@ fn any_flipped_bit_and_any_other_length_is_refused() {
 }
 
 #[test]
+fn a_large_frame_is_not_read_before_it_is_asked_for() {
+    let mut trial = Trial::start(0);
+    trial.write(put("large", vec![1; 2 << 20])).unwrap();
+    let mut backup = trial.reader().backup().unwrap();
+    backup.read_exact(&mut [0; 1000]).unwrap();
+    trial.disk.flip_a_bit("log-0000000002", 1 << 20);
+    assert!(backup.read_to_end(&mut Vec::new()).is_err());
+}
+
+#[test]
 fn rot_on_the_disk_ends_the_stream_with_an_error() {
     let trial = small_store();
     for name in ["snapshot-0000000002", "log-0000000002"] {

@@ -49,9 +49,27 @@ fn a_compaction_on_a_full_disk_drops_all_of_the_log_or_says_why_not() {
     let mut trial = filled(false);
     assert!(trial.store().housekeeper().compact().unwrap_err().is_disk_full());
     trial.write(Write::new([Op::DeletePrefix(String::new())])).unwrap();
-    // Room for an empty snapshot is enough.
-    trial.disk.machine().capacity_bytes += 1024;
     assert_eq!(trial.compact(), trial.reader().version());
+}
+
+#[test]
+fn a_large_store_on_a_disk_with_no_free_byte_can_be_emptied_one_key_at_a_time() {
+    let mut options = small_options();
+    options.sizes.min_segment_bytes = 32 << 10;
+    options.sizes.snapshot_log_bytes = u64::MAX;
+    let mut trial = Trial::new(0, options).opened();
+    let names = Vec::from_iter((0..500).map(|n| n.to_string()));
+    names.iter().for_each(|name| drop(trial.write(put(name, [1; 1000])).unwrap()));
+    trial.restart(Crash::PowerCut);
+    let used_bytes = trial.disk.machine().used_bytes();
+    trial.disk.machine().capacity_bytes = used_bytes;
+
+    for (id, name) in (100_u128..).zip(&names) {
+        trial.write(Write::delete(key(name)).idempotent(id.to_le_bytes(), [0; 16])).unwrap();
+    }
+    trial.keep_house();
+    trial.write(put("x", [1; 600])).unwrap();
+    trial.restart(Crash::PowerCut);
 }
 
 #[test]
@@ -71,6 +89,7 @@ fn a_segment_that_cannot_be_made_for_another_reason_is_not_a_full_disk() {
     let mut trial = Trial::start(0);
     trial.plan(Trigger::Sync(Purpose::SegmentContent), Mishap::Error);
     assert!(matches!(trial.write(put("a", [1; 9000])), Err(WriteError::Unavailable(_))));
+    trial.write(put("fits", "1")).unwrap();
     let stats = trial.reader().stats();
     assert_eq!(stats.health, Health::Unavailable);
     assert!(stats.cause.unwrap().contains("a simulated fault"));
@@ -82,8 +101,8 @@ fn a_segment_that_cannot_be_made_for_another_reason_is_not_a_full_disk() {
 fn a_store_starts_and_closes_on_a_full_disk_whose_margin_is_used_up() {
     let mut trial = filled(false);
     let remembered = |id| Write::delete(key("absent")).idempotent([id; 16], [0; 16]);
-    assert!((20..=255).any(|id| trial.write(remembered(id)).is_err()));
     trial.disk.machine().capacity_bytes = 0;
+    assert!((20..=255).any(|id| trial.write(remembered(id)).is_err()));
     for _ in 0..3 {
         trial.close();
         trial.restart(Crash::PowerCut);

@@ -12,6 +12,7 @@
 mod segment;
 
 use std::collections::BTreeMap;
+use std::ops::Range;
 use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 
@@ -29,6 +30,13 @@ const SPLIT_FRAME_BYTES: u64 = 256 << 10;
 /// so a retry that succeeded would prove nothing.
 pub(crate) type Failure = Arc<OnceLock<Arc<Error>>>;
 
+/// By segment, the whole pages after its last frame.
+pub(crate) type UnusedEnds = BTreeMap<u64, Range<u64>>;
+
+pub(crate) fn unused_end(frames_end: u64, length: u64) -> Range<u64> {
+    frames_end.next_multiple_of(PAGE_BYTES).min(length)..length
+}
+
 pub(crate) struct Wal {
     directory: Directory,
     segment: Segment,
@@ -37,6 +45,8 @@ pub(crate) struct Wal {
     pub(crate) tail: Tail,
     /// The [`Tail::position`] at which each segment starts.
     pub(crate) start_positions: BTreeMap<u64, u64>,
+    /// The closed segments whose unused ends still have their blocks.
+    pub(crate) unused_ends: UnusedEnds,
     pub(crate) failure: Failure,
 }
 
@@ -75,9 +85,18 @@ impl Wal {
         segment: Segment,
         tail: Tail,
         start_positions: BTreeMap<u64, u64>,
+        unused_ends: UnusedEnds,
     ) -> Self {
         assert_eq!(segment.id, tail.segment);
-        Self { directory, segment, next: None, tail, start_positions, failure: Failure::default() }
+        Self {
+            directory,
+            segment,
+            next: None,
+            tail,
+            start_positions,
+            unused_ends,
+            failure: Failure::default(),
+        }
     }
 
     /// Whether a frame of this length fits in the present segment or in the next.
@@ -89,6 +108,13 @@ impl Wal {
     /// at its end that is kept for deletes on a full disk.
     pub(crate) fn has_room_using_margin(&self, length: u64) -> bool {
         self.segment.fits(self.tail.end + length)
+    }
+
+    /// What the unused ends take, with the one that [`Self::roll`] would leave.
+    pub(crate) fn unused_bytes(&self) -> u64 {
+        let can_roll = self.next.is_some() && !self.tail.segment_is_empty();
+        let present = can_roll.then(|| unused_end(self.tail.end + PAGE_BYTES, self.segment.length));
+        self.unused_ends.values().chain(&present).map(|range| range.end - range.start).sum()
     }
 
     /// Whether a frame had better be written at the length `before` than grow to `after`.
@@ -168,6 +194,7 @@ impl Wal {
         // A *next* frame that led to no file would be damage.
         next.verify_name(&self.directory).map_err(|error| self.fail(error))?;
         self.write_closing(FrameKind::Next)?;
+        self.unused_ends.insert(self.segment.id, unused_end(self.tail.end, self.segment.length));
         self.tail = Tail::start_of(next.id, self.tail.position, self.tail.version);
         self.start_positions.insert(next.id, self.tail.position);
         self.segment = next;

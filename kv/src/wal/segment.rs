@@ -21,7 +21,7 @@ pub(crate) struct Segment {
     file_id: FileId,
     pub(crate) id: u64,
     pub(crate) salt: Salt,
-    length: u64,
+    pub(super) length: u64,
 }
 
 /// How a segment gets its blocks.

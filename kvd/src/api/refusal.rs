@@ -110,7 +110,9 @@ impl Refusal {
                 unavailable("check the disk, restart the server, and look whether it is there")
                     .with(|problem| problem.outcome = Some(Outcome::Unknown))
             }
-            _ => unavailable("check the disk, and restart the server if /healthz says failed"),
+            _ => unavailable(
+                "remove that cause, and restart the server only if /healthz says failed",
+            ),
         }
     }
 
