@@ -13,7 +13,7 @@ use crate::format::{FRAME_HEADER_BYTES, FileHeader, FileKind, HEADER_BYTES, PAGE
 const CLOSING_BYTES: u64 = PAGE_BYTES + FRAME_HEADER_BYTES;
 const MAX_MARGIN_BYTES: u64 = 1 << 20;
 /// Zeros are synced this often, so that no log sync waits behind all of them.
-const FILL_SYNC_BYTES: u64 = 2 << 20;
+const FILL_SYNC_BYTES: u64 = 512 << 10;
 
 pub(crate) struct Segment {
     pub(crate) file: File,
