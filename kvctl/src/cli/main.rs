@@ -29,6 +29,7 @@ mod settings;
 mod signals;
 mod status;
 mod transfer;
+mod when;
 
 use std::env;
 use std::process::ExitCode;

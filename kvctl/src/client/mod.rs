@@ -13,6 +13,7 @@ mod attempt;
 mod builder;
 mod connection;
 mod error;
+mod history;
 mod keys;
 mod logs;
 mod operating;

@@ -8,9 +8,10 @@ use kvctl::wire::{MAX_TXN_ITEMS, Op, OpResult, ProblemKind, Txn};
 use kvctl::{Client, Error, ListQuery};
 use serde_json::json;
 
-use super::{absent, parse_version};
+use super::absent;
 use crate::failure::{Failure, Result};
 use crate::settings::Settings;
+use crate::when::parse_version;
 use crate::{hints, output, progress};
 
 /// Delete a key, or every key under a prefix

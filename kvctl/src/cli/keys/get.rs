@@ -3,10 +3,11 @@
 use kvctl::wire::Payload;
 use serde::Serialize;
 
-use super::{absent, parse_version};
+use super::absent;
 use crate::failure::Result;
 use crate::output;
 use crate::settings::Settings;
+use crate::when::When;
 
 /// Print a key's value
 ///
@@ -16,13 +17,14 @@ use crate::settings::Settings;
 #[command(after_help = "Examples:
   kvctl get greeting
   kvctl get greeting --json | jq .version
-  kvctl get greeting --at 41")]
+  kvctl get greeting --at 41
+  kvctl get greeting --at 1h")]
 pub(crate) struct Get {
     /// The key
     key: String,
-    /// Read the key as it was at this version
-    #[arg(long, value_name = "VERSION", value_parser = parse_version)]
-    at: Option<u64>,
+    /// Read the key as it was at this version, at this RFC 3339 time, or this long ago
+    #[arg(long, value_name = "WHEN")]
+    at: Option<When>,
 }
 
 #[derive(Serialize)]
@@ -40,7 +42,7 @@ impl Get {
     pub(crate) fn run(self, settings: &Settings) -> Result {
         let client = settings.client()?;
         let entry = match self.at {
-            Some(version) => client.get_at(&self.key, version),
+            Some(when) => client.get_at(&self.key, when.version(&client, &self.key)?),
             None => client.get(&self.key),
         };
         let entry = entry?.ok_or_else(|| absent(&self.key))?;

@@ -6,9 +6,9 @@
 use kvctl::ListQuery;
 use kvctl::wire::KeyPage;
 
-use super::parse_version;
 use crate::failure::{Failure, Result};
 use crate::settings::Settings;
+use crate::when::When;
 use crate::{FULL_PAGE, hints, output};
 
 /// List keys in byte order, as they were at one version
@@ -37,9 +37,9 @@ pub(crate) struct List {
     /// Fold the keys that hold this after the prefix, as folders
     #[arg(long, value_name = "TEXT")]
     delimiter: Option<String>,
-    /// List the store as it was at this version
-    #[arg(long, value_name = "VERSION", value_parser = parse_version)]
-    at: Option<u64>,
+    /// List the store as it was at this version, at this RFC 3339 time, or this long ago
+    #[arg(long, value_name = "WHEN")]
+    at: Option<When>,
 }
 
 impl List {
@@ -53,7 +53,7 @@ impl List {
         query.limit = Some(left.min(FULL_PAGE));
         query.values = self.values;
         query.delimiter = self.delimiter;
-        query.at = self.at;
+        query.at = self.at.map(|when| when.version(&client, &query.prefix)).transpose()?;
 
         let mut page = client.list(&query)?;
         let mut document = settings.json.then(|| Document::start(page.version)).transpose()?;

@@ -17,11 +17,6 @@ pub(crate) use watch::Watch;
 
 use crate::failure::Failure;
 
-/// Reads a version, also in the quotes of an ETag.
-fn parse_version(text: &str) -> Result<u64, &'static str> {
-    text.trim().trim_matches('"').parse().map_err(|_| "a version is a whole number, such as 7")
-}
-
 fn absent(key: &str) -> Failure {
     Failure::no(format!("there is no key {key:?}"))
 }

@@ -4,11 +4,11 @@ use kvctl::wire::{ProblemKind, Ttl};
 use kvctl::{Condition, PutOptions};
 use serde_json::json;
 
-use super::parse_version;
 use crate::failure::{Failure, Result};
 use crate::input::Value;
 use crate::output;
 use crate::settings::Settings;
+use crate::when::parse_version;
 
 /// Store a value, and print its version
 #[derive(clap::Args)]

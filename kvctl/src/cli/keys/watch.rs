@@ -6,10 +6,10 @@
 use kvctl::wire::{ChangeEvent, ChangeKind, ProblemKind};
 use kvctl::{WatchEvent, Watched};
 
-use super::parse_version;
 use crate::failure::{Failure, Result};
 use crate::outage::Outage;
 use crate::settings::Settings;
+use crate::when::parse_version;
 use crate::{hints, output};
 
 /// Print changes as they happen, and resume by itself after a lost connection
