@@ -66,10 +66,14 @@ pub(super) fn change(event: &Event, values: &mut Values) -> Vec<u8> {
             key: key.to_string(),
             value: entry.map(|entry| values.payload(entry)),
             expires_at: entry.and_then(kv::Entry::expires_at).map(answer::timestamp),
+            lease: None,
+            attempts: None,
+            claimed_until: None,
         }
     };
     let changes = event.changes.iter().map(describe).collect();
-    let (data, mut text) = (ChangeEvent { version: event.version.get(), changes }, Vec::new());
+    let (data, mut text) =
+        (ChangeEvent { version: event.version.get(), changes, time: None, by: None }, Vec::new());
     write(&mut text, "change", Some(event.version), &data);
     text
 }

@@ -76,6 +76,9 @@ impl Values {
             size: entry.value().len() as u64,
             expires_at: entry.expires_at().map(answer::timestamp),
             value: with_value.then(|| self.payload(entry)),
+            lease: None,
+            attempts: None,
+            claimed_until: None,
         }
     }
 }

@@ -56,6 +56,7 @@ pub(super) async fn status(Call { service, .. }: Call) -> Result<Response, Refus
         health: Some(health_of(&stats, &service.shutdown).to_owned()),
         detail: stats.cause,
         oldest_answer_age_ms: stats.oldest_answer_age.map(|age| age.as_millis() as u64),
+        leases: None,
     };
     Ok(answer::json(&status))
 }

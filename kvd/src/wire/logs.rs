@@ -61,3 +61,12 @@ pub struct Deleted {
     /// How many entries it removed.
     pub deleted: u64,
 }
+
+/// The answer to an append at whatever number is next.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "server", derive(schemars::JsonSchema))]
+#[non_exhaustive]
+pub struct Appended {
+    /// The number that the entry took.
+    pub seqno: u64,
+}

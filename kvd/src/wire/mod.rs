@@ -3,7 +3,9 @@
 //! This module is all that remains of the crate without its `server` feature.
 
 mod duration;
+mod history;
 mod keys;
+mod leases;
 mod logs;
 mod payload;
 mod problem;
@@ -15,8 +17,10 @@ mod watch;
 #[cfg(feature = "server")]
 pub(crate) use duration::MAX_TTL;
 pub use duration::{InvalidDuration, Ttl, parse_duration};
-pub use keys::{KeyInfo, KeyPage};
-pub use logs::{Deleted, LogEntry, LogInfo, LogList, LogPage};
+pub use history::{HistoryChange, HistoryPage};
+pub use keys::{Claimed, KeyInfo, KeyPage, PrefixUsage, Usage};
+pub use leases::{Lease, LeaseInfo, LeasePage};
+pub use logs::{Appended, Deleted, LogEntry, LogInfo, LogList, LogPage};
 pub use payload::Payload;
 pub use problem::{Outcome, Problem, ProblemKind};
 pub use status::{Compacted, Health, Limits, Status};
@@ -56,6 +60,6 @@ mod tests {
     fn the_schema_has_only_what_this_server_says() {
         let (kinds, results) = (schemars::schema_for!(ChangeKind), schemars::schema_for!(OpResult));
         assert_eq!(kinds.as_value()["oneOf"].as_array().unwrap().len(), 3);
-        assert_eq!(results.as_value()["anyOf"].as_array().unwrap().len(), 6);
+        assert_eq!(results.as_value()["anyOf"].as_array().unwrap().len(), 7);
     }
 }

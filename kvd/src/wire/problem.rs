@@ -99,4 +99,6 @@ problem_kinds! {
     StoreFull           507 "/problems/store-full"            "Store full"
     UnsupportedEncoding 415 "/problems/unsupported-encoding"  "Unsupported encoding"
     RetryTooOld         409 "/problems/retry-too-old"         "Retry too old"
+    LeaseNotFound       404 "/problems/lease-not-found"       "Lease not found"
+    LogClosed           410 "/problems/log-closed"            "Log closed"
 }

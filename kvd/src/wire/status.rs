@@ -50,6 +50,9 @@ pub struct Status {
     /// The age of the oldest answer that is remembered for a retry, if any is.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub oldest_answer_age_ms: Option<u64>,
+    /// How many leases it holds. A release without leases leaves it out.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub leases: Option<u64>,
 }
 
 /// The limits in force, each named after its flag.

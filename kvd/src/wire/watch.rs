@@ -13,6 +13,12 @@ pub struct ChangeEvent {
     pub version: u64,
     /// Each key once, in its final state.
     pub changes: Vec<Change>,
+    /// When it was made, in RFC 3339, if that is known.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub time: Option<String>,
+    /// The name of the token that made it, if that has one.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub by: Option<String>,
 }
 
 /// What happened to one key.
@@ -31,6 +37,15 @@ pub struct Change {
     /// For a put, when the key expires, in RFC 3339.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub expires_at: Option<String>,
+    /// For a put, the lease that the key ends with.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub lease: Option<u64>,
+    /// For a claim, how often the key has been claimed.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub attempts: Option<u32>,
+    /// For a claim, when it lapses, in RFC 3339.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub claimed_until: Option<String>,
 }
 
 /// The kind of a change.
@@ -43,7 +58,7 @@ pub enum ChangeKind {
     Put,
     /// A request deleted the key.
     Delete,
-    /// The key was swept after its deadline.
+    /// The key was swept after its deadline, or its lease's.
     Expire,
     /// A kind that this release does not know.
     #[serde(other)]

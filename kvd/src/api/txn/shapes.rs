@@ -24,6 +24,7 @@ pub(super) const CHECK: Shape =
 pub(super) fn of_op(kind: OpKind) -> Shape {
     match kind {
         OpKind::Put => Shape { one_of: VALUE, optional: &["ttl"], ..KEY },
+        OpKind::Push => Shape { required: &["prefix"], one_of: VALUE, optional: &["ttl"] },
         OpKind::Delete | OpKind::Get => KEY,
         OpKind::DeletePrefix => Shape { required: &["prefix"], ..KEY },
         OpKind::Add => Shape { required: &["key", "by"], optional: &["min", "max", "ttl"], ..KEY },

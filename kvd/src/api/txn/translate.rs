@@ -68,6 +68,7 @@ impl Item {
         let value = || self.value(op.value, op.value_base64);
         Ok(match op.op {
             OpKind::Put => Op::Put { key: key()?, value: value()?, ttl },
+            OpKind::Push => return Err(self.invalid("this server has no queues")),
             OpKind::Delete => Op::Delete(key()?),
             OpKind::Get => Op::Get(key()?),
             OpKind::Touch => Op::Touch { key: key()?, ttl },

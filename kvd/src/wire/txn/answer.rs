@@ -55,6 +55,12 @@ pub enum OpResult {
     #[serde(deserialize_with = "no_members")]
     #[non_exhaustive]
     Appended {},
+    /// Of `push`.
+    #[non_exhaustive]
+    Pushed {
+        /// The name that the new key got.
+        key: String,
+    },
     /// A result that this release does not know.
     #[cfg_attr(feature = "server", schemars(skip))]
     Other(UnknownResult),

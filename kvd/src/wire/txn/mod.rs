@@ -120,6 +120,8 @@ pub enum OpKind {
     Touch,
     /// Extends a log.
     Append,
+    /// Stores a value under a new key that sorts after those pushed before.
+    Push,
 }
 
 request_object! {
@@ -129,7 +131,7 @@ request_object! {
         op: OpKind,
         /// The key that it works on.
         key: String,
-        /// The prefix of `delete_prefix`.
+        /// The prefix of `delete_prefix` and `push`.
         prefix: String,
         /// The log of `append`.
         log: String,
@@ -147,6 +149,8 @@ request_object! {
         min: i64,
         /// The highest result that `add` accepts.
         max: i64,
+        /// The lease that the key of a `put` or a `push` ends with.
+        lease: u64,
     }
 }
 
@@ -196,7 +200,18 @@ impl Op {
             .with_value(value.as_ref())
     }
 
-    /// Sets the time to live of a `put` or an `add`.
+    /// Stores `value` under a new key that starts with `prefix`.
+    pub fn push(prefix: impl Into<String>, value: impl AsRef<[u8]>) -> Self {
+        Self { prefix: Some(prefix.into()), ..Self::bare(OpKind::Push) }.with_value(value.as_ref())
+    }
+
+    /// Makes the key of a `put` or a `push` end with a lease.
+    #[must_use]
+    pub fn with_lease(self, lease: u64) -> Self {
+        Self { lease: Some(lease), ..self }
+    }
+
+    /// Sets the time to live of a `put`, a `push` or an `add`.
     #[must_use]
     pub fn with_ttl(self, ttl: Ttl) -> Self {
         Self { ttl: Some(Some(ttl)), ..self }
