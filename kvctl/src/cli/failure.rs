@@ -12,7 +12,7 @@ use kvctl::wire::ProblemKind;
 pub(crate) type Result<T = (), E = Failure> = std::result::Result<T, E>;
 
 pub(crate) const DONE: u8 = 0;
-const NO: u8 = 1;
+pub(crate) const NO: u8 = 1;
 const USAGE: u8 = 2;
 const UNFINISHED: u8 = 3;
 

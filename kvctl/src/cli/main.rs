@@ -14,6 +14,7 @@
 mod acked;
 mod compact;
 mod failure;
+mod health;
 mod hints;
 mod input;
 mod keys;
@@ -78,6 +79,7 @@ enum Command {
     #[command(subcommand)]
     Log(logs::Log),
     Status(status::Status),
+    Health(health::Health),
     Compact(compact::Compact),
     Load(acked::Load),
     Verify(acked::Verify),
@@ -127,6 +129,7 @@ fn run(command: Command, settings: &Settings) -> Result<ExitCode> {
         Command::Lock(lock) => return lock.run(settings),
         Command::Log(log) => log.run(settings),
         Command::Status(status) => status.run(settings),
+        Command::Health(health) => health.run(settings),
         Command::Compact(compact) => compact.run(settings),
         Command::Load(load) => load.run(settings),
         Command::Verify(verify) => verify.run(settings),

@@ -117,7 +117,11 @@ impl Client {
             None => self.run(head.body(()), timeout, request.wait),
         }?;
         let unchanged = response.status() == StatusCode::NOT_MODIFIED && !request.writes;
-        if response.status().is_success() || unchanged {
+        // Of all the server's 503s, only the answer of `/healthz` is not a problem.
+        let unhealthy = request.target == "/healthz"
+            && response.status() == StatusCode::SERVICE_UNAVAILABLE
+            && header_text(&response, "content-type") == Some("application/json");
+        if response.status().is_success() || unchanged || unhealthy {
             Ok(response)
         } else {
             Err(classify_error(response))

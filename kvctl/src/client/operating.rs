@@ -1,9 +1,9 @@
-//! Requests on the server as a whole. With tokens on, they need an admin's.
+//! Requests on the server as a whole.
 
 use std::io::Read;
 use std::time::Duration;
 
-use kvd::wire::{Compacted, Status};
+use kvd::wire::{Compacted, Health, Status};
 use ureq::http::Method;
 
 use super::attempt::json;
@@ -14,6 +14,12 @@ use super::{Client, Error};
 const SNAPSHOT_TIME: Duration = Duration::from_secs(10 * 60);
 
 impl Client {
+    /// Asks whether writes can be stored. A server that says no has still answered, so look at
+    /// [`Health::status`].
+    pub fn health(&self) -> Result<Health, Error> {
+        self.call(Request::new(Method::GET, "/healthz"), json)
+    }
+
     /// Reads the store's size, activity and limits.
     pub fn status(&self) -> Result<Status, Error> {
         self.call(Request::new(Method::GET, "/v1/status"), json)

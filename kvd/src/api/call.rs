@@ -43,6 +43,7 @@ pub(super) enum Rule {
     /// No token is needed.
     Open,
     Admin,
+    Metrics,
     /// This level over the key in the path.
     Key(Level),
     /// This level over the log in the path.
@@ -101,6 +102,7 @@ impl Call {
         match rule {
             Rule::Open => {}
             Rule::Admin => caller.require([(Level::Admin, "")])?,
+            Rule::Metrics => caller.require([(Level::Metrics, "")])?,
             Rule::Key(level) | Rule::Log(level) => {
                 caller.require(name.iter().map(|name| (level, name.as_str())))?;
             }
@@ -108,7 +110,7 @@ impl Call {
                 let scope = query.text("key").or(query.text("prefix")).unwrap_or_default();
                 caller.require([(Level::Read, scope)])?;
             }
-            Rule::EachName => caller.require([])?,
+            Rule::EachName => caller.require_somewhere(Level::Read)?,
         }
         let mut idempotency = None;
         if !matches!(request.method, Method::GET | Method::HEAD) {

@@ -6,6 +6,7 @@
 
 // The way of every request.
 mod call;
+mod cors;
 mod router;
 mod routes;
 
@@ -25,5 +26,6 @@ mod openapi;
 mod refusal;
 mod request;
 
+pub(crate) use cors::{Cors, Origin};
 pub(crate) use request::TrustedHosts;
-pub(crate) use router::{Api, too_many_connections};
+pub(crate) use router::Api;

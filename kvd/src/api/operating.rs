@@ -12,22 +12,24 @@ use tokio::task::spawn_blocking;
 use super::answer;
 use super::call::Call;
 use super::refusal::Refusal;
-use crate::service::{Level, Shutdown, health_name};
+use crate::service::{Caller, Level, Shutdown, health_name};
 use crate::wire::{Compacted, Health, Outcome, Status};
 
 const BACKUP_CHUNK_BYTES: u64 = 256 << 10;
 /// Rendering the metrics is about as much work as sending this much.
 const METRICS_WORK_BYTES: usize = 64 << 10;
 
+pub(super) const ALIVE_TYPE: &str = "text/plain; charset=utf-8";
+
+/// It takes no lock and looks at no store, so that only a process that hangs fails it.
+pub(super) fn alive() -> Response {
+    answer::typed(ALIVE_TYPE, "ok\n")
+}
+
 pub(super) async fn health(Call { service, caller, .. }: Call) -> Result<Response, Refusal> {
     let stats = service.reader.stats();
     let status = health_of(&stats, &service.shutdown);
-    // These causes name files, and this route needs no token.
-    let names_files = !matches!(stats.health, kv::Health::DiskFull | kv::Health::MemoryFull);
-    let detail = stats.cause.map(|cause| match caller.require([(Level::Admin, "")]) {
-        Err(_) if names_files => "the log cannot be written; an admin token shows why".to_owned(),
-        _ => cause,
-    });
+    let detail = detail_for(caller, &stats);
     let (keys, last_sequence) = (stats.keys, stats.version.get());
     let mut response =
         answer::json(&Health { status: status.to_owned(), keys, last_sequence, detail });
@@ -41,7 +43,16 @@ fn health_of(stats: &kv::Stats, shutdown: &Shutdown) -> &'static str {
     if shutdown.has_begun() { "stopping" } else { health_name(stats.health) }
 }
 
-pub(super) async fn status(Call { service, .. }: Call) -> Result<Response, Refusal> {
+/// Why the health is not ok. Only an admin is told a cause that names files.
+fn detail_for(caller: Caller, stats: &kv::Stats) -> Option<String> {
+    let names_files = !matches!(stats.health, kv::Health::DiskFull | kv::Health::MemoryFull);
+    stats.cause.clone().map(|cause| match caller.require([(Level::Admin, "")]) {
+        Err(_) if names_files => "the log cannot be written; an admin token shows why".to_owned(),
+        _ => cause,
+    })
+}
+
+pub(super) async fn status(Call { service, caller, .. }: Call) -> Result<Response, Refusal> {
     let stats = service.reader.stats();
     let status = Status {
         version: stats.version.get(),
@@ -54,7 +65,7 @@ pub(super) async fn status(Call { service, .. }: Call) -> Result<Response, Refus
         disk_bytes: stats.disk_bytes,
         limits: service.limits.clone(),
         health: Some(health_of(&stats, &service.shutdown).to_owned()),
-        detail: stats.cause,
+        detail: detail_for(caller, &stats),
         oldest_answer_age_ms: stats.oldest_answer_age.map(|age| age.as_millis() as u64),
         leases: None,
     };

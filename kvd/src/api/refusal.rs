@@ -199,8 +199,11 @@ impl From<Denied> for Refusal {
         match denied {
             Denied::NoToken => unauthorized("this needs a token; send Authorization: Bearer TOKEN"),
             Denied::UnknownToken => unauthorized("the token is not in the server's tokens file"),
+            Denied::NoGrantAnywhere(Level::Read) => forbidden("the token has no grant to read"),
+            Denied::NoGrantAnywhere(_) => forbidden("the token has no grant to write"),
             Denied::NoGrant(level, name) => match (level, name.as_str()) {
                 (Level::Admin, _) => forbidden("this needs an admin token"),
+                (Level::Metrics, _) => forbidden("this needs a metrics or an admin token"),
                 (Level::Write, _) => {
                     forbidden(&format!("the token has no grant to write {name:?}"))
                 }

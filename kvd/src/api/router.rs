@@ -13,13 +13,15 @@ use hyper::body::Incoming;
 use tower_service::Service as _;
 
 use super::call::{Call, Context, Rule};
+use super::cors::Cors;
 use super::events::EventCache;
 use super::refusal::Refusal;
 use super::request::{
-    TrustedHosts, check_expected_name, check_host_and_origin, list_hint, reject_encoded_body,
+    TrustedHosts, check_expected_name, check_host, check_same_origin, list_hint,
+    reject_encoded_body,
 };
-use super::routes::{Content, Endpoint, KEY_PATH, ROUTES, Route};
-use super::{answer, openapi};
+use super::routes::{Content, Endpoint, KEY_PATH, LIVE_PATH, ROUTES, Route};
+use super::{answer, openapi, operating};
 use crate::service::{RequestMeter, Service};
 use crate::wire::ProblemKind;
 
@@ -33,6 +35,7 @@ pub(crate) struct Api {
 struct Mounted {
     context: &'static Context,
     hosts: &'static TrustedHosts,
+    cors: &'static Cors,
     route: Option<&'static Route>,
     endpoints: Vec<(&'static Endpoint, RequestMeter)>,
     other_methods: RequestMeter,
@@ -42,18 +45,20 @@ impl Api {
     pub(crate) fn new(
         service: &'static Service,
         hosts: TrustedHosts,
+        cors: Cors,
         stall_timeout: Duration,
     ) -> Self {
         let openapi = answer::json_line(&openapi::document(service.access.needs_tokens())).into();
         let context = Context { service, stall_timeout, openapi, events: EventCache::new() };
-        let (context, hosts) = &*Box::leak(Box::new((context, hosts)));
+        let (context, hosts, cors) = &*Box::leak(Box::new((context, hosts, cors)));
         let mount = |route: Option<&'static Route>| -> &'static Mounted {
             let (path, endpoints) = route.map_or(("other", &[][..]), |it| (it.path, it.endpoints));
             let meter = |method| RequestMeter::new(service.metrics, path, method);
             let endpoints = endpoints.iter().map(|it| (it, meter(it.method))).collect();
             Box::leak(Box::new(Mounted {
                 context,
-                hosts,
+                hosts: if path == LIVE_PATH { &TrustedHosts::Any } else { hosts },
+                cors,
                 route,
                 endpoints,
                 other_methods: meter("other"),
@@ -86,11 +91,19 @@ impl Api {
         let Ok(response) = self.router.clone().call(request).await;
         response
     }
-}
 
-/// The one answer that a connection past the limit gets.
-pub(crate) fn too_many_connections() -> Response {
-    Refusal::overloaded("the server has reached --max-connections").closing().into_response()
+    /// The one answer that a connection past the limit gets. A server that is only busy is alive,
+    /// and must not be restarted for it.
+    pub(crate) fn answer_past_limit(&self, request: &Request<Incoming>) -> Response {
+        let mut response = match request.uri().path() {
+            LIVE_PATH => operating::alive(),
+            _ => Refusal::overloaded("the server has reached --max-connections").into_response(),
+        };
+        let (cors, headers) = (self.keys.cors, response.headers_mut());
+        cors.share(cors.allowed_origin(request.headers()), headers);
+        headers.insert(CONNECTION, HeaderValue::from_static("close"));
+        response
+    }
 }
 
 impl Mounted {
@@ -100,8 +113,10 @@ impl Mounted {
         let found = self.endpoints.iter().find(|(endpoint, _)| endpoint.method == method.as_str());
         let (endpoint, meter) = found.map_or((None, &self.other_methods), |it| (Some(it.0), &it.1));
         let has_body = !request.body().is_end_stream();
+        let origin = self.cors.allowed_origin(request.headers());
         let answer = self.dispatch(endpoint, request).await;
         let mut response = answer.unwrap_or_else(Refusal::into_response);
+        self.cors.share(origin, response.headers_mut());
         if has_body && may_leave_body_unread(endpoint, &response) {
             response.headers_mut().insert(CONNECTION, HeaderValue::from_static("close"));
         }
@@ -114,7 +129,13 @@ impl Mounted {
         endpoint: Option<&Endpoint>,
         request: Request,
     ) -> Result<Response, Refusal> {
-        check_host_and_origin(request.headers(), self.hosts)?;
+        check_host(request.headers(), self.hosts)?;
+        if self.cors.allowed_origin(request.headers()).is_none() {
+            check_same_origin(request.headers())?;
+        }
+        if let Some(granted) = self.cors.preflight(&request) {
+            return Ok(granted);
+        }
         // Before the route is judged, since a rewritten path may have lost its route.
         let name = self.endpoints.first().and_then(|(it, _)| it.rule.name_in(request.uri().path()));
         check_expected_name(request.headers(), name)?;

@@ -15,6 +15,7 @@ use crate::service::Level;
 use crate::wire;
 
 pub(super) const KEY_PATH: &str = "/v1/keys/{key}";
+pub(super) const LIVE_PATH: &str = "/livez";
 
 pub(super) struct Route {
     pub(super) path: &'static str,
@@ -233,6 +234,17 @@ pub(super) static ROUTES: &[Route] = &[
             ..STATUS
         }],
     },
+    Route {
+        path: LIVE_PATH,
+        endpoints: &[Endpoint {
+            id: "getLiveness",
+            summary: "Whether the process serves",
+            rule: Rule::Open,
+            answers: &[(200, Content::Text(operating::ALIVE_TYPE))],
+            handler: |_| Box::pin(async { Ok(operating::alive()) }),
+            ..STATUS
+        }],
+    },
     Route { path: "/v1/status", endpoints: &[STATUS] },
     Route {
         path: "/metrics",
@@ -260,6 +272,7 @@ pub(super) static ROUTES: &[Route] = &[
         endpoints: &[Endpoint {
             id: "getBackup",
             summary: "The store at one version, as one self-checking file",
+            rule: Rule::Admin,
             answers: &[(200, Content::Bytes)],
             handler: |call| Box::pin(operating::backup(call)),
             ..STATUS
@@ -271,6 +284,7 @@ pub(super) static ROUTES: &[Route] = &[
             method: "POST",
             id: "compact",
             summary: "Take a snapshot now, and drop the log before it",
+            rule: Rule::Admin,
             answers: &[(200, json::<wire::Compacted>())],
             problems: &[507],
             handler: |call| Box::pin(operating::compact(call)),
@@ -283,7 +297,7 @@ const STATUS: Endpoint = Endpoint {
     method: "GET",
     id: "getStatus",
     summary: "The store's size, activity and limits",
-    rule: Rule::Admin,
+    rule: Rule::Metrics,
     params: &[],
     body: Content::None,
     answers: &[(200, json::<wire::Status>())],

@@ -12,6 +12,7 @@ use bytesize::ByteSize;
 use clap::builder::BoolishValueParser;
 use clap::{Arg, value_parser};
 
+use crate::api::Origin;
 use crate::wire::Ttl;
 
 const MAX_VALUE_BYTES: u64 = 256 << 20;
@@ -29,7 +30,7 @@ pub struct Args {
     #[arg(long, env = "KV_DATA", value_name = "DIR", default_value = "data")]
     pub(crate) data: PathBuf,
 
-    /// A file with a line for each grant, TOKEN read|write|admin and an optional prefix; SIGHUP
+    /// A file with a line for each grant, TOKEN read|write|metrics|admin and an optional prefix; SIGHUP
     /// reloads it
     #[arg(long, env = "KV_TOKENS", value_name = "FILE", help_heading = "Access")]
     pub(crate) tokens: Option<PathBuf>,
@@ -43,6 +44,11 @@ pub struct Args {
     #[arg(long, env = "KV_ALLOW_HOST", value_name = "NAME", help_heading = "Access")]
     #[arg(value_delimiter = ',')]
     pub(crate) allow_host: Vec<String>,
+
+    /// A site whose pages may use the API from a browser: its scheme, host and any port
+    #[arg(long, env = "KV_ALLOW_ORIGIN", value_name = "ORIGIN", help_heading = "Access")]
+    #[arg(value_delimiter = ',')]
+    pub(crate) allow_origin: Vec<Origin>,
 
     /// Serve HTTPS with this PEM certificate chain; SIGHUP reloads it
     #[arg(long, env = "KV_TLS_CERT", value_name = "FILE", help_heading = "Access")]

@@ -17,7 +17,7 @@ use tokio::time::timeout;
 
 use super::socket::Socket;
 use super::tls::Tls;
-use crate::api::{Api, too_many_connections};
+use crate::api::Api;
 use crate::service::{Counted, Pacer, Shutdown};
 
 /// The most for a request's head, and about the most that is buffered on its way in or out.
@@ -97,7 +97,7 @@ impl Connections {
         let service = service_fn(move |request| async move {
             Ok::<_, Infallible>(match admission {
                 Admission::Serve => self.api.answer(request).await,
-                Admission::Refuse => too_many_connections(),
+                Admission::Refuse => self.api.answer_past_limit(&request),
             })
         });
         let mut connection = pin!(

@@ -19,7 +19,7 @@ use super::connection::Connections;
 use super::output::say;
 use super::tls::{Tls, TlsError};
 use super::{limits, listener, machine, signals};
-use crate::api::{Api, TrustedHosts};
+use crate::api::{Api, Cors, TrustedHosts};
 use crate::service::{Engine, Job, Service, Tokens, TokensError};
 use crate::wire::Limits;
 
@@ -96,7 +96,7 @@ pub(super) fn start(args: Args) -> Result<Running, StartError> {
     let stops = [signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?];
     runtime.spawn(signals::stop_on(stops, &service.shutdown, &service.queue));
     let connections = Connections {
-        api: Api::new(service, hosts, args.stall_timeout),
+        api: Api::new(service, hosts, Cors(args.allow_origin), args.stall_timeout),
         tls,
         idle_timeout: args.idle_timeout,
         stall_timeout: args.stall_timeout,

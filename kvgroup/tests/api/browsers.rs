@@ -30,3 +30,58 @@ fn with_tokens_or_allow_anonymous_any_host_will_do_but_not_any_origin() {
         );
     }
 }
+
+#[test]
+fn an_allowed_origin_needs_no_token_for_a_preflight_and_reads_every_header() {
+    let flags =
+        ["--allow-origin", "https://App.test/", "--allow-origin", "http://b.test,http://c.test"];
+    Launch::new("kvgroup").flags(&flags).tokens("t admin").start().play(
+        r#"
+        OPTIONS /v1/keys/a | Origin: https://app.test | Access-Control-Request-Method: PUT
+            | Access-Control-Request-Headers: authorization,if-match
+            => 204 | Access-Control-Allow-Origin: https://app.test | Vary: Origin
+            | Access-Control-Allow-Methods: PUT | no Access-Control-Allow-Credentials
+            | Access-Control-Allow-Headers: authorization,if-match
+        PUT /v1/keys/a | Origin: https://app.test | Authorization: Bearer t
+            => 201 | Access-Control-Allow-Origin: https://app.test
+            | Access-Control-Expose-Headers: etag | no Access-Control-Allow-Credentials
+        GET /v1/keys/a | Origin: http://c.test
+            => 401 unauthorized | Access-Control-Allow-Origin: http://c.test
+            | Access-Control-Expose-Headers: content-type, cache-control, x-content-type-options,
+              www-authenticate
+        OPTIONS /v1/keys/a | Origin: https://app.test => 405 method-not-allowed
+        GET /v1/keys/a | Authorization: Bearer t
+            => 200 | Vary: Origin | no Access-Control-Allow-Origin
+        "#,
+    );
+}
+
+#[test]
+fn allowing_one_origin_allows_no_other_and_no_host() {
+    let server = Server::with(&["--allow-origin", "https://app.test"]);
+    for origin in
+        ["http://app.test", "https://app.test:8443", "https://app.test.other.test", "null"]
+    {
+        server.play(&format!(
+            "PUT /v1/keys/a | Origin: {origin}
+                 => 403 forbidden | ~--allow-origin | ~proxy | no Access-Control-Allow-Origin
+             OPTIONS /v1/keys/a | Origin: {origin} | Access-Control-Request-Method: PUT
+                 => 403 forbidden | no Access-Control-Allow-Methods"
+        ));
+    }
+    server.play(
+        "GET /healthz | Origin: https://app.test                  => 200
+         GET /healthz | Origin: https://app.test | Host: app.test => 403 forbidden | ~--allow-host",
+    );
+    let (code, errors) =
+        Launch::new("kvgroup").flags(&["--allow-origin", "*"]).refusal("127.0.0.1:0");
+    assert!(code == 2 && errors.contains("no path or wildcard"), "{errors}");
+}
+
+#[test]
+fn the_liveness_probe_passes_under_any_host_while_writes_are_refused() {
+    let server = Server::with(&["--max-memory", "100kB"]);
+    server.put_bytes("a", 60_000).is(201);
+    server.put_bytes("b", 60_000).is(507);
+    server.play("GET /healthz => 503\nGET /livez | Host: pod.test => 200 | ~ok | no Vary");
+}

@@ -129,6 +129,7 @@ fn a_connection_past_the_limit_is_told_so() {
     let server = Server::with(&["--max-connections", "2"]);
     let mut open = [server.connect(), server.connect()];
     server.play("GET /healthz => 503 overloaded | Connection: close | ~--max-connections");
+    server.play("GET /livez => 200 | Connection: close");
     open[1].write(server.request("PUT /v1/keys/a").bytes()).unwrap();
     open[1].answer().unwrap().is(201);
     drop(open);

@@ -11,6 +11,7 @@ const GRANTS: &str = "
     secret-app    write app/
     secret-app    read  shared/
     secret-other  write other/
+    secret-scrape metrics
 ";
 
 fn start() -> Server {
@@ -54,14 +55,21 @@ fn every_route_has_an_access_rule() {
                 assert_eq!([status_as("wrong"), status_as("app")], [401, 403], "{method} {path}");
                 assert!(matches!(method, "GET" | "HEAD") || status_as("reader") == 403, "{path}");
                 assert!(![401, 403].contains(&status_as("admin")), "{method} {path}");
+                let is_for_monitors = ["/metrics", "/v1/status"].contains(&path.as_str());
+                assert_eq!(status_as("scrape"), if is_for_monitors { 200 } else { 403 }, "{path}");
                 for_admins.extend((status_as("writer") == 403).then_some(path.as_str()));
             }
         }
     }
     open.dedup();
     for_admins.dedup();
-    assert_eq!(open, ["/healthz", "/openapi.json"]);
+    assert_eq!(open, ["/healthz", "/livez", "/openapi.json"]);
     assert_eq!(for_admins, ["/metrics", "/v1/backup", "/v1/compact", "/v1/status"]);
+}
+
+#[test]
+fn a_metrics_token_cannot_even_run_an_empty_transaction() {
+    play_as(&start(), "scrape", "POST /v1/txn | {} => 403 forbidden");
 }
 
 #[test]

@@ -7,6 +7,7 @@ mod harness;
 
 mod acked;
 mod backup;
+mod health;
 mod keys;
 mod lock;
 mod logs;

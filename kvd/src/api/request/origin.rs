@@ -21,19 +21,22 @@ pub(crate) enum TrustedHosts {
     LocalAnd(Vec<String>),
 }
 
-pub(crate) fn check_host_and_origin(
-    headers: &HeaderMap,
-    trusted: &TrustedHosts,
-) -> Result<(), Refusal> {
-    // Of two, a proxy might go by the one that is not checked here.
-    let host = single(headers, &HOST)?.map(|host| host.to_str().unwrap_or_default());
+pub(crate) fn check_same_origin(headers: &HeaderMap) -> Result<(), Refusal> {
     for origin in headers.get_all(ORIGIN) {
+        let host = headers.get(HOST).and_then(|host| host.to_str().ok());
         let origin = origin.to_str().ok().and_then(|origin| origin.split_once("://"));
         if !origin.zip(host).is_some_and(|((_, from), host)| from.eq_ignore_ascii_case(host)) {
-            let detail = "the Origin differs from the Host, and other sites' pages are not served";
+            let detail = "the Origin differs from the Host; to serve that site's pages, or if a \
+                          proxy rewrites the Host, name the origin with --allow-origin";
             return Err(Refusal::new(ProblemKind::Forbidden, detail));
         }
     }
+    Ok(())
+}
+
+pub(crate) fn check_host(headers: &HeaderMap, trusted: &TrustedHosts) -> Result<(), Refusal> {
+    // Of two, a proxy might go by the one that is not checked here.
+    let host = single(headers, &HOST)?.map(|host| host.to_str().unwrap_or_default());
     if let TrustedHosts::LocalAnd(allowed) = trusted
         && host.is_some_and(|host| !is_trusted(host, allowed))
     {

@@ -2,7 +2,7 @@
 
 use tokio::sync::watch;
 
-use super::tokens::{self, Level, TokenHash, Tokens};
+use super::tokens::{self, Grant, Level, TokenHash, Tokens};
 
 /// A level over a key, a log, or all names that start with some text.
 pub(crate) type Need<'a> = (Level, &'a str);
@@ -22,6 +22,7 @@ pub(crate) enum Denied {
     UnknownToken,
     /// The token has no grant of this level over this name, which is cut short if no key is so long.
     NoGrant(Level, String),
+    NoGrantAnywhere(Level),
 }
 
 impl Access {
@@ -61,17 +62,28 @@ impl Caller {
         &self,
         needs: impl IntoIterator<Item = Need<'a>>,
     ) -> Result<(), Denied> {
+        self.judge(|grants| {
+            let granted = |(level, name): &Need| {
+                grants.iter().any(|it| it.level.includes(*level) && name.starts_with(&it.prefix))
+            };
+            let (level, name) = needs.into_iter().find(|need| !granted(need))?;
+            Some(Denied::NoGrant(level, format!("{name:.1024}")))
+        })
+    }
+
+    /// Refuses unless the token has `level` over some prefix.
+    pub(crate) fn require_somewhere(&self, level: Level) -> Result<(), Denied> {
+        self.judge(|grants| {
+            let granted = grants.iter().any(|grant| grant.level.includes(level));
+            (!granted).then_some(Denied::NoGrantAnywhere(level))
+        })
+    }
+
+    fn judge(&self, objection: impl FnOnce(&[Grant]) -> Option<Denied>) -> Result<(), Denied> {
         let Some(tokens) = &self.access.0 else { return Ok(()) };
         let tokens = tokens.borrow();
         let grants = tokens.grants_of(&self.token.ok_or(Denied::NoToken)?);
-        let grants = grants.ok_or(Denied::UnknownToken)?;
-        let granted = |(level, name): &Need| {
-            grants.iter().any(|grant| grant.level >= *level && name.starts_with(&grant.prefix))
-        };
-        match needs.into_iter().find(|need| !granted(need)) {
-            None => Ok(()),
-            Some((level, name)) => Err(Denied::NoGrant(level, format!("{name:.1024}"))),
-        }
+        objection(grants.ok_or(Denied::UnknownToken)?).map_or(Ok(()), Err)
     }
 
     /// For a request that lasts: resolves when a reload takes `need` away.

@@ -1,4 +1,4 @@
-//! The tokens file: a line `TOKEN read|write|admin [PREFIX]` for each grant.
+//! The tokens file: a line `TOKEN read|write|metrics|admin [PREFIX]` for each grant.
 //!
 //! A line that could be read in two ways is refused, since one of the two would grant too much.
 //! Tokens are kept and looked up by their SHA-256. The time of a lookup can then tell only of a hash,
@@ -15,12 +15,19 @@ use crate::wire::text_reader;
 
 const MAX_FILE_BYTES: u64 = 1 << 20;
 
-/// Each includes those before it.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Level {
     Read,
     Write,
+    /// The metrics and the status, and no key.
+    Metrics,
     Admin,
+}
+
+impl Level {
+    pub(super) fn includes(self, other: Self) -> bool {
+        self == other || matches!((self, other), (Self::Admin, _) | (Self::Write, Self::Read))
+    }
 }
 
 /// The SHA-256 of a token. The token itself is not kept.
@@ -38,7 +45,7 @@ pub(super) struct Grant {
 pub(crate) enum TokensError {
     #[error("cannot read the tokens in {0:?}: {1}")]
     Read(PathBuf, #[source] io::Error),
-    #[error("{0:?}, line {1}: {2}; a line is TOKEN read|write|admin [PREFIX]")]
+    #[error("{0:?}, line {1}: {2}; a line is TOKEN read|write|metrics|admin [PREFIX]")]
     Line(PathBuf, usize, &'static str),
     #[error("{0:?} has no grant, so nobody could use the server; add a line such as TOKEN admin")]
     Empty(PathBuf),
@@ -91,8 +98,9 @@ fn parse_line(line: &str) -> Result<Option<(TokenHash, Grant)>, &'static str> {
     let level = match words.next().map(str::to_ascii_lowercase).as_deref() {
         Some("read") => Level::Read,
         Some("write") => Level::Write,
+        Some("metrics") => Level::Metrics,
         Some("admin") => Level::Admin,
-        Some(_) => return Err("the second word is not read, write or admin"),
+        Some(_) => return Err("the second word is not read, write, metrics or admin"),
         None => return Err("the token has no level after it"),
     };
     let prefix = words.next().unwrap_or_default();
@@ -103,8 +111,8 @@ fn parse_line(line: &str) -> Result<Option<(TokenHash, Grant)>, &'static str> {
     if prefix.ends_with('*') {
         return Err("a prefix takes no wildcard; leave out the *");
     }
-    if level == Level::Admin && !prefix.is_empty() {
-        return Err("admin takes no prefix");
+    if matches!(level, Level::Metrics | Level::Admin) && !prefix.is_empty() {
+        return Err("metrics and admin take no prefix");
     }
     if prefix.contains(|c: char| c.is_control() || c == char::REPLACEMENT_CHARACTER) {
         return Err("the prefix is not plain UTF-8 text");
@@ -135,6 +143,7 @@ mod tests {
             "a",
             "a reed",
             "a admin x/",
+            "a metrics x/",
             "a read #x",
             "a read x/*",
             "a read x y",
