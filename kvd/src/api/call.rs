@@ -48,6 +48,8 @@ pub(super) enum Rule {
     Key(Level),
     /// This level over the log in the path.
     Log(Level),
+    /// Writing the Terraform state in the path, or its lock, whose name starts with the state's.
+    State,
     /// Reading all that the `key` or `prefix` parameter covers.
     Prefix,
     /// Whatever each name in the body needs, which the handler checks.
@@ -59,7 +61,7 @@ impl Rule {
     pub(super) fn name_in(self, path: &str) -> Option<&str> {
         let after_stem = || path.splitn(4, '/').nth(3);
         match self {
-            Self::Key(_) => after_stem(),
+            Self::Key(_) | Self::State => after_stem(),
             Self::Log(_) => after_stem()?.split('/').next(),
             _ => None,
         }
@@ -89,7 +91,7 @@ impl Call {
         let is_key = matches!(rule, Rule::Key(_));
         let read_target = || {
             let query = Query::parse(request.uri.query(), params)?;
-            let place = if is_key { "the key" } else { "the log name" };
+            let place = if matches!(rule, Rule::Log(_)) { "the log name" } else { "the key" };
             let name = rule.name_in(request.uri.path()).map(|name| key_in_path(name, place));
             Ok::<_, Refusal>((query, name.transpose()?))
         };
@@ -106,6 +108,7 @@ impl Call {
             Rule::Key(level) | Rule::Log(level) => {
                 caller.require(name.iter().map(|name| (level, name.as_str())))?;
             }
+            Rule::State => caller.require(name.iter().map(|name| (Level::Write, name.as_str())))?,
             Rule::Prefix => {
                 let scope = query.text("key").or(query.text("prefix")).unwrap_or_default();
                 caller.require([(Level::Read, scope)])?;

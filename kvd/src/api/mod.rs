@@ -15,6 +15,7 @@ mod keys;
 mod list;
 mod logs;
 mod operating;
+mod terraform;
 mod txn;
 mod watch;
 

@@ -23,7 +23,9 @@ pub(super) fn document(needs_tokens: bool) -> Value {
             if needs_tokens && !matches!(endpoint.rule, Rule::Open) {
                 operation["security"] = json!([{"bearer": []}, {"basic": []}]);
             }
-            paths[route.path][endpoint.method.to_lowercase()] = operation;
+            // OpenAPI 3.1 has no place for other methods, but tools pass over an extension.
+            let extension = if matches!(endpoint.method, "LOCK" | "UNLOCK") { "x-" } else { "" };
+            paths[route.path][format!("{extension}{}", endpoint.method.to_lowercase())] = operation;
         }
     }
     let mut schemas = Value::from(schemas.take_definitions(true));
@@ -59,8 +61,10 @@ pub(super) fn document(needs_tokens: bool) -> Value {
 }
 
 fn operation(path: &str, endpoint: &Endpoint, schemas: &mut SchemaGenerator) -> Value {
-    let is_write =
-        matches!(endpoint.rule, Rule::Key(Level::Write) | Rule::Log(Level::Write) | Rule::EachName);
+    let is_write = matches!(
+        endpoint.rule,
+        Rule::Key(Level::Write) | Rule::Log(Level::Write) | Rule::State | Rule::EachName
+    );
     let mut responses = Map::new();
     let problem = schemas.subschema_for::<Problem>();
     let common: &[u16] = match endpoint.rule {
@@ -146,7 +150,7 @@ fn parameters(path: &str, endpoint: &Endpoint, is_write: bool) -> Vec<Value> {
             "Ignore Range unless the key has this tag.",
         ),
         (
-            matches!(endpoint.rule, Rule::Key(_) | Rule::Log(_)),
+            matches!(endpoint.rule, Rule::Key(_) | Rule::Log(_) | Rule::State),
             "Expect-Name",
             text,
             "The key or log name, percent-encoded. A path that gives another is refused.",

@@ -71,10 +71,12 @@ impl Api {
         for route in ROUTES {
             let mounted = mount(Some(route));
             let handler = any(move |request| mounted.answer(request));
-            router = if route.path == KEY_PATH {
+            if route.path == KEY_PATH {
                 keys = mounted;
+            }
+            router = if let Some(stem) = route.path.strip_suffix("{key}") {
                 // A key may have slashes, and an empty one is for its handler to refuse.
-                router.route("/v1/keys/", handler.clone()).route("/v1/keys/{*key}", handler)
+                router.route(stem, handler.clone()).route(&format!("{stem}{{*key}}"), handler)
             } else {
                 router.route(route.path, handler)
             };

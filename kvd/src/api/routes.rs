@@ -10,7 +10,7 @@ use serde_json::Value;
 use super::call::{Call, Rule};
 use super::refusal::Refusal;
 use super::request::{Param, ParamKind};
-use super::{keys, list, logs, operating, txn, watch};
+use super::{keys, list, logs, operating, terraform, txn, watch};
 use crate::service::Level;
 use crate::wire;
 
@@ -224,6 +224,49 @@ pub(super) static ROUTES: &[Route] = &[
         }],
     },
     Route {
+        path: "/v1/terraform/{key}",
+        endpoints: &[
+            Endpoint {
+                method: "GET",
+                id: "getTerraformState",
+                summary: "Read a Terraform state",
+                rule: Rule::Key(Level::Read),
+                params: &[],
+                body: Content::None,
+                answers: &[(200, Content::Bytes), (206, Content::Bytes), (304, Content::None)],
+                problems: &[404, 412, 416],
+                handler: |call| Box::pin(terraform::get(call)),
+            },
+            STORE_STATE,
+            Endpoint {
+                method: "DELETE",
+                id: "deleteTerraformState",
+                summary: "Remove a Terraform state",
+                body: Content::None,
+                problems: &[],
+                handler: |call| Box::pin(terraform::delete(call)),
+                ..STORE_STATE
+            },
+            Endpoint {
+                method: "LOCK",
+                id: "lockTerraformState",
+                summary: "Take a state's lock",
+                params: &[],
+                body: json::<terraform::TerraformLock>(),
+                handler: |call| Box::pin(terraform::lock(call)),
+                ..STORE_STATE
+            },
+            Endpoint {
+                method: "UNLOCK",
+                id: "unlockTerraformState",
+                summary: "Release the lock in the body, or with no body any lock",
+                params: &[],
+                handler: |call| Box::pin(terraform::unlock(call)),
+                ..STORE_STATE
+            },
+        ],
+    },
+    Route {
         path: "/healthz",
         endpoints: &[Endpoint {
             id: "getHealth",
@@ -292,6 +335,18 @@ pub(super) static ROUTES: &[Route] = &[
         }],
     },
 ];
+
+const STORE_STATE: Endpoint = Endpoint {
+    method: "POST",
+    id: "storeTerraformState",
+    summary: "Store a Terraform state",
+    rule: Rule::State,
+    params: &[param("ID", ParamKind::Text, "The lock that the writer holds.")],
+    body: Content::Bytes,
+    answers: &[(200, Content::None), (423, json::<terraform::TerraformLock>())],
+    problems: &[413, 415],
+    handler: |call| Box::pin(terraform::post(call)),
+};
 
 const STATUS: Endpoint = Endpoint {
     method: "GET",

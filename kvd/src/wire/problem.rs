@@ -101,4 +101,5 @@ problem_kinds! {
     RetryTooOld         409 "/problems/retry-too-old"         "Retry too old"
     LeaseNotFound       404 "/problems/lease-not-found"       "Lease not found"
     LogClosed           410 "/problems/log-closed"            "Log closed"
+    LockNotHeld         409 "/problems/lock-not-held"         "Lock not held"
 }

@@ -20,7 +20,8 @@ use serde_json::Value;
 
 use crate::harness::{Answer, Launch, Request, Server};
 
-const METHODS: [&str; 7] = ["GET ", "HEAD ", "PUT ", "POST ", "DELETE ", "PATCH ", "OPTIONS "];
+const METHODS: [&str; 9] =
+    ["GET ", "HEAD ", "PUT ", "POST ", "DELETE ", "PATCH ", "OPTIONS ", "LOCK ", "UNLOCK "];
 
 /// Plays `script` against a new `kvgroup` and a new `kvd`.
 #[track_caller]

@@ -1,0 +1,185 @@
+//! The `http` backend of Terraform and OpenTofu: a state under a key, and its lock under `{key}.lock`.
+//!
+//! Both are ordinary keys. The lock's value is the JSON that its holder sent, whose `ID` says who
+//! may write. The store cannot look inside a value, so each write reads the lock, judges it here,
+//! and is committed with a check that the lock is still that one. A run that was force-unlocked
+//! therefore cannot overwrite its successor's state, however late its request arrives.
+//!
+//! The clients take only a 200 for success, and repeat a request whose answer was lost. So what is
+//! already done is a 200 too: taking one's own lock, releasing a free one, deleting no state.
+
+use axum::http::StatusCode;
+use axum::response::Response;
+use base64::Engine;
+use base64::prelude::BASE64_STANDARD;
+use kv::{Condition, Key, Op, Write, WriteError};
+use md5::{Digest, Md5};
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use super::call::Call;
+use super::refusal::Refusal;
+use super::request::{Received, key_from};
+use super::{answer, keys};
+use crate::wire::ProblemKind;
+
+const LOCK_SUFFIX: &str = ".lock";
+const MAX_LOCK_BYTES: usize = 16 << 10;
+/// How often a write is judged again because the lock changed hands on its way to the committer.
+const MAX_ATTEMPTS: usize = 8;
+
+/// Who holds a state's lock. Other members are kept as they were sent.
+#[derive(Deserialize, JsonSchema)]
+pub(super) struct TerraformLock {
+    /// What the holder passes as `ID` when it writes.
+    #[serde(rename = "ID")]
+    id: String,
+}
+
+/// The lock, as one request sees it.
+#[derive(Clone, Copy)]
+enum Lock {
+    Free,
+    /// Held under the request's ID.
+    Ours,
+    Theirs,
+}
+
+enum Verdict {
+    Commit,
+    AlreadyDone,
+    Locked,
+    NotHeld,
+}
+
+pub(super) async fn get(call: Call) -> Result<Response, Refusal> {
+    lock_key(call.name())?;
+    keys::get(call).await
+}
+
+pub(super) async fn post(mut call: Call) -> Result<Response, Refusal> {
+    let body = read_checked(&mut call).await?;
+    let put = Op::Put { key: call.name().clone(), value: body.bytes.clone(), ttl: None };
+    change_state(call, put, body).await
+}
+
+pub(super) async fn delete(call: Call) -> Result<Response, Refusal> {
+    let delete = Op::Delete(call.name().clone());
+    change_state(call, delete, Received::default()).await
+}
+
+async fn change_state(call: Call, op: Op, body: Received) -> Result<Response, Refusal> {
+    let id = call.query.text("ID").map(str::to_owned);
+    let judge = |lock| match (&id, lock) {
+        (None, Lock::Free) | (_, Lock::Ours) => Verdict::Commit,
+        (None, Lock::Theirs) => Verdict::Locked,
+        (Some(_), _) => Verdict::NotHeld,
+    };
+    commit(call, op, body, id.as_deref(), judge).await
+}
+
+pub(super) async fn lock(mut call: Call) -> Result<Response, Refusal> {
+    let body = read_checked(&mut call).await?;
+    let id = lock_id(&body.bytes)?;
+    let put = Op::Put { key: lock_key(call.name())?, value: body.bytes.clone(), ttl: None };
+    let judge = |lock| match lock {
+        Lock::Free => Verdict::Commit,
+        Lock::Ours => Verdict::AlreadyDone,
+        Lock::Theirs => Verdict::Locked,
+    };
+    commit(call, put, body, Some(&id), judge).await
+}
+
+pub(super) async fn unlock(mut call: Call) -> Result<Response, Refusal> {
+    let body = read_checked(&mut call).await?;
+    // Some versions of `force-unlock` send no body, whatever ID they were given.
+    let id = (!body.bytes.is_empty()).then(|| lock_id(&body.bytes)).transpose()?;
+    let delete = Op::Delete(lock_key(call.name())?);
+    let judge = |lock| match lock {
+        Lock::Free => Verdict::AlreadyDone,
+        Lock::Theirs if id.is_some() => Verdict::Locked,
+        Lock::Ours | Lock::Theirs => Verdict::Commit,
+    };
+    commit(call, delete, body, id.as_deref(), judge).await
+}
+
+/// Commits `op` if `judge` says so of the lock, and that lock is still in place.
+async fn commit(
+    mut call: Call,
+    op: Op,
+    body: Received,
+    id: Option<&str>,
+    judge: impl Fn(Lock) -> Verdict,
+) -> Result<Response, Refusal> {
+    let (key, Received { bytes, mut charge }) = (lock_key(call.name())?, body);
+    for _ in 0..MAX_ATTEMPTS {
+        let holder = call.service.reader.get(&key);
+        let verdict = judge(match &holder {
+            None => Lock::Free,
+            Some(it) if lock_id(it.value()).is_ok_and(|held| Some(&*held) == id) => Lock::Ours,
+            Some(_) => Lock::Theirs,
+        });
+        let condition = match (&verdict, &holder) {
+            (Verdict::Commit, Some(holder)) => Condition::Version(holder.version()),
+            (Verdict::Commit, None) => Condition::Absent,
+            // This cannot hold, but a retry with an `Idempotency-Key` gets its first answer.
+            _ => Condition::VersionIn(Vec::new()),
+        };
+        let write = Write::new([op.clone()]).check(key.clone(), condition);
+        match call.submit(write, Received { bytes: bytes.clone(), charge: charge.take() }).await? {
+            Ok(committed) => {
+                return Ok(answer::of_write(&committed, answer::empty(StatusCode::OK)));
+            }
+            Err(WriteError::ConditionFailed { .. }) => {}
+            Err(error) => return Err(Refusal::of_write(&error, false)),
+        }
+        match (verdict, holder) {
+            (Verdict::Commit, _) => {}
+            (Verdict::AlreadyDone, _) => return Ok(answer::empty(StatusCode::OK)),
+            (Verdict::Locked, Some(holder)) => {
+                let holder = call.service.budget.admit_value(holder)?;
+                let mut response = answer::typed("application/json", holder);
+                *response.status_mut() = StatusCode::LOCKED;
+                return Ok(response);
+            }
+            (Verdict::Locked | Verdict::NotHeld, _) => {
+                let detail = "the lock with this ID is not held, so another run may have changed \
+                              the state; lock it again, and compare before you write";
+                return Err(Refusal::new(ProblemKind::LockNotHeld, detail));
+            }
+        }
+    }
+    Err(Refusal::overloaded("the lock keeps changing hands"))
+}
+
+fn lock_key(state: &Key) -> Result<Key, Refusal> {
+    if state.as_str().ends_with(LOCK_SUFFIX) {
+        let detail = "a key that ends in .lock holds another state's lock; leave that ending out, \
+                      also in lock_address and unlock_address";
+        return Err(Refusal::new(ProblemKind::InvalidKey, detail));
+    }
+    key_from([state.as_str(), LOCK_SUFFIX].concat().as_bytes(), "the key with .lock added")
+}
+
+fn lock_id(json: &[u8]) -> Result<String, Refusal> {
+    if json.len() > MAX_LOCK_BYTES {
+        let detail = format!("a lock may have at most {MAX_LOCK_BYTES} bytes");
+        return Err(Refusal::new(ProblemKind::TooLarge, detail));
+    }
+    match serde_json::from_slice(json) {
+        Ok(TerraformLock { id }) if !id.is_empty() => Ok(id),
+        _ => Err(Refusal::invalid(r#"send the lock as JSON with an ID, like {"ID":"run-7"}"#)),
+    }
+}
+
+/// The body, which must match the `Content-MD5` that the clients send with it.
+async fn read_checked(call: &mut Call) -> Result<Received, Refusal> {
+    let body = call.read_value().await?;
+    let Some(expected) = call.request.headers.get("content-md5") else { return Ok(body) };
+    let digest = || BASE64_STANDARD.encode(Md5::digest(&body.bytes));
+    if call.service.pacer.run(body.bytes.len(), digest).await != *expected {
+        let detail = "the body does not match its Content-MD5, which is in base64; send it again";
+        return Err(Refusal::invalid(detail));
+    }
+    Ok(body)
+}

@@ -1,0 +1,136 @@
+//! Real OpenTofu, with the backend block of the guide. `.ci/opentofu` runs these.
+
+use std::fs;
+use std::path::PathBuf;
+use std::process::{Child, Command, Stdio};
+
+use crate::harness::{Launch, Server, eventually};
+
+const GUIDE: &str = include_str!("../../../docs/store-terraform-state.md");
+
+/// Built in, so no provider is downloaded. An apply pauses for as long as the file `pause` exists.
+const RESOURCES: &str = r#"
+variable "text" { default = "" }
+resource "terraform_data" "it" {
+  triggers_replace = var.text
+  provisioner "local-exec" {
+    command = "touch applying; while [ -e pause ]; do sleep 0.1; done"
+  }
+}
+output "text" { value = terraform_data.it.triggers_replace }
+"#;
+
+/// A working directory, as one user has it.
+struct Tofu {
+    directory: PathBuf,
+    token: Option<&'static str>,
+}
+
+impl Tofu {
+    fn init(server: &Server, name: &str, token: Option<&'static str>) -> Self {
+        let tofu = Self { directory: server.launch.path(name), token };
+        let backend = GUIDE.split("```").find_map(|it| it.strip_prefix("hcl")).unwrap();
+        assert!(backend.contains("127.0.0.1:7001"));
+        fs::create_dir(&tofu.directory).unwrap();
+        tofu.write("main.tf", &(backend.replace("127.0.0.1:7001", &server.address) + RESOURCES));
+        tofu.run(0, "init");
+        tofu
+    }
+
+    fn write(&self, file: &str, text: &str) {
+        fs::write(self.directory.join(file), text).unwrap();
+    }
+
+    fn spawn(&self, arguments: &str) -> Child {
+        let mut command = Command::new("tofu");
+        command.args(arguments.split(' ')).current_dir(&self.directory).env_clear();
+        command.env("PATH", std::env::var_os("PATH").unwrap()).env("HOME", &self.directory);
+        command.env("CHECKPOINT_DISABLE", "1").env("TF_CLI_ARGS", "-no-color");
+        if let Some(token) = self.token {
+            command.env("TF_HTTP_USERNAME", "tofu").env("TF_HTTP_PASSWORD", token);
+        }
+        command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap()
+    }
+
+    #[track_caller]
+    fn run(&self, code: i32, arguments: &str) -> String {
+        finish(self.spawn(arguments), code)
+    }
+
+    /// Starts an apply, and returns once that holds the lock and is changing a resource.
+    fn pause_in_apply(&self, text: &str) -> Child {
+        self.write("pause", "");
+        let apply = self.spawn(&format!("apply -auto-approve -var text={text}"));
+        eventually("it applies", || self.directory.join("applying").exists());
+        apply
+    }
+
+    #[track_caller]
+    fn resume(&self, apply: Child, code: i32) -> String {
+        fs::remove_file(self.directory.join("pause")).unwrap();
+        finish(apply, code)
+    }
+}
+
+#[track_caller]
+fn finish(child: Child, code: i32) -> String {
+    let output = child.wait_with_output().unwrap();
+    let [out, errors] = [output.stdout, output.stderr].map(|it| String::from_utf8(it).unwrap());
+    assert_eq!(output.status.code(), Some(code), "{out:.2000}{errors:.2000}");
+    out + &errors
+}
+
+fn holder(server: &Server) -> String {
+    let lock = server.request("GET /v1/keys/tf/prod.lock").send().is(200).json();
+    lock["ID"].as_str().unwrap().to_owned()
+}
+
+#[test]
+#[ignore = "needs OpenTofu; .ci/opentofu runs it"]
+fn of_two_applies_one_is_refused_and_the_lock_survives_a_kill() {
+    let mut server = Server::start();
+    let [first, second] = ["first", "second"].map(|name| Tofu::init(&server, name, None));
+    let apply = first.pause_in_apply("first");
+    server.restart();
+    let refusal = second.run(1, "apply -auto-approve -var text=second");
+    assert!(refusal.contains("already locked") && refusal.contains(&holder(&server)), "{refusal}");
+
+    first.resume(apply, 0);
+    server.restart();
+    assert_eq!(second.run(0, "output -raw text"), "first");
+    second.run(0, "plan -detailed-exitcode -var text=first");
+}
+
+#[test]
+#[ignore = "needs OpenTofu; .ci/opentofu runs it"]
+fn a_run_that_was_force_unlocked_cannot_overwrite_its_successor() {
+    let server = Server::start();
+    let [stale, next] = ["stale", "next"].map(|name| Tofu::init(&server, name, None));
+    let apply = stale.pause_in_apply("stale");
+    next.run(1, "force-unlock -force another-id");
+    next.run(0, &format!("force-unlock -force {}", holder(&server)));
+    next.run(0, "apply -auto-approve -var text=next");
+
+    let refusal = stale.resume(apply, 1);
+    assert!(refusal.contains("409") && refusal.contains("errored.tfstate"), "{refusal}");
+    assert_eq!(next.run(0, "output -raw text"), "next");
+}
+
+#[test]
+#[ignore = "needs OpenTofu; .ci/opentofu runs it"]
+fn a_state_past_the_limit_is_kept_aside_and_pushed_once_the_limit_is_raised() {
+    let mut server =
+        Launch::new("kvgroup").tokens("t write tf/").flags(&["--max-value=1MiB"]).start();
+    let tofu = Tofu::init(&server, "large", Some("t"));
+    let text = "0123456789".repeat(300_000);
+    tofu.write("terraform.tfvars.json", &format!(r#"{{"text":"{text}"}}"#));
+    let refusal = tofu.run(1, "apply -auto-approve").replace(&text, "");
+    assert!(refusal.contains("413") && refusal.contains("errored.tfstate"), "{refusal}");
+
+    server.launch.flags.pop();
+    server.restart();
+    tofu.run(0, "state push errored.tfstate");
+    server.restart();
+    assert!(tofu.run(0, "state pull").len() > 5 << 20);
+    assert!(tofu.run(0, "output -raw text") == text);
+}
