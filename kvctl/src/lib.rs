@@ -22,7 +22,7 @@ pub mod acked;
 mod client;
 
 pub use client::{
-    Client, ClientBuilder, Condition, ConfigError, Entry, Error, ListQuery, PutOptions, ScanQuery,
-    Watch, WatchEvent, Watched,
+    ClaimOptions, Client, ClientBuilder, Condition, ConfigError, Entry, Error, HistoryQuery,
+    ListQuery, PutOptions, ScanQuery, Watch, WatchEvent, Watched,
 };
 pub use kvd::wire;

@@ -75,7 +75,7 @@ impl From<Error> for Failure {
     fn from(error: Error) -> Self {
         use ProblemKind::*;
         let code = match error.problem().map(|problem| problem.kind) {
-            Some(KeyNotFound | LogNotFound | ConditionFailed) => NO,
+            Some(KeyNotFound | LogNotFound | LogClosed | LeaseNotFound | ConditionFailed) => NO,
             Some(ExpectationMismatch | TruncatePastHead | OperationFailed) => NO,
             Some(InvalidKey | InvalidHeader | InvalidRequest | TooLarge) => USAGE,
             _ => UNFINISHED,

@@ -14,7 +14,7 @@ pub(crate) fn prefix(prefix: Option<&str>, settings: &Settings) {
 pub(crate) fn watched_key(key: Option<&str>, settings: &Settings) {
     if !settings.json && key.is_some_and(|key| key.ends_with(['/', '*'])) {
         output::note(
-            "this watches one key of exactly that name; for the keys under it, use --prefix",
+            "this is about one key of exactly that name; for the keys under it, use --prefix",
         );
     }
 }

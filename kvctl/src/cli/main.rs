@@ -16,8 +16,10 @@ mod compact;
 mod failure;
 mod health;
 mod hints;
+mod history;
 mod input;
 mod keys;
+mod leases;
 mod lines;
 mod lock;
 mod logs;
@@ -25,15 +27,19 @@ mod offline;
 mod outage;
 mod output;
 mod progress;
+mod queues;
 mod report;
+mod rollback;
 mod settings;
 mod signals;
+mod spool;
 mod status;
 mod transfer;
 mod when;
 
 use std::env;
 use std::process::ExitCode;
+use std::time::Duration;
 
 use clap::{Arg, CommandFactory, FromArgMatches, Parser, Subcommand};
 
@@ -42,6 +48,9 @@ use settings::Settings;
 
 /// The most keys or entries that the server puts on a page.
 const FULL_PAGE: u64 = 1000;
+
+/// How long a request waits if it is repeated until something happens.
+const LONG_POLL: Duration = Duration::from_secs(15);
 
 const AFTER_HELP: &str = "\
 Examples:
@@ -73,9 +82,16 @@ enum Command {
     Put(keys::Put),
     Del(keys::Del),
     List(keys::List),
+    Du(keys::Du),
     Txn(keys::Txn),
     Watch(keys::Watch),
+    History(history::History),
+    Rollback(rollback::Rollback),
+    #[command(subcommand)]
+    Lease(leases::Lease),
     Lock(lock::Lock),
+    Push(queues::Push),
+    Claim(queues::Claim),
     #[command(subcommand)]
     Log(logs::Log),
     Status(status::Status),
@@ -124,9 +140,15 @@ fn run(command: Command, settings: &Settings) -> Result<ExitCode> {
         Command::Put(put) => put.run(settings),
         Command::Del(del) => del.run(settings),
         Command::List(list) => list.run(settings),
+        Command::Du(du) => du.run(settings),
         Command::Txn(txn) => txn.run(settings),
         Command::Watch(watch) => watch.run(settings),
+        Command::History(history) => history.run(settings),
+        Command::Rollback(rollback) => rollback.run(settings),
+        Command::Lease(lease) => lease.run(settings),
         Command::Lock(lock) => return lock.run(settings),
+        Command::Push(push) => push.run(settings),
+        Command::Claim(claim) => claim.run(settings),
         Command::Log(log) => log.run(settings),
         Command::Status(status) => status.run(settings),
         Command::Health(health) => health.run(settings),

@@ -2,6 +2,7 @@
 //!
 //! The client is built on demand, so the commands that need no server work whatever the flags say.
 
+use std::env;
 use std::ffi::OsString;
 use std::time::Duration;
 
@@ -11,6 +12,8 @@ use kvctl::{Client, ClientBuilder};
 use crate::failure::{Failure, Result};
 use crate::input::Source;
 
+const DEFAULT_SERVER: &str = "http://127.0.0.1:7001";
+
 const MAX_CA_BYTES: u64 = 16 << 20;
 
 #[derive(clap::Args)]
@@ -18,7 +21,7 @@ const MAX_CA_BYTES: u64 = 16 << 20;
 pub(crate) struct Settings {
     /// The server's address
     #[arg(long, global = true, value_name = "URL", env = "KV_SERVER", hide_env_values = true)]
-    #[arg(default_value = "http://127.0.0.1:7001")]
+    #[arg(default_value = DEFAULT_SERVER)]
     pub(crate) server: String,
     /// The access token; other users can see a flag, so prefer the variable
     #[arg(long, global = true, env = "KV_TOKEN", hide_env_values = true)]
@@ -46,6 +49,12 @@ impl Settings {
     /// A client that sends each request once, whatever the flags say.
     pub(crate) fn plain_client(&self) -> Result<Client> {
         self.builder()?.retries(false).build().map_err(Failure::usage)
+    }
+
+    /// The server's address, if another command in the same shell would not use it by itself.
+    pub(crate) fn server_flag(&self) -> Option<&str> {
+        let variable = env::var("KV_SERVER").ok().filter(|server| !server.is_empty());
+        Some(&*self.server).filter(|&it| it != variable.as_deref().unwrap_or(DEFAULT_SERVER))
     }
 
     fn builder(&self) -> Result<ClientBuilder> {

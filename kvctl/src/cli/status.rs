@@ -42,6 +42,7 @@ impl Status {
             ("max value", HumanBytes(status.limits.max_value_bytes).to_string()),
         ];
         let rows = (rows.into_iter())
+            .chain(status.leases.map(|leases| ("leases", leases.to_string())))
             .chain(health.map(|health| ("health", health)))
             .chain(retries.map(|retries| ("retries", retries)));
         output::text(rows.map(|(name, value)| format!("{name:<10} {value}\n")).collect::<String>())

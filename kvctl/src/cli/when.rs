@@ -5,11 +5,13 @@
 //! once, so that all requests of a command mean the same state of the store.
 
 use std::str::FromStr;
-use std::time::SystemTime;
+use std::time::{Duration, SystemTime};
 
 use jiff::Timestamp;
-use kvctl::wire::parse_duration;
+use kvctl::wire::{Ttl, parse_duration};
 use kvctl::{Client, Error};
+
+const LONGEST_TTL: Duration = Duration::from_secs(100 * 365 * 24 * 60 * 60);
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) enum When {
@@ -50,10 +52,14 @@ pub(crate) fn parse_version(text: &str) -> Result<u64, &'static str> {
     text.trim().trim_matches('"').parse().map_err(|_| "a version is a whole number, such as 7")
 }
 
+/// The time to live that ends at `deadline` by kvctl's clock, or as soon as possible.
+pub(crate) fn ttl_until(deadline: Timestamp) -> Ttl {
+    let left = Duration::try_from(deadline.duration_since(Timestamp::now())).unwrap_or_default();
+    Ttl::new(left.clamp(Duration::from_millis(1), LONGEST_TTL)).expect("it is within the range")
+}
+
 #[cfg(test)]
 mod tests {
-    use std::time::Duration;
-
     use super::*;
 
     #[test]

@@ -100,9 +100,8 @@ impl Client {
             let problem = local_problem(ProblemKind::InvalidKey, StatusCode::BAD_REQUEST, detail);
             return Err(Fault::Refused { problem, retry_after: Duration::ZERO });
         }
-        let mut head = http::Request::builder()
-            .method(request.method.clone())
-            .uri([&*self.server, &request.target].concat());
+        let mut head =
+            http::Request::builder().method(request.method.clone()).uri(request.url(&self.server));
         if let Some(authorization) = &self.authorization {
             head = head.header(header::AUTHORIZATION, authorization);
         }

@@ -5,8 +5,8 @@
 
 use std::time::Duration;
 
-use kvd::wire::{KeyPage, OpKind, ProblemKind, Ttl, Txn, TxnAnswer};
-use ureq::http::{Method, header};
+use kvd::wire::{KeyPage, OpKind, ProblemKind, Ttl, Txn, TxnAnswer, Usage};
+use ureq::http::{HeaderName, Method, header};
 
 use super::attempt::{bytes, header_text, json, version};
 use super::error::none_if;
@@ -23,6 +23,8 @@ pub struct Entry {
     pub version: u64,
     /// When it expires, in RFC 3339.
     pub expires_at: Option<String>,
+    /// The lease that it ends with.
+    pub lease: Option<u64>,
 }
 
 /// What must hold for a put to happen. If it does not, the refusal is `ConditionFailed`.
@@ -35,6 +37,15 @@ pub enum Condition {
     Absent,
 }
 
+impl Condition {
+    pub(super) fn header(self) -> (HeaderName, String) {
+        match self {
+            Self::Version(version) => (header::IF_MATCH, format!("\"{version}\"")),
+            Self::Absent => (header::IF_NONE_MATCH, "*".to_owned()),
+        }
+    }
+}
+
 /// The options of [`Client::put_with`].
 ///
 /// ```no_run
@@ -42,8 +53,8 @@ pub enum Condition {
 /// use kvctl::{Condition, PutOptions};
 ///
 /// # let client = kvctl::Client::builder("127.0.0.1:7001").build()?;
-/// let lease = PutOptions::default().condition(Condition::Absent).ttl("30s".parse::<Ttl>()?);
-/// match client.put_with("leader", "node-1", lease) {
+/// let term = PutOptions::default().condition(Condition::Absent).ttl("30s".parse::<Ttl>()?);
+/// match client.put_with("leader", "node-1", term) {
 ///     Err(error) if error.is(ProblemKind::ConditionFailed) => println!("another node leads"),
 ///     stored => println!("leading, with the fencing token {}", stored?),
 /// }
@@ -54,6 +65,8 @@ pub enum Condition {
 pub struct PutOptions {
     condition: Option<Condition>,
     ttl: Option<Ttl>,
+    lease: Option<u64>,
+    wait: Option<Duration>,
 }
 
 impl PutOptions {
@@ -65,6 +78,24 @@ impl PutOptions {
     /// Lets the key expire after `ttl`.
     pub fn ttl(self, ttl: impl Into<Option<Ttl>>) -> Self {
         Self { ttl: ttl.into(), ..self }
+    }
+
+    /// Lets the key live as long as this [lease](Client::lease_grant), instead of a time to live.
+    pub fn lease(self, lease: impl Into<Option<u64>>) -> Self {
+        Self { lease: lease.into(), ..self }
+    }
+
+    /// With [`Condition::Absent`], waits in line for up to `wait` until the key is absent. Waiters
+    /// are served in order of arrival. A retry joins the line at its end.
+    pub fn wait(self, wait: impl Into<Option<Duration>>) -> Self {
+        Self { wait: wait.into(), ..self }
+    }
+
+    pub(super) fn request(self, method: Method, key: &str) -> Request<'_> {
+        on_key(method, key, self.condition)
+            .param("ttl", self.ttl)
+            .param("lease", self.lease)
+            .wait(self.wait)
     }
 }
 
@@ -96,14 +127,19 @@ pub struct ListQuery {
     pub values: bool,
     /// Folds keys that hold this after the prefix.
     pub delimiter: Option<String>,
-    /// Reads the store as it was at this version.
+    /// Reads the store as it was at this version, which [`Client::version_at`] finds for a time.
     pub at: Option<u64>,
+    /// Lists backwards; `after` then means "before".
+    pub reverse: bool,
+    /// Only keys with a running claim. The server knows those only for the present, so not with `at`.
+    pub claimed: bool,
 }
 
 impl ListQuery {
-    /// Moves on to the page after `page`, at the same version of the store. False after the last.
+    /// Moves on to the page after `page`, at the same version of the store unless the list is of
+    /// `claimed` keys. False after the last.
     pub fn advance(&mut self, page: &KeyPage) -> bool {
-        self.at = Some(page.version);
+        self.at = (!self.claimed).then_some(page.version);
         self.after.clone_from(&page.next_after);
         self.after.is_some()
     }
@@ -111,10 +147,7 @@ impl ListQuery {
 
 fn on_key(method: Method, key: &str, condition: Option<Condition>) -> Request<'_> {
     let mut request = Request::named(method, "/v1/keys", key, "");
-    request.headers.extend(condition.map(|condition| match condition {
-        Condition::Version(version) => (header::IF_MATCH, format!("\"{version}\"")),
-        Condition::Absent => (header::IF_NONE_MATCH, "*".to_owned()),
-    }));
+    request.headers.extend(condition.map(Condition::header));
     request
 }
 
@@ -133,7 +166,8 @@ impl Client {
         let entry = self.call(request, |response| {
             let version = version(&response)?;
             let expires_at = header_text(&response, "expires-at").map(str::to_owned);
-            Ok(Entry { value: bytes(response)?, version, expires_at })
+            let lease = header_text(&response, "lease").and_then(|id| id.parse().ok());
+            Ok(Entry { value: bytes(response)?, version, expires_at, lease })
         });
         none_if(ProblemKind::KeyNotFound, entry)
     }
@@ -155,14 +189,14 @@ impl Client {
         self.put_with(key, value, PutOptions::default())
     }
 
-    /// Stores a value under a condition or with a time to live, and gives its version.
+    /// Stores a value under a condition, or with a time to live or a lease, and gives its version.
     pub fn put_with(
         &self,
         key: &str,
         value: impl AsRef<[u8]>,
         options: PutOptions,
     ) -> Result<u64, Error> {
-        let request = on_key(Method::PUT, key, options.condition).param("ttl", options.ttl);
+        let request = options.request(Method::PUT, key);
         self.call(request.body(value.as_ref()), |response| version(&response))
     }
 
@@ -188,7 +222,24 @@ impl Client {
             .param("limit", query.limit)
             .param("values", query.values.then_some(true))
             .param("delimiter", query.delimiter.as_ref())
-            .param("at", query.at);
+            .param("at", query.at)
+            .param("reverse", query.reverse.then_some(true))
+            .param("claimed", query.claimed.then_some(true));
+        self.call(request, json)
+    }
+
+    /// Counts one page of the keys under `prefix` and their bytes, with a share for each deeper
+    /// prefix that ends in `delimiter`. Pass its `next_after` as `after`, and add the pages up.
+    pub fn usage(
+        &self,
+        prefix: &str,
+        delimiter: Option<&str>,
+        after: Option<&str>,
+    ) -> Result<Usage, Error> {
+        let request = Request::new(Method::GET, "/v1/usage")
+            .param("prefix", Some(prefix).filter(|prefix| !prefix.is_empty()))
+            .param("delimiter", delimiter)
+            .param("after", after);
         self.call(request, json)
     }
 

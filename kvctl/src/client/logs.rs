@@ -3,7 +3,7 @@
 
 use std::time::Duration;
 
-use kvd::wire::{Deleted, LogEntry, LogList, LogPage, ProblemKind};
+use kvd::wire::{Appended, Deleted, LogEntry, LogList, LogPage, ProblemKind};
 use ureq::http::Method;
 
 use super::attempt::{bytes, json};
@@ -65,6 +65,27 @@ impl Client {
     pub fn log_append(&self, log: &str, seqno: u64, value: impl AsRef<[u8]>) -> Result<(), Error> {
         let request = Request::named(Method::PUT, LOGS, log, &format!("/entries/{seqno}"));
         self.call(request.body(value.as_ref()), bytes).map(drop)
+    }
+
+    /// Stores an entry at whatever number is next, and gives that number.
+    pub fn log_append_next(&self, log: &str, value: impl AsRef<[u8]>) -> Result<u64, Error> {
+        let request = Request::named(Method::POST, LOGS, log, "/entries");
+        Ok(self.call(request.body(value.as_ref()), json::<Appended>)?.seqno)
+    }
+
+    /// Removes a log's entries and closes its name: appends are then refused as `LogClosed`, so a
+    /// stale writer cannot start it again. False if there is no such log.
+    pub fn log_delete(&self, log: &str) -> Result<bool, Error> {
+        self.remove_log(Request::named(Method::DELETE, LOGS, log, ""))
+    }
+
+    /// Removes a log, open or closed, and frees its name. False if there is no such log.
+    pub fn log_forget(&self, log: &str) -> Result<bool, Error> {
+        self.remove_log(Request::named(Method::DELETE, LOGS, log, "").param("forget", Some(true)))
+    }
+
+    fn remove_log(&self, request: Request) -> Result<bool, Error> {
+        Ok(none_if(ProblemKind::LogNotFound, self.call(request, bytes))?.is_some())
     }
 
     /// Removes the entries below number `below`, and says how many there were.

@@ -2,7 +2,7 @@
 //!
 //! | module | its job |
 //! |---|---|
-//! | `keys`, `logs`, `watch`, `operating` | build a `Request`, and decode its answer |
+//! | `keys`, `leases`, `queues`, `logs`, `watch`, `history`, `operating` | build a `Request`, and decode its answer |
 //! | `retry` | repeat it, and work out what is known if no attempt succeeds |
 //! | `attempt` | send it once, and classify the failure |
 //! | `connection` | connect, and tell whether any byte left |
@@ -15,8 +15,10 @@ mod connection;
 mod error;
 mod history;
 mod keys;
+mod leases;
 mod logs;
 mod operating;
+mod queues;
 mod request;
 mod retry;
 mod watch;
@@ -30,8 +32,10 @@ use ureq::http::HeaderValue;
 
 pub use builder::{ClientBuilder, ConfigError};
 pub use error::Error;
+pub use history::HistoryQuery;
 pub use keys::{Condition, Entry, ListQuery, PutOptions};
 pub use logs::ScanQuery;
+pub use queues::ClaimOptions;
 pub use watch::{Watch, WatchEvent, Watched};
 
 /// A connection to one server, opened on first use and kept alive.

@@ -22,23 +22,26 @@ fn encoded(text: &str) -> PercentEncode<'_> {
 
 pub(super) struct Request<'a> {
     pub(super) method: Method,
-    /// The path and the query.
+    /// The path and the query, but for `wait`.
     pub(super) target: String,
     /// The key or log name in the path, as the caller gave it.
     pub(super) name: Option<&'a str>,
     pub(super) headers: Vec<(HeaderName, String)>,
     pub(super) body: Option<&'a [u8]>,
-    /// Whether it may change keys or logs.
+    /// Whether it may change what is stored.
     pub(super) writes: bool,
     /// How long the server may rightly stay silent, on top of the client's timeout.
     pub(super) wait: Duration,
+    /// Whether the server is told `wait`, which each retry shortens by the time already waited.
+    pub(super) long_poll: bool,
 }
 
 impl<'a> Request<'a> {
     pub(super) fn new(method: Method, path: impl Into<String>) -> Self {
         let writes = method != Method::GET;
         let (target, headers) = (path.into(), Vec::new());
-        Self { method, target, name: None, headers, body: None, writes, wait: Duration::ZERO }
+        let (wait, long_poll) = (Duration::ZERO, false);
+        Self { method, target, name: None, headers, body: None, writes, wait, long_poll }
     }
 
     /// A request for the path `{collection}/{name}{rest}`.
@@ -71,10 +74,21 @@ impl<'a> Request<'a> {
         self
     }
 
+    /// Adds a length of time, rounded up, since zero can mean something else than very short.
+    pub(super) fn duration(self, name: &str, duration: Option<Duration>) -> Self {
+        self.param(name, duration.map(|it| format!("{}ms", it.as_nanos().div_ceil(1_000_000))))
+    }
+
     /// Asks the server to hold its answer for up to `wait`.
     pub(super) fn wait(self, wait: Option<Duration>) -> Self {
         let Some(wait) = wait.map(usable) else { return self };
-        Self { wait, ..self.param("wait", Some(format_args!("{}ms", wait.as_millis()))) }
+        Self { wait, long_poll: true, ..self }
+    }
+
+    /// The URL for the next attempt.
+    pub(super) fn url(&self, server: &str) -> String {
+        let url = Self::new(Method::GET, [server, &self.target].concat());
+        url.duration("wait", self.long_poll.then_some(self.wait)).target
     }
 
     pub(super) fn body(self, body: &'a [u8]) -> Self {

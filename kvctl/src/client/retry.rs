@@ -79,6 +79,9 @@ impl Client {
             let waited = unused_wait.min(sent.0.elapsed());
             unused_wait -= waited;
             deadline += waited;
+            if request.long_poll {
+                request.wait = unused_wait;
+            }
 
             let pause = self.retry_delay(&fault).map(|least| least + backoff.next_pause());
             let left = deadline.saturating_duration_since(Instant::now());
@@ -146,7 +149,7 @@ fn judged_by_store(fault: &Fault) -> bool {
     matches!(fault, Fault::Refused { problem, .. } if matches!(
         problem.kind,
         ConditionFailed | KeyNotFound | LogNotFound | ExpectationMismatch | TruncatePastHead
-            | OperationFailed
+            | OperationFailed | LeaseNotFound | LogClosed
     ))
 }
 

@@ -20,7 +20,7 @@ use super::{Client, Error};
 /// How often the server speaks on an idle stream.
 const HEARTBEAT: Duration = Duration::from_secs(15);
 
-/// Which keys to watch.
+/// Which keys to watch, or to read the history of.
 #[derive(Debug, Clone, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Watched {
@@ -28,6 +28,16 @@ pub enum Watched {
     Key(String),
     /// All that start with this, which may be empty.
     Prefix(String),
+}
+
+impl Watched {
+    pub(super) fn request(&self, path: &str) -> Request<'static> {
+        let request = Request::new(Method::GET, path);
+        match self {
+            Self::Key(key) => request.param("key", Some(key)),
+            Self::Prefix(prefix) => request.param("prefix", Some(prefix)),
+        }
+    }
 }
 
 /// What a watch reports.
@@ -109,12 +119,8 @@ impl Watch {
     }
 
     fn connect(&self) -> Result<BufReader<BodyReader<'static>>, Error> {
-        let request = Request::new(Method::GET, "/v1/watch");
-        let request = match &self.watched {
-            Watched::Key(key) => request.param("key", Some(key)),
-            Watched::Prefix(prefix) => request.param("prefix", Some(prefix)),
-        };
-        let request = Request { wait: HEARTBEAT, ..request.param("after", self.after) };
+        let request = self.watched.request("/v1/watch").param("after", self.after);
+        let request = Request { wait: HEARTBEAT, ..request };
         self.client.call(request, |response| match header_text(&response, "content-type") {
             Some(kind) if kind.starts_with("text/event-stream") => {
                 Ok(BufReader::new(response.into_body().into_reader()))

@@ -6,13 +6,13 @@
 use clap::builder::NonEmptyStringValueParser;
 use kvctl::wire::{MAX_TXN_ITEMS, Op, OpResult, ProblemKind, Txn};
 use kvctl::{Client, Error, ListQuery};
-use serde_json::json;
+use serde::Serialize;
 
 use super::absent;
 use crate::failure::{Failure, Result};
 use crate::settings::Settings;
 use crate::when::parse_version;
-use crate::{hints, output, progress};
+use crate::{hints, output, progress, rollback};
 
 /// Delete a key, or every key under a prefix
 #[derive(clap::Args)]
@@ -37,51 +37,80 @@ impl Del {
     pub(crate) fn run(self, settings: &Settings) -> Result {
         let client = settings.client()?;
         hints::prefix(self.prefix.as_deref(), settings);
-        let deleted = match (self.key, self.if_match) {
-            (Some(key), Some(version)) if client.delete_if(&key, version)? => 1,
-            (Some(key), None) if client.delete(&key)? => 1,
+        let mut deletion = Deletion::default();
+        match (self.key, self.if_match) {
+            (Some(key), Some(version)) if client.delete_if(&key, version)? => deletion.deleted = 1,
+            (Some(key), None) if client.delete(&key)? => deletion.deleted = 1,
             (Some(key), _) => return Err(absent(&key)),
-            (None, _) => delete_prefix(&client, &self.prefix.unwrap_or_default())?,
-        };
+            (None, _) => {
+                let prefix = self.prefix.unwrap_or_default();
+                let ended = deletion.of_prefix(&client, &prefix);
+                if let Some(version) = deletion.rollback_to.filter(|_| !settings.json) {
+                    let command = rollback::command(settings, &prefix, version);
+                    output::note(format_args!("to undo this: {command}"));
+                }
+                ended?;
+            }
+        }
         if settings.json {
-            output::json(&json!({"deleted": deleted}))
+            output::json(&deletion)
         } else {
-            output::line(format_args!("{deleted} deleted"))
+            output::line(format_args!("{} deleted", deletion.deleted))
         }
     }
 }
 
-fn delete_prefix(client: &Client, prefix: &str) -> Result<u64> {
-    match delete(client, vec![Op::delete_prefix(prefix)]) {
-        Err(error) if error.is(ProblemKind::OperationFailed) => {}
-        deleted => return Ok(deleted?),
-    }
-    output::note("too many keys to delete at once; deleting them in batches");
-    let bar = progress::counting("keys deleted", None);
-    let midway = |error| Failure::from(error).midway(format!("{} deleted, then", bar.position()));
-    let mut query = ListQuery::default();
-    query.prefix = prefix.to_owned();
-    query.limit = Some(MAX_TXN_ITEMS as u64);
-    loop {
-        let page = client.list(&query).map_err(midway)?;
-        let ops = page.keys.into_iter().map(|info| Op::delete(info.key)).collect();
-        bar.inc(delete(client, ops).map_err(midway)?);
-        query.after = page.next_after;
-        if query.after.is_none() {
-            return Ok(bar.position());
-        }
-    }
+#[derive(Default, Serialize)]
+struct Deletion {
+    deleted: u64,
+    /// The last version at which none of the keys had been deleted.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    rollback_to: Option<u64>,
 }
 
-/// Runs deleting `ops`, in halves if they are too much for one request, and counts the keys.
-fn delete(client: &Client, mut ops: Vec<Op>) -> Result<u64, Error> {
-    let count =
-        |result| if let Some(OpResult::Deleted { deleted, .. }) = result { deleted } else { 0 };
-    match client.txn(&Txn::new([], ops.as_slice())) {
-        Err(error) if error.is(ProblemKind::TooLarge) && ops.len() > 1 => {
-            let rest = ops.split_off(ops.len() / 2);
-            Ok(delete(client, ops)? + delete(client, rest)?)
+impl Deletion {
+    fn of_prefix(&mut self, client: &Client, prefix: &str) -> Result {
+        match self.run(client, &[Op::delete_prefix(prefix)]) {
+            Err(error) if error.is(ProblemKind::OperationFailed) => {}
+            ended => return Ok(ended?),
         }
-        answer => Ok(answer?.results.into_iter().map(count).sum()),
+        output::note("too many keys to delete at once; deleting them in batches");
+        (self.in_batches(client, prefix))
+            .map_err(|error| Failure::from(error).midway(format!("{} deleted, then", self.deleted)))
+    }
+
+    fn in_batches(&mut self, client: &Client, prefix: &str) -> Result<(), Error> {
+        let bar = progress::counting("keys deleted", None);
+        let mut query = ListQuery::default();
+        query.prefix = prefix.to_owned();
+        query.limit = Some(MAX_TXN_ITEMS as u64);
+        loop {
+            let page = client.list(&query)?;
+            let ops: Vec<_> = page.keys.into_iter().map(|info| Op::delete(info.key)).collect();
+            self.run(client, &ops)?;
+            bar.set_position(self.deleted);
+            query.after = page.next_after;
+            if query.after.is_none() {
+                return Ok(());
+            }
+        }
+    }
+
+    /// Runs deleting `ops`, in halves if they are too much for one request, and counts the keys.
+    fn run(&mut self, client: &Client, ops: &[Op]) -> Result<(), Error> {
+        let answer = match client.txn(&Txn::new([], ops)) {
+            Err(error) if error.is(ProblemKind::TooLarge) && ops.len() > 1 => {
+                let (front, back) = ops.split_at(ops.len() / 2);
+                return self.run(client, front).and_then(|()| self.run(client, back));
+            }
+            answer => answer?,
+        };
+        for result in answer.results {
+            if let Some(OpResult::Deleted { deleted: deleted @ 1.., .. }) = result {
+                self.deleted += deleted;
+                self.rollback_to.get_or_insert(answer.version.saturating_sub(1));
+            }
+        }
+        Ok(())
     }
 }

@@ -36,6 +36,8 @@ struct Found {
     expires_at: Option<String>,
     #[serde(flatten)]
     value: Payload,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    lease: Option<u64>,
 }
 
 impl Get {
@@ -55,6 +57,7 @@ impl Get {
             size: entry.value.len(),
             expires_at: entry.expires_at,
             value: Payload::new(&entry.value),
+            lease: entry.lease,
         })
     }
 }

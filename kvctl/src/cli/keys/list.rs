@@ -17,6 +17,7 @@ use crate::{FULL_PAGE, hints, output};
   kvctl list
   kvctl list config/ --values
   kvctl list --delimiter /
+  kvctl list jobs/ --reverse --limit 10
   kvctl list config/ --json | jq .version")]
 pub(crate) struct List {
     /// Only keys that start with this
@@ -25,7 +26,7 @@ pub(crate) struct List {
     /// The same, as a flag
     #[arg(long, conflicts_with = "start")]
     prefix: Option<String>,
-    /// Only keys after this one
+    /// Only keys after this one; with --reverse, before it
     #[arg(long, value_name = "KEY")]
     after: Option<String>,
     /// Stop after this many
@@ -40,6 +41,12 @@ pub(crate) struct List {
     /// List the store as it was at this version, at this RFC 3339 time, or this long ago
     #[arg(long, value_name = "WHEN")]
     at: Option<When>,
+    /// List backwards, from the last key
+    #[arg(long)]
+    reverse: bool,
+    /// Only keys with a running claim; each page is then read at its own version
+    #[arg(long, conflicts_with = "at")]
+    claimed: bool,
 }
 
 impl List {
@@ -53,6 +60,8 @@ impl List {
         query.limit = Some(left.min(FULL_PAGE));
         query.values = self.values;
         query.delimiter = self.delimiter;
+        query.reverse = self.reverse;
+        query.claimed = self.claimed;
         query.at = self.at.map(|when| when.version(&client, &query.prefix)).transpose()?;
 
         let mut page = client.list(&query)?;
@@ -60,7 +69,7 @@ impl List {
         loop {
             match &mut document {
                 Some(document) => document.extend(&page)?,
-                None => output::text(lines(&page))?,
+                None => output::text(lines(&page, self.reverse))?,
             }
             let listed = page.keys.len() + page.prefixes.as_ref().map_or(0, Vec::len);
             left = left.saturating_sub(listed as u64);
@@ -74,11 +83,14 @@ impl List {
     }
 }
 
-fn lines(page: &KeyPage) -> String {
+fn lines(page: &KeyPage, reverse: bool) -> String {
     let keys = page.keys.iter().map(|info| (&info.key, info.value.as_ref()));
     let folders = page.prefixes.iter().flatten().map(|prefix| (prefix, None));
     let mut rows: Vec<_> = keys.chain(folders).collect();
     rows.sort_by_key(|(name, _)| *name);
+    if reverse {
+        rows.reverse();
+    }
     rows.into_iter()
         .map(|(name, value)| match value {
             Some(value) => format!("{name}\t{}\n", output::field(value.as_bytes())),

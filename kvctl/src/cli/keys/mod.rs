@@ -1,7 +1,8 @@
-//! The commands on keys. Most are one request; `list` and `del --prefix` go through pages, and
-//! `watch` follows a stream.
+//! The commands on keys. Most are one request; `list`, `du` and `del --prefix` go through pages,
+//! and `watch` follows a stream.
 
 mod del;
+mod du;
 mod get;
 mod list;
 mod put;
@@ -9,6 +10,7 @@ mod txn;
 mod watch;
 
 pub(crate) use del::Del;
+pub(crate) use du::Du;
 pub(crate) use get::Get;
 pub(crate) use list::List;
 pub(crate) use put::Put;

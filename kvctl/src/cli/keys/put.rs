@@ -16,6 +16,7 @@ use crate::when::parse_version;
   kvctl put greeting hello
   kvctl put logo --file logo.png
   date | kvctl put heartbeat --ttl 30s
+  kvctl put nodes/1 10.0.0.1 --lease 42
   kvctl put leader node-1 --create
   kvctl put greeting goodbye --if-match 7")]
 pub(crate) struct Put {
@@ -32,6 +33,9 @@ pub(crate) struct Put {
     /// Let the key expire after this long, such as 30s or 7d
     #[arg(long, value_name = "DURATION")]
     ttl: Option<Ttl>,
+    /// Let the key live as long as this lease
+    #[arg(long, value_name = "ID", conflicts_with = "ttl")]
+    lease: Option<u64>,
 }
 
 impl Put {
@@ -39,7 +43,7 @@ impl Put {
         let client = settings.client()?;
         let condition =
             self.if_match.map(Condition::Version).or(self.create.then_some(Condition::Absent));
-        let options = PutOptions::default().condition(condition).ttl(self.ttl);
+        let options = PutOptions::default().condition(condition).ttl(self.ttl).lease(self.lease);
         let stored = client.put_with(&self.key, self.value.read(&client)?, options);
         let version = stored.map_err(|error| match Failure::from(error) {
             failure if self.create && failure.is(ProblemKind::ConditionFailed) => {

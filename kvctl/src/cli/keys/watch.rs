@@ -3,14 +3,14 @@
 //! The library resumes a broken stream after its last event. A gap that cannot be filled ends the
 //! command, since a script that mirrors keys would otherwise be wrong without knowing it.
 
-use kvctl::wire::{ChangeEvent, ChangeKind, ProblemKind};
+use kvctl::wire::{ChangeEvent, ProblemKind};
 use kvctl::{WatchEvent, Watched};
 
 use crate::failure::{Failure, Result};
 use crate::outage::Outage;
 use crate::settings::Settings;
 use crate::when::parse_version;
-use crate::{hints, output};
+use crate::{hints, history, output};
 
 /// Print changes as they happen, and resume by itself after a lost connection
 ///
@@ -62,12 +62,7 @@ impl Watch {
 fn lines(event: &ChangeEvent) -> String {
     let mut lines = String::new();
     for change in &event.changes {
-        let kind = match change.kind {
-            ChangeKind::Put => "put",
-            ChangeKind::Expire => "expire",
-            ChangeKind::Delete => "delete",
-            _ => "other",
-        };
+        let kind = history::word_for(change.kind);
         lines += &format!("{}\t{kind}\t{}", event.version, change.key);
         if let Some(value) = &change.value {
             lines.extend(["\t", &output::field(value.as_bytes())]);

@@ -1,7 +1,7 @@
-//! `kvctl lock`: running a command under a lease.
+//! `kvctl lock`: running a command while holding a lock.
 //!
-//! The lock is a key that holds its owner's id and has a time to live. Time is counted from when
-//! the last successful renewal was *sent*, which is no later than the server's own count began:
+//! The lock is a key that holds its owner's id and lives on a lease. Its time to live is counted from
+//! when the last successful renewal was *sent*, which is no later than the server's own count began:
 //!
 //! | share of the time to live | what happens |
 //! |---|---|
@@ -12,14 +12,15 @@
 //! Two processes share the work, so that the command never runs on if one of them is killed:
 //!
 //! ```text
-//! kvctl lock            `lease` talks to the server, and `supervise` keeps the table above
+//! kvctl lock            `acquire` and `key` talk to the server; `supervise` keeps the table above
 //! └─ watchdog           `watchdog` passes signals on, and kills the job if kvctl dies
 //!    └─ the command     `job`: it leads a process group, and may have `descendants` outside it
 //! ```
 
+mod acquire;
 mod descendants;
 mod job;
-mod lease;
+mod key;
 mod supervise;
 mod terminal;
 mod watchdog;
@@ -34,7 +35,7 @@ use rustix::process::Pid;
 
 use crate::failure::Result;
 use crate::settings::Settings;
-use lease::Lease;
+use key::LockKey;
 
 /// Run a command while holding a lock
 ///
@@ -53,7 +54,7 @@ pub(crate) struct Lock {
     /// How long the lock outlives a holder that has vanished; at least 1s
     #[arg(long, value_name = "DURATION", default_value = "30s", value_parser = parse_ttl)]
     ttl: Ttl,
-    /// If another holds the lock, wait for it: this long, or without limit
+    /// If another holds the lock, wait in line: this long, or without limit
     #[arg(long, value_name = "DURATION", value_parser = parse_wait)]
     wait: Option<Option<Duration>>,
     /// The command and its arguments
@@ -64,10 +65,10 @@ pub(crate) struct Lock {
 impl Lock {
     pub(crate) fn run(self, settings: &Settings) -> Result<ExitCode> {
         let wait = self.wait.map_or(Duration::ZERO, |limit| limit.unwrap_or(Duration::MAX));
-        let lease = Lease::new(settings, self.key, self.ttl)?;
-        let grant = lease.acquire(wait)?;
-        let ended = supervise::run(&self.command, &lease, grant, settings.json);
-        lease.release(ended.is_ok());
+        let mut key = LockKey::new(settings, self.key, self.ttl)?;
+        let grant = acquire::acquire(&mut key, wait)?;
+        let ended = supervise::run(&self.command, &key, grant, settings.json);
+        key.release(ended.is_ok());
         ended
     }
 }

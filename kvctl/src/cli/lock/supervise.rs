@@ -9,31 +9,28 @@ use std::sync::mpsc::{self, Receiver, Sender};
 use std::thread;
 use std::time::{Duration, Instant};
 
-use kvctl::Error;
-use kvctl::wire::ProblemKind;
 use rustix::process::Signal;
 
-use super::lease::{Grant, Lease, Moment};
+use super::acquire::TOO_SLOW;
+use super::key::{Grant, LockKey, Moment, NotRenewed};
 use super::watchdog::{FORWARDED, SWALLOWED, TICK, Watchdog};
 use crate::failure::{Failure, Result};
 use crate::signals;
 
 enum Event {
     Signal(Signal),
-    Renewal(Result<Moment, Error>),
+    Renewal(Result<Moment, NotRenewed>),
 }
 
 /// Runs `command` to its end. When this returns, it is safe to release the lock.
 pub(super) fn run(
     command: &[OsString],
-    lease: &Lease,
+    key: &LockKey,
     grant: Grant,
     json: bool,
 ) -> Result<ExitCode> {
-    if grant.since.elapsed() >= lease.ttl() / 2 {
-        return Err(Failure::unfinished(
-            "the server is too slow for this --ttl; pass a longer one",
-        ));
+    if grant.since.elapsed() >= key.ttl.get() / 2 {
+        return Err(Failure::unfinished(TOO_SLOW));
     }
     let (events, inbox) = mpsc::channel();
     let from_signals = events.clone();
@@ -43,19 +40,19 @@ pub(super) fn run(
         let _ = from_signals.send(Event::Signal(signal));
     })?;
     let mut watchdog = Watchdog::start(command, grant.fencing_token, json)?;
-    let renewed = lease.clone();
-    thread::spawn(move || renew(&renewed, grant.since, &events));
-    enforce_lease(&mut watchdog, &inbox, lease.ttl(), grant.since)
+    let kept = key.clone();
+    thread::spawn(move || keep(&kept, grant, &events));
+    enforce_lease(&mut watchdog, &inbox, key.ttl.get(), grant.since)
 }
 
-fn renew(lease: &Lease, mut since: Moment, events: &Sender<Event>) {
+fn keep(key: &LockKey, mut grant: Grant, events: &Sender<Event>) {
     loop {
-        thread::sleep((lease.ttl() / 4).saturating_sub(since.elapsed()).max(5 * TICK));
-        let renewal = lease.renew();
-        since = *renewal.as_ref().unwrap_or(&since);
+        let renewal = key.keep(grant);
+        grant.since = *renewal.as_ref().unwrap_or(&grant.since);
         if events.send(Event::Renewal(renewal)).is_err() {
             return;
         }
+        thread::sleep(5 * TICK);
     }
 }
 
@@ -65,7 +62,7 @@ fn enforce_lease(
     ttl: Duration,
     mut since: Moment,
 ) -> Result<ExitCode> {
-    let mut renewal_error: Option<Error> = None;
+    let mut renewal_error: Option<NotRenewed> = None;
     // When the command got SIGTERM, and why.
     let mut stopping: Option<(Instant, String)> = None;
     // Nothing is printed until the command is gone, since printing can block.
@@ -80,12 +77,14 @@ fn enforce_lease(
             break code;
         }
         let age = since.elapsed();
-        let taken = renewal_error.as_ref().is_some_and(|it| it.is(ProblemKind::ConditionFailed));
+        let taken = matches!(renewal_error, Some(NotRenewed::Lost));
         if stopping.is_none() && (taken || age >= ttl * 2 / 3) {
             watchdog.forward(Signal::TERM);
             let reason = match &renewal_error {
-                _ if taken => "the lock has been deleted or taken over".to_owned(),
-                Some(error) => format!("the lock could not be renewed ({error})"),
+                Some(NotRenewed::Lost) => "the lock has been deleted or taken over".to_owned(),
+                Some(NotRenewed::Failed(error)) => {
+                    format!("the lock could not be renewed ({error})")
+                }
                 None => "the lock could not be renewed in time".to_owned(),
             };
             stopping = Some((Instant::now(), reason));

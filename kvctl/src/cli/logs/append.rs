@@ -1,9 +1,11 @@
-//! `kvctl log append`. The server has only compare-and-set, so appending at the next free number is
-//! an optimistic loop: try the number after the head, and on a conflict the one after the new head.
+//! `kvctl log append`. The first release's server has only compare-and-set. With that one, appending
+//! at the next free number is an optimistic loop: try the number after the head, and on a conflict
+//! the one after the new head.
 
 use std::time::{Duration, Instant};
 
 use kvctl::Client;
+use kvctl::wire::ProblemKind;
 use serde_json::json;
 
 use crate::failure::{Failure, Result};
@@ -31,14 +33,19 @@ impl Append {
         let value = self.value.read(client)?;
         let seqno = match self.seqno {
             Some(seqno) => client.log_append(&self.log, seqno, value).map(|()| seqno)?,
-            None => append_next(client, &self.log, &value, settings.timeout)?,
+            None => match client.log_append_next(&self.log, &value) {
+                Err(error) if error.is(ProblemKind::MethodNotAllowed) => {
+                    race_for_next(client, &self.log, &value, settings.timeout)?
+                }
+                seqno => seqno?,
+            },
         };
         if settings.json { output::json(&json!({"seqno": seqno})) } else { output::line(seqno) }
     }
 }
 
 /// Races other writers until it wins a number. Each refusal names the head to follow.
-fn append_next(client: &Client, log: &str, value: &[u8], timeout: Duration) -> Result<u64> {
+fn race_for_next(client: &Client, log: &str, value: &[u8], timeout: Duration) -> Result<u64> {
     let started = Instant::now();
     let mut head = client.log_head(log)?.map(|entry| entry.seqno);
     loop {

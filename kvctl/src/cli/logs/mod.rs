@@ -34,6 +34,17 @@ pub(crate) enum Log {
         #[arg(long, value_name = "SEQNO")]
         below: u64,
     },
+    /// Delete a log, and close its name so that a stale writer cannot start it again
+    #[command(after_help = "Examples:
+  kvctl log delete orders
+  kvctl log delete orders --forget")]
+    Delete {
+        /// The log's name
+        log: String,
+        /// Free the name too, also that of a log that is closed already
+        #[arg(long)]
+        forget: bool,
+    },
     /// List logs: the name, the first number kept and the head, with tabs between
     #[command(after_help = "Examples:\n  kvctl log list shard/")]
     List {
@@ -49,13 +60,23 @@ impl Log {
             Self::Append(append) => append.run(&client, settings),
             Self::Head { log } => match client.log_head(&log)? {
                 Some(entry) => output::text(line(&entry, settings)?),
-                None => Err(Failure::no(format!("there is no log {log:?}"))),
+                None => Err(absent(&log)),
             },
             Self::Scan(scan) => scan.run(&client, settings),
             Self::Truncate { log, below } => match client.log_truncate(&log, below)? {
                 deleted if settings.json => output::json(&json!({"deleted": deleted})),
                 deleted => output::line(format_args!("{deleted} deleted")),
             },
+            Self::Delete { log, forget } => {
+                let existed =
+                    if forget { client.log_forget(&log) } else { client.log_delete(&log) };
+                match existed? {
+                    false => Err(absent(&log)),
+                    true if settings.json => output::json(&json!({"closed": !forget})),
+                    true if forget => output::line("deleted, and the name is free"),
+                    true => output::line("deleted, and the name is closed"),
+                }
+            }
             Self::List { prefix } => {
                 hints::prefix(prefix.as_deref(), settings);
                 for_each_log(&client, &prefix.unwrap_or_default(), |log| match settings.json {
@@ -83,6 +104,10 @@ pub(crate) fn for_each_log(
             return Ok(());
         }
     }
+}
+
+fn absent(log: &str) -> Failure {
+    Failure::no(format!("there is no log {log:?}"))
 }
 
 fn line(entry: &LogEntry, settings: &Settings) -> Result<String> {

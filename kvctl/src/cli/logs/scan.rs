@@ -1,17 +1,13 @@
 //! `kvctl log scan`. Following is long polling from the last number seen. Each page names the log's
 //! first entry, which shows whether a truncation has taken entries that were not yet read.
 
-use std::time::Duration;
-
 use kvctl::{Client, ScanQuery};
 
 use super::line;
 use crate::failure::{Failure, Result};
 use crate::outage::Outage;
 use crate::settings::Settings;
-use crate::{FULL_PAGE, output};
-
-const LONG_POLL: Duration = Duration::from_secs(15);
+use crate::{FULL_PAGE, LONG_POLL, output};
 
 /// Print a log's entries, one on each line: the number, a tab, and the value
 #[derive(clap::Args)]

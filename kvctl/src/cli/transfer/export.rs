@@ -9,13 +9,13 @@ use kvctl::wire::{KeyInfo, LogEntry, ProblemKind};
 use kvctl::{Client, ListQuery, ScanQuery};
 
 use super::record::{self, Record};
-use super::spool::Spool;
 use super::{consul, json_lines};
 use crate::failure::{Failure, Result};
 use crate::hints;
 use crate::logs::for_each_log;
 use crate::output::{self, Buffered};
 use crate::settings::Settings;
+use crate::spool::Spool;
 use crate::{FULL_PAGE, progress};
 
 const ATTEMPTS: u32 = 4;
@@ -69,7 +69,7 @@ impl Export {
 
 struct Snapshot {
     version: u64,
-    spool: Spool,
+    spool: Spool<Record>,
     records: u64,
     logs: u64,
 }

@@ -12,12 +12,12 @@ use kvctl::{Client, Condition, Error, PutOptions};
 use super::json_lines::{self, MAX_SEQNO};
 use super::log_plan::LogPlan;
 use super::record::{InvalidName, Record, Sink};
-use super::spool::Spool;
 use super::upload::{Tally, Upload};
 use super::{consul, etcd};
 use crate::failure::{Failure, Result};
 use crate::input::Source;
 use crate::settings::Settings;
+use crate::spool::Spool;
 use crate::{output, progress};
 
 /// How much of a file is looked at to tell its format.
@@ -40,7 +40,7 @@ pub(crate) struct Import {
 
 /// A file that has been read to its end without a fault.
 struct Checked {
-    spool: Spool,
+    spool: Spool<Record>,
     records: u64,
     logs: LogPlan,
     largest: Option<Record>,

@@ -10,9 +10,9 @@ use kvctl::wire::LogEntry;
 use kvctl::{Client, ScanQuery};
 
 use super::record::Record;
-use super::spool::Spool;
 use crate::FULL_PAGE;
 use crate::failure::{Failure, Result};
+use crate::spool::Spool;
 
 pub(super) const FILLER: &str = "kvctl import filler";
 
@@ -55,7 +55,7 @@ impl LogPlan {
     }
 
     /// Finds how far each log has come on the server, and refuses one that is not the file's.
-    pub(super) fn compare(&mut self, client: &Client, spool: &mut Spool) -> Result {
+    pub(super) fn compare(&mut self, client: &Client, spool: &mut Spool<Record>) -> Result {
         for (name, log) in &mut self.0 {
             let Some(head) = client.log_head(name)? else { continue };
             let filler = head.value.as_bytes() == FILLER.as_bytes();

@@ -17,7 +17,6 @@ mod json_array;
 mod json_lines;
 mod log_plan;
 mod record;
-mod spool;
 mod upload;
 
 pub(crate) use export::Export;

@@ -4,20 +4,19 @@
 //! A batch that gets 413 from either is split in half, and later batches start at the smaller size.
 
 use std::mem;
-use std::time::Duration;
 
 use indicatif::ProgressBar;
 use jiff::Timestamp;
-use kvctl::wire::{MAX_TXN_ITEMS, Op, Payload, ProblemKind, Ttl, Txn};
+use kvctl::wire::{MAX_TXN_ITEMS, Op, Payload, ProblemKind, Txn};
 use kvctl::{Client, Error, PutOptions};
 use serde::Serialize;
 
 use super::log_plan::{FILLER, LogPlan};
 use super::record::Record;
 use crate::failure::Result;
+use crate::when::ttl_until;
 
 const BATCH_BYTES: usize = 1 << 20;
-const LONGEST_TTL: Duration = Duration::from_secs(100 * 365 * 24 * 60 * 60);
 
 /// What has become of the records so far. They are dealt with in the order of the file.
 #[derive(Default, Serialize)]
@@ -153,9 +152,4 @@ fn op(record: &Record) -> Op {
         }
         Record::Entry { log, seqno, value } => Op::append(log, *seqno, value.as_bytes()),
     }
-}
-
-fn ttl_until(deadline: Timestamp) -> Ttl {
-    let left = Duration::try_from(deadline.duration_since(Timestamp::now())).unwrap_or_default();
-    Ttl::new(left.clamp(Duration::from_millis(1), LONGEST_TTL)).expect("it is within the range")
 }

@@ -2,27 +2,34 @@
 
 use std::fs::File;
 use std::io::{self, BufRead, BufReader, BufWriter, Seek, Write};
+use std::marker::PhantomData;
 
-use super::record::Record;
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
 use crate::failure::{Failure, Result};
 
 /// The file has no name, so nothing is left of it however the process ends.
-pub(super) struct Spool {
+pub(crate) struct Spool<Record> {
     file: BufWriter<File>,
+    records: PhantomData<Record>,
 }
 
-impl Spool {
-    pub(super) fn new() -> Result<Self> {
-        Ok(Self { file: BufWriter::new(tempfile::tempfile().map_err(failed)?) })
+impl<Record: Serialize + DeserializeOwned> Spool<Record> {
+    pub(crate) fn new() -> Result<Self> {
+        Ok(Self {
+            file: BufWriter::new(tempfile::tempfile().map_err(failed)?),
+            records: PhantomData,
+        })
     }
 
-    pub(super) fn push(&mut self, record: &Record) -> Result {
+    pub(crate) fn push(&mut self, record: &Record) -> Result {
         serde_json::to_writer(&mut self.file, record).map_err(failed)?;
         self.file.write_all(b"\n").map_err(failed)
     }
 
     /// Goes through the records from the first. Nothing may be pushed after this.
-    pub(super) fn replay(&mut self, mut each: impl FnMut(Record) -> Result) -> Result {
+    pub(crate) fn replay(&mut self, mut each: impl FnMut(Record) -> Result) -> Result {
         self.file.rewind().map_err(failed)?;
         for line in BufReader::new(self.file.get_ref()).lines() {
             each(serde_json::from_str(&line.map_err(failed)?).map_err(failed)?)?;

@@ -1,0 +1,196 @@
+//! Taking the lock.
+//!
+//! A waiter sends one put, which the server holds in a line until the key is absent. That blocks a
+//! thread of its own, while this one renews the lease and now and then looks at the key. The look
+//! names the holder to the user. It also finds a key that is ours although the put's answer was
+//! lost, which we would otherwise keep alive and wait for.
+//!
+//! A server without leases has no line either. There a waiter waits for the key to change, and then
+//! races the others.
+
+use std::sync::mpsc;
+use std::time::{Duration, Instant};
+use std::{mem, thread};
+
+use kvctl::wire::ProblemKind;
+use kvctl::{Condition, Entry, PutOptions};
+
+use super::key::{Grant, LockKey, Moment, NotRenewed};
+use crate::failure::{Failure, Result};
+use crate::outage::Outage;
+use crate::{LONG_POLL, output};
+
+/// The longest that the server lets one request wait.
+const MAX_WAIT: Duration = Duration::from_secs(10 * 60);
+
+/// A put that takes longer than this is probably waiting.
+const FIRST_LOOK: Duration = Duration::from_millis(100);
+
+pub(super) const TOO_SLOW: &str = "the server is too slow for this --ttl; pass a longer one";
+
+/// Takes the lock, waiting up to `wait` for its holder and for a server that is away.
+pub(super) fn acquire(key: &mut LockKey, wait: Duration) -> Result<Grant> {
+    let mut waiter = Waiter {
+        key,
+        wait,
+        started: Instant::now(),
+        since: Moment::now(),
+        outage: Outage::default(),
+        announced: false,
+        lost_before: false,
+    };
+    let failure = loop {
+        let failure = match waiter.attempt() {
+            Ok(Some(grant)) => return Ok(grant),
+            Ok(None) => continue,
+            Err(failure) => failure,
+        };
+        match &failure.request {
+            Some(error) if !waiter.left().is_zero() && waiter.outage.explains(error) => {
+                waiter.outage.pause(error);
+            }
+            Some(_) => break failure.context("the command was not started"),
+            None => break failure,
+        }
+    };
+    key.revoke_lease();
+    Err(failure)
+}
+
+struct Waiter<'a> {
+    key: &'a mut LockKey,
+    wait: Duration,
+    started: Instant,
+    /// No later than the server began to count our time to live.
+    since: Moment,
+    outage: Outage,
+    /// Whether the user has been told who holds the lock.
+    announced: bool,
+    /// Whether our time to live has already run out once.
+    lost_before: bool,
+}
+
+impl Waiter<'_> {
+    fn left(&self) -> Duration {
+        self.wait.saturating_sub(self.started.elapsed())
+    }
+
+    /// `None` asks for another attempt.
+    fn attempt(&mut self) -> Result<Option<Grant>> {
+        if self.key.lease.is_none() {
+            let sent = Moment::now();
+            match self.key.client.lease_grant(self.key.ttl) {
+                Err(error) if error.is(ProblemKind::NoSuchRoute) => {}
+                lease => (self.key.lease, self.since) = (Some(lease?.id), sent),
+            }
+            self.outage.end();
+        }
+        let taken = match self.key.lease {
+            Some(lease) => self.wait_in_line(lease),
+            None => self.race(),
+        };
+        let fencing_token = match taken {
+            Ok(Some(version)) => version,
+            Err(failure) if failure.is(ProblemKind::LeaseNotFound) => return self.start_over(),
+            other => return other.map(|_| None),
+        };
+        self.outage.end();
+        // After retries, little of the time to live may be left, or none.
+        match self.renew_if_due() {
+            Ok(()) => Ok(Some(Grant { fencing_token, since: self.since })),
+            Err(NotRenewed::Lost) => self.start_over(),
+            Err(NotRenewed::Failed(error)) => Err(error.into()),
+        }
+    }
+
+    fn start_over(&mut self) -> Result<Option<Grant>> {
+        self.key.lease = None;
+        if mem::replace(&mut self.lost_before, true) && self.left().is_zero() {
+            return Err(Failure::unfinished(TOO_SLOW));
+        }
+        Ok(None)
+    }
+
+    fn renew_if_due(&mut self) -> Result<(), NotRenewed> {
+        if self.key.until_due(self.since).is_zero() {
+            self.since = self.key.renew()?;
+        }
+        Ok(())
+    }
+
+    /// Gives the key's version once it is ours.
+    fn wait_in_line(&mut self, lease: u64) -> Result<Option<u64>> {
+        let wait = Some(self.left().min(MAX_WAIT)).filter(|wait| !wait.is_zero());
+        let options = PutOptions::default().condition(Condition::Absent).lease(lease).wait(wait);
+        let (key, (sender, answer)) = (self.key.clone(), mpsc::channel());
+        thread::spawn(move || sender.send(key.client.put_with(&key.name, &key.holder, options)));
+        let mut next_look = Instant::now() + FIRST_LOOK;
+        loop {
+            let until_look = next_look.saturating_duration_since(Instant::now());
+            let pause = self.key.until_due(self.since).min(until_look).max(FIRST_LOOK);
+            match answer.recv_timeout(pause) {
+                Ok(Err(error)) if error.is(ProblemKind::ConditionFailed) => {
+                    let entry = self.key.client.get(&self.key.name)?;
+                    return entry.map_or(Ok(None), |entry| self.ours_or_wait(&entry));
+                }
+                Ok(stored) => return Ok(Some(stored?)),
+                Err(_) => {}
+            }
+            // Whatever fails here, an outage or the end of the lease, also ends the put.
+            let _ = self.renew_if_due();
+            if Instant::now() >= next_look
+                && let Ok(Some(entry)) = self.key.renewer.get(&self.key.name)
+            {
+                if let Some(version) = self.ours_or_wait(&entry)? {
+                    return Ok(Some(version));
+                }
+                next_look = Instant::now() + self.left().min(LONG_POLL);
+            }
+        }
+    }
+
+    /// The same without a lease.
+    fn race(&mut self) -> Result<Option<u64>> {
+        let LockKey { client, name, holder, ttl, .. } = self.key.clone();
+        let options = PutOptions::default().condition(Condition::Absent).ttl(ttl);
+        let sent = Moment::now();
+        match client.put_with(&name, holder, options) {
+            Err(error) if error.is(ProblemKind::ConditionFailed) => {}
+            stored => {
+                let version = stored?;
+                self.since = sent;
+                return Ok(Some(version));
+            }
+        }
+        let Some(entry) = client.get(&name)? else { return Ok(None) };
+        let ours = self.ours_or_wait(&entry)?;
+        if ours.is_none() {
+            client.wait_for_change(&name, entry.version, self.left().min(LONG_POLL))?;
+        }
+        Ok(ours)
+    }
+
+    /// The key's version if it is ours. If it is another's, this fails once the wait is over.
+    fn ours_or_wait(&mut self, entry: &Entry) -> Result<Option<u64>> {
+        self.outage.end();
+        if entry.value == self.key.holder.as_bytes() && entry.lease == self.key.lease {
+            return Ok(Some(entry.version));
+        }
+        let name = &self.key.name;
+        let held = if entry.expires_at.is_none() && entry.lease.is_none() {
+            format!("the key {name:?} exists, and never expires as a lock would")
+        } else {
+            let holder = output::field(&entry.value[..entry.value.len().min(120)]);
+            format!("the lock {name:?} is held by {holder}")
+        };
+        if self.left().is_zero() {
+            let advice =
+                if self.wait.is_zero() { "--wait waits for it" } else { "the wait is over" };
+            return Err(Failure::no(format!("{held}; {advice}")));
+        }
+        if !mem::replace(&mut self.announced, true) {
+            output::note(format_args!("{held}; waiting"));
+        }
+        Ok(None)
+    }
+}

@@ -1,0 +1,85 @@
+//! The keys under a prefix at one version, as a stream in key order.
+//!
+//! A plan knows nothing else of where a state comes from, so any source that can give keys in
+//! order will do.
+
+use std::iter;
+
+use jiff::Timestamp;
+use kvctl::wire::{KeyInfo, Payload};
+use kvctl::{Client, ListQuery};
+
+use crate::FULL_PAGE;
+use crate::failure::{Failure, Result};
+
+/// One key in a state.
+pub(super) struct Stored {
+    pub(super) key: String,
+    pub(super) version: u64,
+    pub(super) value: Payload,
+    pub(super) deadline: Option<Timestamp>,
+    pub(super) leased: bool,
+    pub(super) claimed_until: Option<Timestamp>,
+}
+
+pub(super) struct State<'a> {
+    pub(super) version: u64,
+    rest: Box<dyn Iterator<Item = Result<Stored>> + 'a>,
+    first: Option<Stored>,
+}
+
+impl<'a> State<'a> {
+    /// Reads the first of `keys` at once, so that a source that cannot be read fails here.
+    pub(super) fn new(
+        version: u64,
+        keys: impl Iterator<Item = Result<Stored>> + 'a,
+    ) -> Result<Self> {
+        let mut rest = Box::new(keys.fuse());
+        Ok(Self { version, first: rest.next().transpose()?, rest })
+    }
+
+    /// From the server's history, a page at a time.
+    pub(super) fn on_server(client: &'a Client, prefix: &str, version: u64) -> Result<Self> {
+        let mut query = ListQuery::default();
+        query.prefix = prefix.to_owned();
+        query.limit = Some(FULL_PAGE);
+        query.values = true;
+        query.at = Some(version);
+        let mut more = true;
+        let pages = iter::from_fn(move || {
+            let page = more.then(|| client.list(&query))?;
+            more = page.as_ref().is_ok_and(|page| query.advance(page));
+            Some(match page {
+                Ok(page) => page.keys.into_iter().map(stored).collect(),
+                Err(error) => vec![Err(error.into())],
+            })
+        });
+        Self::new(version, pages.flatten())
+    }
+
+    /// The lowest key that has not been taken.
+    pub(super) fn first_key(&self) -> Option<&str> {
+        self.first.as_ref().map(|first| &*first.key)
+    }
+
+    /// Takes `key` if it is there. It must not be above [`State::first_key`].
+    pub(super) fn take(&mut self, key: &str) -> Result<Option<Stored>> {
+        let taken = self.first.take_if(|first| first.key == key);
+        if taken.is_some() {
+            self.first = self.rest.next().transpose()?;
+        }
+        Ok(taken)
+    }
+}
+
+fn stored(info: KeyInfo) -> Result<Stored> {
+    let time = |text: Option<String>| text.map(|it| it.parse().map_err(Failure::unfinished));
+    Ok(Stored {
+        key: info.key,
+        version: info.version,
+        value: info.value.ok_or_else(|| Failure::unfinished("the server sent no value"))?,
+        deadline: time(info.expires_at).transpose()?,
+        leased: info.lease.is_some(),
+        claimed_until: time(info.claimed_until).transpose()?,
+    })
+}

@@ -1,0 +1,105 @@
+//! Requests on queues. A queue is a prefix, and a job is a key under it.
+//!
+//! A claim hides a job from other claims for a time, and gives it a new version. That version is the
+//! worker's receipt: it deletes the job, extends the claim or gives the job back only while the job
+//! still has it.
+
+use std::time::Duration;
+
+use kvd::wire::{Claimed, KeyInfo};
+use ureq::http::Method;
+
+use super::attempt::{json, version};
+use super::keys::Condition;
+use super::request::Request;
+use super::{Client, Error, PutOptions};
+
+#[derive(serde::Deserialize)]
+struct Pushed {
+    key: String,
+}
+
+const CLAIM: &str = "/v1/claim";
+
+/// The options of [`Client::claim`]. The default takes one job, for 30 s, without waiting.
+///
+/// ```no_run
+/// use std::time::Duration;
+///
+/// # let client = kvctl::Client::builder("127.0.0.1:7001").build()?;
+/// client.push("jobs/", "resize a.png")?;
+/// let patiently = kvctl::ClaimOptions::default().wait(Duration::from_secs(60));
+/// for job in client.claim("jobs/", patiently)? {
+///     println!("working on {}", job.key);
+///     client.delete_if(&job.key, job.version)?;
+/// }
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
+#[derive(Debug, Clone, Copy, Default)]
+#[must_use]
+pub struct ClaimOptions {
+    hold: Option<Duration>,
+    limit: Option<u64>,
+    wait: Option<Duration>,
+}
+
+impl ClaimOptions {
+    /// Lets the claims lapse after `hold`.
+    pub fn hold(self, hold: impl Into<Option<Duration>>) -> Self {
+        Self { hold: hold.into(), ..self }
+    }
+
+    /// Takes up to `limit` jobs; the server allows 1,000.
+    pub fn limit(self, limit: impl Into<Option<u64>>) -> Self {
+        Self { limit: limit.into(), ..self }
+    }
+
+    /// Waits for a job for up to `wait`, which may be 10 minutes at most.
+    pub fn wait(self, wait: impl Into<Option<Duration>>) -> Self {
+        Self { wait: wait.into(), ..self }
+    }
+}
+
+impl Client {
+    /// Stores a job at the end of the queue `prefix`, which ends in `/`. Gives its key and version.
+    pub fn push(&self, prefix: &str, value: impl AsRef<[u8]>) -> Result<(String, u64), Error> {
+        self.push_with(prefix, value, PutOptions::default())
+    }
+
+    /// The same, with a time to live or a lease. The server refuses the other options.
+    pub fn push_with(
+        &self,
+        prefix: &str,
+        value: impl AsRef<[u8]>,
+        options: PutOptions,
+    ) -> Result<(String, u64), Error> {
+        self.call(options.request(Method::POST, prefix).body(value.as_ref()), |response| {
+            let version = version(&response)?;
+            Ok((json::<Pushed>(response)?.key, version))
+        })
+    }
+
+    /// Takes the first jobs under `prefix` that have no running claim, which may be none.
+    pub fn claim(&self, prefix: &str, options: ClaimOptions) -> Result<Vec<KeyInfo>, Error> {
+        let request = Request::new(Method::POST, CLAIM)
+            .param("prefix", Some(prefix))
+            .duration("for", options.hold)
+            .param("limit", options.limit);
+        Ok(self.call(request.wait(options.wait).body(&[]), json::<Claimed>)?.keys)
+    }
+
+    /// Lets the claim on a job that has this `version` lapse `hold` from now, and gives the job's
+    /// new version. If another has claimed it since, the refusal is `ConditionFailed`.
+    pub fn extend_claim(&self, key: &str, version: u64, hold: Duration) -> Result<u64, Error> {
+        let mut request =
+            Request::new(Method::POST, CLAIM).param("key", Some(key)).duration("for", Some(hold));
+        request.headers.push(Condition::Version(version).header());
+        self.call(request.body(&[]), |response| self::version(&response))
+    }
+
+    /// Ends the claim on a job that has this `version`, so that the next claim can take it. Gives
+    /// the job's new version.
+    pub fn give_back(&self, key: &str, version: u64) -> Result<u64, Error> {
+        self.extend_claim(key, version, Duration::ZERO)
+    }
+}
