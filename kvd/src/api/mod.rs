@@ -26,6 +26,7 @@ mod json;
 mod openapi;
 mod refusal;
 mod request;
+mod schemas;
 
 pub(crate) use cors::{Cors, Origin};
 pub(crate) use request::TrustedHosts;

@@ -3,19 +3,17 @@
 use axum::http::StatusCode;
 use kv::Version;
 use schemars::SchemaGenerator;
-use schemars::generate::SchemaSettings;
 use serde_json::{Map, Value, json};
 
 use super::call::Rule;
 use super::request::ParamKind;
 use super::routes::{Content, Endpoint, ROUTES};
+use super::schemas;
 use crate::service::Level;
 use crate::wire::{ChangeEvent, Problem, Progress};
 
 pub(super) fn document(needs_tokens: bool) -> Value {
-    let settings = SchemaSettings::draft2020_12().for_serialize();
-    let mut schemas =
-        settings.with(|it| it.definitions_path = "/components/schemas".into()).into_generator();
+    let mut schemas = schemas::generator();
     let mut paths = json!({});
     for route in ROUTES {
         for endpoint in route.endpoints {
@@ -28,19 +26,6 @@ pub(super) fn document(needs_tokens: bool) -> Value {
             paths[route.path][format!("{extension}{}", endpoint.method.to_lowercase())] = operation;
         }
     }
-    let mut schemas = Value::from(schemas.take_definitions(true));
-    let printable = r"[^\u0000-\u001f\u007f-\u009f]";
-    schemas["Prefix"] =
-        json!({"type": "string", "maxLength": 1024, "pattern": format!("^{printable}*$")});
-    schemas["Key"] = json!({
-        "description": "1 to 1,024 bytes of UTF-8, with no control character and no . or .. segment.",
-        "type": "string", "minLength": 1, "maxLength": 1024, "pattern": format!("^{printable}+$"),
-        "not": {"pattern": r"(^|/)\.\.?(/|$)"},
-    });
-    schemas["Duration"] = json!({
-        "description": "A number with a unit (ms, s, m, h or d), or a bare number of seconds.",
-        "type": "string", "pattern": r"^ *[0-9.]", "examples": ["500ms"],
-    });
     json!({
         "openapi": "3.1.0",
         "info": {
@@ -51,7 +36,7 @@ pub(super) fn document(needs_tokens: bool) -> Value {
         },
         "paths": paths,
         "components": {
-            "schemas": schemas,
+            "schemas": schemas::named(schemas),
             "securitySchemes": {
                 "bearer": {"type": "http", "scheme": "bearer"},
                 "basic": {"type": "http", "scheme": "basic", "description": "The token is the password."},

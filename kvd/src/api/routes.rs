@@ -5,7 +5,7 @@ use std::pin::Pin;
 
 use axum::response::Response;
 use schemars::{JsonSchema, SchemaGenerator};
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use super::call::{Call, Rule};
 use super::refusal::Refusal;
@@ -130,7 +130,7 @@ pub(super) static ROUTES: &[Route] = &[
             summary: "Run checks and ops, all or nothing",
             rule: Rule::EachName,
             params: &[],
-            body: Content::Json(|_| txn::schema()),
+            body: Content::Json(|_| json!({"$ref": "#/components/schemas/Txn"})),
             answers: &[(200, json::<wire::TxnAnswer>())],
             problems: &[412, 413, 415],
             handler: |call| Box::pin(txn::post(call)),
@@ -294,7 +294,11 @@ pub(super) static ROUTES: &[Route] = &[
         endpoints: &[Endpoint {
             id: "getMetrics",
             summary: "Metrics for Prometheus",
-            answers: &[(200, Content::Text(operating::METRICS_TYPE))],
+            // A generator that does not know the first type can read it as the second.
+            answers: &[
+                (200, Content::Text(operating::METRICS_TYPE)),
+                (200, Content::Text("text/plain")),
+            ],
             handler: |call| Box::pin(operating::metrics(call)),
             ..STATUS
         }],
@@ -305,7 +309,7 @@ pub(super) static ROUTES: &[Route] = &[
             id: "getOpenApi",
             summary: "This document",
             rule: Rule::Open,
-            answers: &[(200, json::<Value>())],
+            answers: &[(200, Content::Json(|_| json!({"description": "OpenAPI 3.1"})))],
             handler: |call| Box::pin(operating::openapi(call)),
             ..STATUS
         }],

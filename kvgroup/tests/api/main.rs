@@ -26,6 +26,7 @@ mod lists;
 mod logs;
 mod mirror;
 mod neighbours;
+mod openapi;
 mod opentofu;
 mod operating;
 mod past;

@@ -9,7 +9,7 @@ mod translate;
 use axum::response::Response;
 use kv::{Committed, OpResult, Reader};
 
-pub(super) use shapes::schema;
+pub(super) use shapes::schemas;
 
 use super::answer;
 use super::call::Call;

@@ -57,41 +57,39 @@ impl Shape {
         Ok(())
     }
 
-    /// A schema for each choice of `one_of`, with the member `first` before the shape's own.
-    fn schemas(self, first: (&'static str, Value)) -> Vec<Value> {
-        let choices =
-            if self.one_of.is_empty() { vec![&[][..]] } else { self.one_of.chunks(1).collect() };
-        let schema = |choice: &[&'static str]| {
-            let required = [self.required, choice].concat();
-            let members = required.iter().chain(self.optional);
-            let mut properties: Map<_, _> =
-                members.map(|it| (it.to_string(), member(it))).collect();
-            properties.insert(first.0.to_owned(), first.1.clone());
-            let required = [&[first.0], &required[..]].concat();
-            json!({"type": "object", "properties": properties, "required": required,
-                   "additionalProperties": false})
-        };
-        choices.into_iter().map(schema).collect()
+    fn members(self) -> Vec<&'static str> {
+        [self.required, self.one_of, self.optional].concat()
+    }
+
+    /// Such as `key, value or value_base64, optional ttl`.
+    fn in_words(self) -> String {
+        let required = self.required.iter().map(|name| name.to_string());
+        let choice = (!self.one_of.is_empty()).then(|| self.one_of.join(" or "));
+        let optional = self.optional.iter().map(|name| format!("optional {name}"));
+        required.chain(choice).chain(optional).collect::<Vec<_>>().join(", ")
     }
 }
 
+fn reference(name: &str) -> Value {
+    json!({"$ref": format!("#/components/schemas/{name}")})
+}
+
 fn member(name: &str) -> Value {
-    let reference = |name| json!({"$ref": format!("#/components/schemas/{name}")});
     match name {
         "key" | "log" => reference("Key"),
-        "prefix" => json!({"allOf": [reference("Prefix")], "type": "string", "minLength": 1}),
-        "version" | "seqno" => {
+        "prefix" => reference("Prefix"),
+        "op" => reference("OpKind"),
+        "version" | "seqno" | "lease" => {
             json!({"type": "integer", "minimum": 0, "maximum": Version::MAX.get()})
         }
         "by" | "min" | "max" => {
             json!({"type": "integer", "minimum": i64::MIN, "maximum": i64::MAX})
         }
         "exists" => json!({"type": "boolean"}),
-        "ttl" => json!({"anyOf": [
-            reference("Duration"),
-            {"type": "number", "minimum": 1e-9, "maximum": MAX_TTL.as_secs(), "description": "Seconds."},
-            {"type": "null"},
-        ]}),
+        "ttl" => json!({
+            "description": "A duration such as 30s, or a number of seconds; null for no expiry.",
+            "type": ["string", "number", "null"], "minimum": 1e-9, "maximum": MAX_TTL.as_secs(),
+        }),
         "value_base64" => json!({
             "type": "string", "contentEncoding": "base64",
             "pattern": "^([A-Za-z0-9+/]{4})*([A-Za-z0-9+/][AQgw]==|[A-Za-z0-9+/]{2}[AEIMQUYcgkosw048]=)?$",
@@ -100,16 +98,29 @@ fn member(name: &str) -> Value {
     }
 }
 
-/// The JSON Schema of a transaction.
-pub(in crate::api) fn schema() -> Value {
+/// The JSON Schemas of a transaction, by name. One object has the members of all kinds of op.
+pub(in crate::api) fn schemas() -> [(&'static str, Value); 4] {
     use OpKind::*;
-    let ops = [Put, Delete, DeletePrefix, Get, Add, Touch, Append];
-    let ops = ops.map(|kind| of_op(kind).schemas(("op", json!({"const": kind})))).concat();
-    let list =
-        |items| json!({"type": "array", "maxItems": MAX_TXN_ITEMS, "items": {"oneOf": items}});
-    json!({
+    let kinds = [Put, Delete, DeletePrefix, Get, Add, Touch, Append, Push];
+    let object = |about: String, first: &str, others: Vec<&str>| {
+        let members = others.into_iter().chain([first]).map(|it| (it.to_owned(), member(it)));
+        json!({"description": about, "type": "object", "properties": Map::from_iter(members),
+               "required": [first], "additionalProperties": false})
+    };
+    let takes = kinds.map(|kind| format!("- {}: {}", json!(kind), of_op(kind).in_words()));
+    let about_op = format!("One step. Its other members depend on `op`:\n{}", takes.join("\n"));
+    let about_check = format!("A condition on a key. It has one of: {}.", CHECK.one_of.join(", "));
+    let list = |name| json!({"type": "array", "maxItems": MAX_TXN_ITEMS, "items": reference(name)});
+    let txn = json!({
+        "description": "Ops that run in order, if all the checks hold.",
         "type": "object",
-        "properties": {"checks": list(CHECK.schemas(("key", member("key")))), "ops": list(ops)},
+        "properties": {"checks": list("TxnCheck"), "ops": list("TxnOp")},
         "additionalProperties": false,
-    })
+    });
+    [
+        ("Txn", txn),
+        ("TxnCheck", object(about_check, "key", CHECK.members())),
+        ("TxnOp", object(about_op, "op", kinds.map(|kind| of_op(kind).members()).concat())),
+        ("OpKind", json!({"type": "string", "enum": kinds})),
+    ]
 }
