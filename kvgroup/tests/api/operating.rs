@@ -1,3 +1,4 @@
+use std::collections::BTreeSet;
 use std::fs;
 use std::io::Read;
 use std::process::Command;
@@ -34,6 +35,20 @@ fn status_and_metrics_count_what_happened() {
     }
     assert!(server.metric("kv_memory_bytes") > 0.0 && server.metric("kv_disk_bytes") > 0.0);
     assert!(!server.request("GET /metrics").send().text().contains("private"));
+}
+
+#[test]
+fn every_metric_that_an_alert_names_exists() {
+    let words = |text: &str| -> BTreeSet<String> {
+        let words = text.split(|it: char| !it.is_ascii_alphanumeric() && it != '_');
+        words.filter(|word| word.starts_with("kv_")).map(str::to_owned).collect()
+    };
+    let named = words(include_str!("../../packaging/alerts.yml"));
+    let metrics = Server::start().request("GET /metrics").send().is(200).text();
+    // A comment names a counter without its `_total`, and no rule could use that.
+    let samples: Vec<_> = metrics.lines().filter(|line| !line.starts_with('#')).collect();
+    let missing = &named - &words(&samples.join("\n"));
+    assert!(!named.is_empty() && missing.is_empty(), "{missing:?}");
 }
 
 #[test]

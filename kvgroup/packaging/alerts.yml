@@ -1,0 +1,66 @@
+# Alerting rules for Prometheus. They expect the scrape job to be named kvgroup.
+groups:
+  - name: kvgroup
+    rules:
+      - alert: KvgroupDown
+        expr: up{job="kvgroup"} == 0 or absent(up{job="kvgroup"})
+        for: 2m
+        labels:
+          severity: critical
+        annotations:
+          summary: The server cannot be scraped.
+          description: Read its log. If it is running, check the token that Prometheus sends.
+
+      - alert: KvgroupRefusesWrites
+        expr: kv_healthy == 0
+        for: 1m
+        labels:
+          severity: critical
+        annotations:
+          summary: "{{ $labels.instance }} cannot store writes."
+          description: kvctl status names the cause, and docs/operations.md the cure.
+
+      # A sync that never returns is in no histogram, and leaves the health at ok.
+      - alert: KvgroupWritesStuck
+        expr: kv_queue_depth > 0 and increase(kv_queue_wait_seconds_count[2m]) == 0
+        for: 1m
+        labels:
+          severity: critical
+        annotations:
+          summary: Writes are waiting on {{ $labels.instance }}, and none is being stored.
+          description: The disk hangs. Read the kernel's log.
+
+      - alert: KvgroupMemoryNearlyFull
+        expr: kv_memory_bytes / kv_max_memory_bytes > 0.85
+        for: 10m
+        labels:
+          severity: warning
+        annotations:
+          summary: "{{ $labels.instance }} uses {{ $value | humanizePercentage }} of --max-memory."
+          description: Delete keys, truncate logs, or restart with more memory.
+
+      - alert: KvgroupHousekeepingFails
+        expr: increase(kv_housekeeping_failures_total[15m]) > 0
+        labels:
+          severity: warning
+        annotations:
+          summary: "{{ $labels.instance }} could not write a snapshot or a log segment."
+          description: Its log names the cause, after "housekeeping failed".
+
+      - alert: KvgroupOverloaded
+        expr: rate(kv_shed_writes_total[2m]) > 0
+        for: 10m
+        labels:
+          severity: warning
+        annotations:
+          summary: "{{ $labels.instance }} keeps refusing writes as overload."
+          description: The disk is slow, or the load is more than one node takes.
+
+      - alert: KvgroupSlowSyncs
+        expr: histogram_quantile(0.99, rate(kv_sync_seconds_bucket[5m])) > 0.5
+        for: 10m
+        labels:
+          severity: warning
+        annotations:
+          summary: One sync in a hundred takes over half a second on {{ $labels.instance }}.
+          description: Every write waits for one. Look for a failing, throttled or shared disk.
