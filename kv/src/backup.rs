@@ -83,7 +83,7 @@ impl Backup {
         }
 
         let salt = Salt::random(directory)?;
-        let header = FileHeader { kind: FileKind::Backup, id: 0, salt, length: 0 };
+        let header = FileHeader::new(FileKind::Backup, 0, salt, 0);
         let mut backup = Self {
             version: tail.version,
             sources,

@@ -4,7 +4,7 @@
 //!
 //! - It never goes back. After a step back it runs on from where it was, since waiting for the wall
 //!   clock to catch up would keep every lock alive for as long as the step.
-//! - It counts how far it has been stepped forwards, so that an age can leave that out.
+//! - It also tells the time without its steps forwards, for ages and for leases.
 //! - It stands still while a batch is in flight. Were reads to run ahead of the batch, a key that
 //!   it renews at the last moment would vanish and return.
 
@@ -30,6 +30,12 @@ impl Timestamp {
         Self(self.0.saturating_add(millis.max(1))).min(Self::MAX)
     }
 
+    /// Rounded down, and 0 for a time before 1970.
+    pub(crate) fn of(time: SystemTime) -> Self {
+        let millis = time.duration_since(UNIX_EPOCH).unwrap_or_default().as_millis();
+        Self(millis.min(Self::MAX.0.into()) as u64)
+    }
+
     pub(crate) fn system_time(self) -> SystemTime {
         UNIX_EPOCH + Duration::from_millis(self.0)
     }
@@ -39,15 +45,14 @@ impl Timestamp {
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 pub(crate) struct Now {
     pub(crate) time: Timestamp,
-    /// How much of `time` is due to steps since the store was opened.
-    pub(crate) skipped_millis: u64,
+    /// What `time` would be without the steps since the store was opened: a monotonic clock.
+    pub(crate) steady_millis: u64,
 }
 
 impl Now {
     /// The time that has really passed since `earlier`.
     pub(crate) fn since(self, earlier: Self) -> Duration {
-        let steady = |now: Self| now.time.0.saturating_sub(now.skipped_millis);
-        Duration::from_millis(steady(self).saturating_sub(steady(earlier)))
+        Duration::from_millis(self.steady_millis.saturating_sub(earlier.steady_millis))
     }
 }
 
@@ -139,7 +144,7 @@ impl Readings {
         let millis = |micros: i64| (micros / 1000).max(0) as u64;
         Now {
             time: Timestamp(millis(self.highest_offset + micros(monotonic))).min(Timestamp::MAX),
-            skipped_millis: millis(self.highest_offset - self.first_offset),
+            steady_millis: millis(self.first_offset + micros(monotonic)),
         }
     }
 }

@@ -31,7 +31,9 @@ pub enum Error {
     #[error(transparent)]
     Damaged(#[from] Damage),
     /// A newer release wrote this file.
-    #[error("{path:?} has format {format}, and this release reads format {FORMAT}; upgrade it")]
+    #[error(
+        "{path:?} has format {format}, and this release reads up to format {FORMAT}; upgrade it"
+    )]
     #[non_exhaustive]
     UnknownFormat {
         /// The file.

@@ -64,8 +64,8 @@ mod simulation;
 #[cfg(test)]
 mod tests;
 
-/// The version of the format on disk that this release writes.
-const FORMAT: u32 = 1;
+/// The version of the format on disk that this release writes. It reads all up to this one.
+const FORMAT: u32 = 2;
 
 pub use backup::Backup;
 pub use bytes::Bytes;
@@ -81,11 +81,11 @@ pub use offline::{
 pub use options::Options;
 pub use outcome::{Committed, OpFailure, OpResult, WriteError};
 pub use read::{
-    Change, Event, List, LogInfo, LogPage, Page, ReadError, Reader, Scan, Stats, Subscription,
-    Watcher,
+    Change, Event, History, HistoryPage, Lease, List, LogInfo, LogPage, Page, PrefixUsage,
+    ReadError, Reader, Scan, Stats, Subscription, Usage, Watcher,
 };
 pub use recovery::Summary;
 pub use store::Store;
 pub use subscribers::Topic;
 pub use version::Version;
-pub use write::{Condition, MAX_GET_BYTES, Op, Write};
+pub use write::{Condition, Lifetime, MAX_GET_BYTES, Op, Write};

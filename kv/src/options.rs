@@ -7,7 +7,7 @@ const MIB: u64 = 1 << 20;
 #[derive(Debug, Clone, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Options {
-    /// For keys and logs, overhead included. Past it, writes that grow them are refused. The
+    /// For keys, logs and leases, overhead included. Past it, writes that grow them are refused. The
     /// default is no limit.
     pub max_memory_bytes: u64,
     /// For the recent changes that serve watches and reads of the past. The default is 64 MiB.
@@ -41,6 +41,8 @@ pub(crate) struct Sizes {
     pub(crate) items_per_lock: usize,
     /// The most keys that one sweep removes.
     pub(crate) sweep_keys: usize,
+    /// The most keys that one lease holds.
+    pub(crate) lease_keys: usize,
     /// How far the last commit may keep the history of an idle store over its budget.
     pub(crate) history_excess_bytes: u64,
     /// Smaller holes in memory are not worth moving values for.
@@ -67,6 +69,7 @@ impl Default for Options {
                 snapshot_sync_bytes: 512 * KIB,
                 items_per_lock: 256,
                 sweep_keys: 1000,
+                lease_keys: 10_000,
                 history_excess_bytes: 4 * MIB,
                 defragment_hole_bytes: 4 * MIB,
                 defragment_step_bytes: MIB,

@@ -6,7 +6,7 @@
 use std::sync::Arc;
 use std::time::SystemTime;
 
-use crate::{Entry, Error, Key, Version};
+use crate::{Entry, Error, InvalidKey, Key, Version};
 
 /// A write that succeeded, and is durable.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -20,17 +20,6 @@ pub struct Committed {
     pub replayed: bool,
 }
 
-impl Committed {
-    /// About what it takes to keep, in memory or as text.
-    pub(crate) fn size_bytes(&self) -> u64 {
-        let size = |result: &OpResult| match result {
-            OpResult::Found(key, entry) => key.as_bytes().len() as u64 + entry.heap_bytes(),
-            _ => 0,
-        };
-        self.results.iter().map(|result| size_of::<OpResult>() as u64 + size(result)).sum()
-    }
-}
-
 /// The result of one [`Op`](crate::Op).
 #[derive(Debug, Clone, PartialEq, Eq)]
 #[non_exhaustive]
@@ -39,7 +28,7 @@ pub enum OpResult {
     Created,
     /// A put of a key that existed.
     Replaced,
-    /// How many keys or log entries a delete, a sweep or a truncation removed.
+    /// How many keys or log entries a delete, a sweep, a truncation or a revocation removed.
     Deleted(u64),
     /// A get of a key that exists.
     Found(Key, Entry),
@@ -51,6 +40,30 @@ pub enum OpResult {
     Touched(Option<SystemTime>),
     /// An append.
     Appended,
+    /// The number that an [`Op::AppendNext`](crate::Op::AppendNext) took.
+    AppendedAt(u64),
+    /// The grant of a lease.
+    Granted,
+    /// The key that a push made.
+    Pushed(Key),
+    /// The keys that a claim took, in order, or the one whose claim was extended. A replayed answer
+    /// leaves out those that have changed since.
+    Claimed(Vec<(Key, Entry)>),
+}
+
+impl OpResult {
+    /// About what it takes to keep, in memory or as text.
+    pub(crate) fn size_bytes(&self) -> u64 {
+        const BARE_BYTES: u64 = 24;
+        let size = |key: &Key, entry: &Entry| key.as_bytes().len() as u64 + entry.heap_bytes();
+        BARE_BYTES
+            + match self {
+                Self::Found(key, entry) => size(key, entry),
+                Self::Pushed(key) => key.as_bytes().len() as u64,
+                Self::Claimed(jobs) => jobs.iter().map(|(key, entry)| size(key, entry)).sum(),
+                _ => 0,
+            }
+    }
 }
 
 /// Why a write did not succeed. Only after [`WriteError::OutcomeUnknown`] may this attempt be stored.
@@ -119,10 +132,10 @@ pub enum OpFailure {
     /// An add would give this sum, which is outside its bounds.
     #[error("the sum would be {0}, which is outside min and max")]
     OutOfBounds(i64),
-    /// A touch found no key.
+    /// A touch, or the extension of a claim, found no key.
     #[error("the key does not exist")]
     KeyNotFound,
-    /// A delete by prefix matches too much.
+    /// A delete by prefix matches too much, or it or a claim passes over too much.
     #[error(
         "one transaction may delete at most 10,000 keys by prefix, and pass over at most 100,000 that have expired or were just deleted"
     )]
@@ -142,10 +155,22 @@ pub enum OpFailure {
     /// A truncation would remove the log's head, which is this.
     #[error("a truncation must keep the head, which is {0}")]
     PastHead(u64),
-    /// A truncation found no log.
+    /// A truncation or a deletion found no log.
     #[error("the log does not exist")]
     LogNotFound,
     /// A [`Reader`](crate::Reader) was asked to change something.
     #[error("a reader can only check and get")]
     ReadOnly,
+    /// An append found the log deleted, and its name closed.
+    #[error("the log was deleted, and its name is closed")]
+    LogClosed,
+    /// The lease with this id is unknown, or past its deadline.
+    #[error("lease {0} does not exist, or has expired")]
+    LeaseNotFound(Version),
+    /// The lease holds as many keys as it may.
+    #[error("a lease holds at most 10,000 keys")]
+    LeaseFull,
+    /// A push's prefix does not make a key.
+    #[error("the prefix does not make a valid key: {0}")]
+    InvalidKey(InvalidKey),
 }

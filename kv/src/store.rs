@@ -31,6 +31,9 @@ use crate::{
     Committed, Error, Housekeeper, Options, Reader, Summary, Version, Write, WriteError, recovery,
 };
 
+/// If more claims end at one instant, the rest are found a few frames later.
+const MAX_LAPSES_PER_FRAME: usize = 2048;
+
 type Results = Vec<Result<Committed, WriteError>>;
 
 /// An open store, and the one handle that can change it. See the [crate's example](crate).
@@ -90,10 +93,12 @@ impl Store {
             survey.unused_ends,
         );
         space.note_wal(&wal, &directory);
+        let clock = Clock::new(time);
+        state.leases.start_after(Version::default(), &clock);
         let shared = Arc::new(Shared {
             options,
             directory,
-            clock: Clock::new(time),
+            clock,
             files: Default::default(),
             retention: Default::default(),
             failure: wal.failure.clone(),
@@ -186,6 +191,7 @@ impl Store {
             return None;
         }
         let frozen = shared.clock.freeze();
+        release_lapsed_claims(shared, frozen.now);
         let unmet = self.decide(shared, &wal, frozen.now, writes, shortage, results);
         if self.batch.writes == 0 {
             return unmet;
@@ -210,7 +216,8 @@ impl Store {
         results: &mut Results,
     ) -> Option<Need> {
         let (state, space) = (shared.state.read(), *shared.space.lock());
-        let context = Context { state: &state, now, options: &shared.options };
+        let context =
+            Context { state: &state, now, options: &shared.options, format: wal.format() };
         let mut refusals = shared.refusals.lock().clone();
         let has_room = |before: u64, need: Need| {
             let may_use_margin = shortage.may_use_margin && need.effect == Effect::Removal;
@@ -299,7 +306,9 @@ impl Store {
         state.receipts.disk_bytes = share_for_receipts(capacity_bytes, shared.options.sizes);
         let wakers = shared.subscribers.notify(records, &state);
         state.receipts.expire(now, count, &mut self.garbage);
+        let before = state.version;
         state.apply(records, self.began_at, &mut self.garbage);
+        state.leases.start_after(before, &shared.clock);
         assert_eq!(state.version, wal.tail.version, "memory holds what the log does");
         let live = state.live_bytes();
         drop(state);
@@ -337,6 +346,19 @@ impl Store {
         self.shared.mailbox.close();
         self.shared.files.lock().snapshot = None;
     }
+}
+
+/// Lets claims find the keys again whose claims have ended by `now`, and wakes those who wait for one.
+fn release_lapsed_claims(shared: &Shared, now: Now) {
+    if shared.state.read().keys.next_lapse().is_none_or(|end| now.time < end) {
+        return;
+    }
+    let mut state = shared.state.write();
+    let lapsed = std::iter::from_fn(|| state.keys.release_lapsed(now.time));
+    let lapsed = Vec::from_iter(lapsed.take(MAX_LAPSES_PER_FRAME));
+    let wakers = shared.subscribers.notify_lapsed(&lapsed, state.version);
+    drop(state);
+    wakers.into_iter().for_each(std::task::Waker::wake);
 }
 
 fn worker(shared: &Shared) -> Worker<'_> {

@@ -11,6 +11,7 @@ use std::task::Waker;
 
 use parking_lot::Mutex;
 
+use crate::clock::Timestamp;
 use crate::format::Record;
 use crate::state::State;
 use crate::{Key, Version};
@@ -19,15 +20,17 @@ use crate::{Key, Version};
 #[derive(Debug, Clone, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Topic {
-    /// Changes of one key.
+    /// Changes of one key, and the lapse of its claim.
     Key(Key),
-    /// Changes of the keys that start with this text.
+    /// The same for the keys that start with this text.
     Prefix(String),
-    /// Appends to one log, and truncations of it.
+    /// Appends to one log, and truncations and the deletion of it.
     Log(Key),
-    /// A key getting a deadline that is sooner than all others, or memory
+    /// [`Reader::next_expiry`](crate::Reader::next_expiry) getting shorter, or memory
     /// [needing a sweep](crate::Reader::is_fragmented).
     Expiry,
+    /// The end of the lease with this id.
+    Lease(Version),
 }
 
 /// One subscriber's mark.
@@ -46,6 +49,7 @@ struct Registry {
     keys: Groups,
     prefixes: Groups,
     logs: Groups,
+    leases: Groups,
     expiry: Groups,
     last_id: u64,
     last_batch: u64,
@@ -68,12 +72,13 @@ struct Round {
 }
 
 impl Registry {
-    fn groups<'a>(&mut self, topic: &'a Topic) -> (&mut Groups, &'a [u8]) {
+    fn groups(&mut self, topic: &Topic) -> (&mut Groups, Box<[u8]>) {
         match topic {
-            Topic::Key(key) => (&mut self.keys, key.as_bytes()),
-            Topic::Prefix(text) => (&mut self.prefixes, text.as_bytes()),
-            Topic::Log(name) => (&mut self.logs, name.as_bytes()),
-            Topic::Expiry => (&mut self.expiry, b""),
+            Topic::Key(key) => (&mut self.keys, key.as_bytes().into()),
+            Topic::Prefix(text) => (&mut self.prefixes, text.as_bytes().into()),
+            Topic::Log(name) => (&mut self.logs, name.as_bytes().into()),
+            Topic::Lease(id) => (&mut self.leases, lease_name(*id).into()),
+            Topic::Expiry => (&mut self.expiry, Box::default()),
         }
     }
 
@@ -90,17 +95,17 @@ impl Subscribers {
         registry.last_id += 1;
         let id = registry.last_id;
         let (groups, name) = registry.groups(topic);
-        groups.entry(name.into()).or_default().members.insert(id, signal);
+        groups.entry(name).or_default().members.insert(id, signal);
         id
     }
 
     pub(crate) fn remove(&self, topic: &Topic, id: u64) {
         let mut registry = self.0.lock();
         let (groups, name) = registry.groups(topic);
-        let group = groups.get_mut(name).expect("a subscriber is in its group");
+        let group = groups.get_mut(&name).expect("a subscriber is in its group");
         group.members.remove(&id);
         if group.members.is_empty() {
-            groups.remove(name);
+            groups.remove(&name);
         }
     }
 
@@ -109,24 +114,34 @@ impl Subscribers {
     pub(crate) fn notify(&self, records: &[Record], before: &State) -> Vec<Waker> {
         let registry = &mut *self.0.lock();
         let mut round = registry.start_round();
-        let soonest = before.keys.deadlines().next().map(|(deadline, _)| *deadline);
+        let next_deadline = before.keys.deadlines().next().map(|(deadline, _)| *deadline);
+        let next_lapse = before.keys.next_lapse();
+        let is_sooner = |time: Option<Timestamp>, next: Option<Timestamp>| {
+            time.is_some_and(|time| next.is_none_or(|next| time < next))
+        };
         for record in records {
             let Some(version) = record.version() else { continue };
-            match record {
-                Record::Key(key, entry) => {
-                    round.mark(registry.keys.get_mut(key.as_bytes()), version);
-                    round.mark_prefixes(&mut registry.prefixes, key.as_bytes(), version);
-                    if entry.deadline().is_some_and(|it| soonest.is_none_or(|soonest| it < soonest))
-                    {
-                        round.mark(registry.expiry.values_mut().next(), version);
-                    }
+            let group = match record {
+                Record::Key(key, entry) | Record::Amend(key, entry) => {
+                    round.mark_key(registry, key, version);
+                    let expires_sooner = is_sooner(entry.deadline(), next_deadline)
+                        || is_sooner(entry.claim_end(), next_lapse);
+                    registry.expiry.values_mut().next().filter(|_| expires_sooner)
                 }
-                Record::Append { log, .. } | Record::Truncate { log, .. } => {
-                    round.mark(registry.logs.get_mut(log.as_bytes()), version);
-                }
-                Record::Receipt(_) => {}
-            }
+                Record::Grant(_) => registry.expiry.values_mut().next(),
+                Record::EndLease { id, .. } => registry.leases.get_mut(&lease_name(*id)[..]),
+                _ => record.log().and_then(|log| registry.logs.get_mut(log.as_bytes())),
+            };
+            round.mark(group, version);
         }
+        round.wakers
+    }
+
+    /// The same for keys whose claims have lapsed while the store is at `version`. No event follows.
+    pub(crate) fn notify_lapsed(&self, keys: &[Key], version: Version) -> Vec<Waker> {
+        let registry = &mut *self.0.lock();
+        let mut round = registry.start_round();
+        keys.iter().for_each(|key| round.mark_key(registry, key, version.next()));
         round.wakers
     }
 
@@ -140,7 +155,16 @@ impl Subscribers {
     }
 }
 
+fn lease_name(id: Version) -> [u8; 8] {
+    id.get().to_be_bytes()
+}
+
 impl Round {
+    fn mark_key(&mut self, registry: &mut Registry, key: &Key, version: Version) {
+        self.mark(registry.keys.get_mut(key.as_bytes()), version);
+        self.mark_prefixes(&mut registry.prefixes, key.as_bytes(), version);
+    }
+
     /// Says whether the group was there, and was not marked yet.
     fn mark(&mut self, group: Option<&mut Group>, version: Version) -> bool {
         let Some(group) = group.filter(|group| group.batch != self.batch) else { return false };

@@ -1,7 +1,7 @@
 //! The one kind of request that changes the store.
 //!
-//! A put, a compare-and-set, a transaction, an append to a log and a sweep of expired keys are all a
-//! [`Write`], so there is one commit path to get right.
+//! A put, a compare-and-set, a transaction, a claim, the grant of a lease and a sweep of expired keys
+//! are all a [`Write`], so there is one commit path to get right.
 
 use std::time::{Duration, Instant};
 
@@ -37,6 +37,7 @@ pub struct Write {
     /// How long before the instant beside it the first attempt was sent.
     pub(crate) first_sent: Option<(Duration, Instant)>,
     pub(crate) sweeps: bool,
+    pub(crate) author: Option<Key>,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -78,11 +79,29 @@ impl Condition {
     }
 }
 
+/// How long a key lives.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Lifetime {
+    /// Until it is deleted.
+    Forever,
+    /// For this long.
+    For(Duration),
+    /// As long as the lease with this id.
+    Lease(Version),
+}
+
+impl Lifetime {
+    pub(crate) fn of(ttl: Option<Duration>) -> Self {
+        ttl.map_or(Self::Forever, Self::For)
+    }
+}
+
 /// One step of a [`Write`]. It sees the steps before it.
 #[derive(Debug, Clone, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Op {
-    /// Stores a value.
+    /// Stores a value, which ends any lease's or claim's hold on the key.
     Put {
         /// Where.
         key: Key,
@@ -110,7 +129,8 @@ pub enum Op {
         /// The time to live, if this creates the key.
         ttl: Option<Duration>,
     },
-    /// Gives an existing key a new version and deadline, and keeps its value.
+    /// Gives an existing key a new version and deadline, and detaches it from its lease. It keeps
+    /// its value and its claim.
     Touch {
         /// The key.
         key: Key,
@@ -133,6 +153,67 @@ pub enum Op {
         /// The lowest number to keep.
         below: u64,
     },
+    /// Extends a log, at whichever number is next.
+    AppendNext {
+        /// The log.
+        log: Key,
+        /// The entry.
+        value: Bytes,
+    },
+    /// Removes a log's entries and closes its name, so that a stale writer cannot start it again.
+    DeleteLog {
+        /// The log.
+        log: Key,
+        /// Whether to free the name too.
+        forget: bool,
+    },
+    /// Starts a lease: one deadline for many keys, which
+    /// [`Reader::renew_lease`](crate::Reader::renew_lease) moves without a write. Its id is the
+    /// write's version.
+    GrantLease {
+        /// How long it lives after its grant, each renewal, and each opening of the store.
+        ttl: Duration,
+        /// A name that is stored with it, for the caller to judge who may use it.
+        owner: Option<Key>,
+    },
+    /// Ends the lease with this id, and removes its keys.
+    RevokeLease(Version),
+    /// Stores a value that lives as long as a lease, which holds up to 10,000.
+    PutLeased {
+        /// Where.
+        key: Key,
+        /// What.
+        value: Bytes,
+        /// The lease's id.
+        lease: Version,
+    },
+    /// Stores a value under a new key, named by the write's version and the op's index, so that keys
+    /// sort in order of arrival. If that name is taken, it is extended until it is free.
+    Push {
+        /// What the key starts with.
+        prefix: String,
+        /// The value.
+        value: Bytes,
+        /// For how long.
+        lifetime: Lifetime,
+    },
+    /// Takes the first keys under a prefix that have no running claim, up to 4 MiB of values, and
+    /// gives each a new version and one more attempt.
+    Claim {
+        /// The queue.
+        prefix: String,
+        /// The most keys to take; from 1 to 1,000.
+        limit: usize,
+        /// For how long other claims pass them over.
+        hold: Duration,
+    },
+    /// Gives an existing key a new version and a new end of its claim, and keeps its attempts.
+    ExtendClaim {
+        /// The key.
+        key: Key,
+        /// For how long from now. Zero gives the key back.
+        hold: Duration,
+    },
 }
 
 impl Op {
@@ -140,8 +221,9 @@ impl Op {
     pub(crate) fn key(&self) -> Option<&Key> {
         match self {
             Self::Put { key, .. } | Self::Add { key, .. } | Self::Touch { key, .. } => Some(key),
+            Self::PutLeased { key, .. } | Self::ExtendClaim { key, .. } => Some(key),
             Self::Delete(key) | Self::Get(key) => Some(key),
-            Self::DeletePrefix(_) | Self::Append { .. } | Self::Truncate { .. } => None,
+            _ => None,
         }
     }
 }
@@ -162,8 +244,8 @@ impl Write {
         Self::new([Op::Delete(key)])
     }
 
-    /// Removes up to 1,000 expired keys, which frees their memory and tells their watchers.
-    /// Its one result says how many.
+    /// Removes about 1,000 expired keys, which frees their memory and tells their watchers, and ends
+    /// expired leases, each with all of its keys. Its one result says how many keys.
     pub fn sweep() -> Self {
         Self { sweeps: true, ..Self::default() }
     }
@@ -193,10 +275,27 @@ impl Write {
         self
     }
 
+    /// Names who made the write, for its [`Event`](crate::Event).
+    #[must_use]
+    pub fn by(mut self, author: Key) -> Self {
+        self.author = Some(author);
+        self
+    }
+
+    /// Whether it does nothing but claim keys and extend claims.
+    pub(crate) fn only_claims(&self) -> bool {
+        let claims = |op: &Op| matches!(op, Op::Claim { .. } | Op::ExtendClaim { .. });
+        !self.ops.is_empty() && self.ops.iter().all(claims)
+    }
+
     /// The size of the values that it brings.
     pub(crate) fn value_bytes(&self) -> u64 {
         let bytes = |op: &Op| match op {
-            Op::Put { value, .. } | Op::Append { value, .. } => value.len() as u64,
+            Op::Put { value, .. }
+            | Op::PutLeased { value, .. }
+            | Op::Push { value, .. }
+            | Op::Append { value, .. }
+            | Op::AppendNext { value, .. } => value.len() as u64,
             _ => 0,
         };
         self.ops.iter().map(bytes).sum()

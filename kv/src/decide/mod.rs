@@ -4,21 +4,25 @@
 //! decided (the [`Overlay`]), and the durable state. So a batch gives the results that its writes
 //! would give one after another.
 
+mod leases;
+mod logs;
 mod ops;
 mod overlay;
+mod queues;
 mod transaction;
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 pub(crate) use overlay::Overlay;
+pub(crate) use queues::MAX_CLAIM_KEYS;
 pub(crate) use transaction::{Staging, Transaction};
 
 use crate::clock::Now;
-use crate::format::{FrameBuilder, Receipt, Record};
+use crate::format::{FrameBuilder, Receipt, Record, Stamp};
 use crate::space::{Effect, Need};
 use crate::state::State;
-use crate::{Committed, Op, OpFailure, Options, Write, WriteError};
+use crate::{Committed, Entry, Key, Op, OpFailure, OpResult, Options, Write, WriteError};
 
 /// Keeps short the time for which applying one frame holds off readers.
 const MAX_FRAME_RECORDS: usize = 16_384;
@@ -43,6 +47,8 @@ pub(crate) struct Context<'a> {
     pub(crate) state: &'a State,
     pub(crate) now: Now,
     pub(crate) options: &'a Options,
+    /// That of the segment which the frame goes to.
+    pub(crate) format: u32,
 }
 
 /// Why a write did not join the batch. It has left no trace.
@@ -97,7 +103,7 @@ impl Batch {
         if let Some(answer) = self.replay(write, context).map_err(Rejection::Refused)? {
             return Ok((answer, Effect::Removal));
         }
-        if write.ops.iter().any(|op| matches!(op, Op::DeletePrefix(_))) {
+        if write.ops.iter().any(|op| matches!(op, Op::DeletePrefix(_) | Op::Claim { .. })) {
             self.overlay.sort_keys();
         }
         let mut transaction = Transaction::new(context, &self.overlay, &mut self.staging);
@@ -108,25 +114,20 @@ impl Batch {
             refusal => Rejection::Refused(refusal),
         })?;
         let memory_bytes = transaction.memory_bytes;
-        let growth_bytes = memory_bytes.saturating_sub(self.overlay.memory_bytes(context));
+        let growth_bytes = match write.only_claims() {
+            // A queue that has filled the store is emptied by claiming its jobs.
+            true => 0,
+            false => memory_bytes.saturating_sub(self.overlay.memory_bytes(context)),
+        };
         if growth_bytes > 0 && memory_bytes > context.options.max_memory_bytes {
             return Err(Rejection::NoMemory { bytes: growth_bytes });
         }
 
-        self.records.clear();
-        self.records.extend(self.staging.drain());
-        if let Some(idempotency) = write.idempotency {
-            self.records.push(Record::Receipt(Arc::new(Receipt {
-                serial: self.overlay.last_serial(context) + 1,
-                stored_at: context.now,
-                idempotency,
-                answer: Committed { replayed: true, ..answer.clone() },
-            })));
-        }
-        let effect = match self.records.iter().any(Record::stores_a_value) {
-            false => Effect::Removal,
-            true if growth_bytes == 0 => Effect::Overwrite,
-            true => Effect::Growth,
+        self.collect_records(write, &answer, context);
+        let effect = match self.records.iter().all(|it| it.is_removal_in(context.format)) {
+            true => Effect::Removal,
+            false if growth_bytes == 0 => Effect::Overwrite,
+            false => Effect::Growth,
         };
         if self.records.is_empty() {
             return Ok((answer, effect));
@@ -140,9 +141,33 @@ impl Batch {
             self.records.clear();
             return Err(Rejection::NoRoom(need));
         }
-        self.overlay.accept(self.records.drain(..), memory_bytes, context);
+        self.overlay.accept(self.records.drain(..), &mut self.staging.layer, memory_bytes);
         self.writes += 1;
         Ok((answer, effect))
+    }
+
+    /// Turns the staged effects of `write` into its records.
+    fn collect_records(&mut self, write: &Write, answer: &Committed, context: Context) {
+        self.records.clear();
+        let is_change = !self.staging.is_empty();
+        if is_change && context.format > 1 && !self.overlay.has_stamp_by(&write.author) {
+            // The clock may have been set back while the store was closed.
+            let last_time = context.state.history.last_stamp().map(|stamp| stamp.time);
+            let time = context.now.time.max(last_time.unwrap_or_default());
+            let (version, author) = (answer.version, write.author.clone());
+            self.records.push(Record::Stamp(Stamp { version, time, author }));
+        }
+        self.records.extend(self.staging.drain());
+        // Idle workers poll, and their retries should find the jobs that have come since.
+        if let Some(idempotency) = write.idempotency.filter(|_| is_change || !write.only_claims()) {
+            let mut answer = Committed { replayed: true, ..answer.clone() };
+            for jobs in claimed_jobs(&mut answer) {
+                jobs.iter_mut().for_each(|(_, entry)| *entry = Entry::plain(entry.version(), &[]));
+            }
+            let (serial, stored_at) = (self.overlay.last_serial(context) + 1, context.now);
+            let receipt = Receipt { serial, stored_at, idempotency, answer };
+            self.records.push(Record::Receipt(Arc::new(receipt)));
+        }
     }
 
     /// The remembered answer, if the write repeats one that was stored.
@@ -152,11 +177,30 @@ impl Batch {
             let ago = ago.saturating_add(at.elapsed());
             context.state.receipts.may_have_forgotten(&idempotency.id, ago, context.now)
         };
-        match self.overlay.receipt(&idempotency.id, context) {
-            Some(receipt) if receipt.idempotency == idempotency => Ok(Some(receipt.answer.clone())),
-            Some(_) => Err(WriteError::IdempotencyMismatch),
-            None if write.first_sent.is_some_and(is_forgotten) => Err(WriteError::Forgotten),
-            None => Ok(None),
+        let mut answer = match self.overlay.receipt(&idempotency.id, context) {
+            Some(receipt) if receipt.idempotency == idempotency => receipt.answer.clone(),
+            Some(_) => return Err(WriteError::IdempotencyMismatch),
+            None if write.first_sent.is_some_and(is_forgotten) => {
+                return Err(WriteError::Forgotten);
+            }
+            None => return Ok(None),
+        };
+        for jobs in claimed_jobs(&mut answer) {
+            jobs.retain_mut(|(key, entry)| {
+                let present = self.overlay.entry(key, context).filter(|present| {
+                    present.version() == entry.version() && present.is_live(|| context.now.time)
+                });
+                present.map(|present| *entry = present.clone()).is_some()
+            });
         }
+        Ok(Some(answer))
     }
+}
+
+/// The jobs of each claim in an answer. They are remembered as keys and versions, without values.
+fn claimed_jobs(answer: &mut Committed) -> impl Iterator<Item = &mut Vec<(Key, Entry)>> {
+    answer.results.iter_mut().filter_map(|result| match result {
+        OpResult::Claimed(jobs) => Some(jobs),
+        _ => None,
+    })
 }

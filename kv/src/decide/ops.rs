@@ -1,4 +1,4 @@
-//! What each op does.
+//! What each op does: here those on plain keys, and in the sibling modules the others.
 //!
 //! A request of a few bytes can name a great deal of data, and the committer serves everyone. So each
 //! write has a budget for every kind of work that its own size does not bound.
@@ -7,13 +7,12 @@ use std::time::Duration;
 
 use super::Transaction;
 use crate::clock::Timestamp;
-use crate::format::Record;
-use crate::state::Logs;
-use crate::{Entry, Key, MAX_GET_BYTES, Op, OpFailure, OpResult};
+use crate::entry::Attributes;
+use crate::{Entry, Key, Lifetime, MAX_GET_BYTES, Op, OpFailure, OpResult};
 
 const MAX_PREFIX_KEYS: usize = 10_000;
-/// Keys that a delete by prefix looks at in vain, since they have expired or were just deleted.
-const MAX_PASSED_KEYS: usize = 100_000;
+/// Keys that a delete by prefix or a claim looks at in vain, since they have expired or just changed.
+pub(super) const MAX_PASSED_KEYS: usize = 100_000;
 const MAX_TOUCHED_BYTES: usize = 64 << 20;
 const MAX_STORED_BYTES: usize = 1 << 30;
 
@@ -23,12 +22,10 @@ fn spend(spent: &mut usize, more: usize, max: usize, over: OpFailure) -> Result<
 }
 
 impl Transaction<'_> {
-    pub(super) fn run_op(&mut self, op: &Op) -> Result<OpResult, OpFailure> {
+    pub(super) fn run_op(&mut self, index: usize, op: &Op) -> Result<OpResult, OpFailure> {
         match op {
-            Op::Put { key, value, ttl } => {
-                let entry = self.new_entry(key, self.deadline(*ttl), value)?;
-                Ok(if self.set(key, entry) { OpResult::Replaced } else { OpResult::Created })
-            }
+            Op::Put { key, value, ttl } => self.put(key, value, Lifetime::of(*ttl)),
+            Op::PutLeased { key, value, lease } => self.put(key, value, Lifetime::Lease(*lease)),
             Op::Delete(key) => {
                 let existed =
                     self.get(key).is_some() && self.set(key, Entry::deleted(self.version));
@@ -43,9 +40,39 @@ impl Transaction<'_> {
             }
             Op::Add { key, by, min, max, ttl } => self.add(key, *by, *min, *max, *ttl),
             Op::Touch { key, ttl } => self.touch(key, *ttl),
-            Op::Append { log, seqno, value } => self.append(log, *seqno, value),
+            Op::Append { log, seqno, value } => {
+                self.append(log, Some(*seqno), value).map(|_| OpResult::Appended)
+            }
+            Op::AppendNext { log, value } => {
+                self.append(log, None, value).map(OpResult::AppendedAt)
+            }
             Op::Truncate { log, below } => self.truncate(log, *below),
+            Op::DeleteLog { log, forget } => self.delete_log(log, *forget),
+            Op::GrantLease { ttl, owner } => Ok(self.grant_lease(*ttl, owner)),
+            Op::RevokeLease(id) => self.revoke_lease(*id),
+            Op::Push { prefix, value, lifetime } => self.push(prefix, index, value, *lifetime),
+            Op::Claim { prefix, limit, hold } => self.claim(prefix, *limit, *hold),
+            Op::ExtendClaim { key, hold } => self.extend_claim(key, *hold),
         }
+    }
+
+    pub(super) fn put(
+        &mut self,
+        key: &Key,
+        value: &[u8],
+        lifetime: Lifetime,
+    ) -> Result<OpResult, OpFailure> {
+        let mut attributes = Attributes::default();
+        match lifetime {
+            Lifetime::Forever => {}
+            Lifetime::For(ttl) => attributes.deadline = self.deadline(Some(ttl)),
+            Lifetime::Lease(id) => {
+                self.require_place_in_lease(id, key)?;
+                attributes.lease = Some(id);
+            }
+        }
+        let entry = self.new_entry(key, attributes, value)?;
+        Ok(if self.set(key, entry) { OpResult::Replaced } else { OpResult::Created })
     }
 
     fn delete_prefix(&mut self, prefix: &str) -> Result<OpResult, OpFailure> {
@@ -80,53 +107,41 @@ impl Transaction<'_> {
         let parse = |value: &[u8]| str::from_utf8(value).ok()?.trim().parse::<i64>().ok();
         let bytes = self.get(key).map_or(0, |entry| entry.value().len());
         self.spend_on_touching(bytes)?;
-        let (number, deadline) = match self.get(key) {
-            Some(entry) => (parse(entry.value()).ok_or(OpFailure::NotANumber)?, entry.deadline()),
-            None => (0, self.deadline(ttl)),
+        let (number, attributes) = match self.get(key) {
+            Some(entry) => (parse(entry.value()).ok_or(OpFailure::NotANumber)?, entry.attributes()),
+            None => (0, Attributes { deadline: self.deadline(ttl), ..Attributes::default() }),
         };
         let sum = number.checked_add(by).ok_or(OpFailure::Overflow)?;
         if !(min..=max).contains(&sum) {
             return Err(OpFailure::OutOfBounds(sum));
         }
-        let entry = self.new_entry(key, deadline, sum.to_string().as_bytes())?;
+        let entry = self.new_entry(key, attributes, sum.to_string().as_bytes())?;
         self.set(key, entry);
         Ok(OpResult::Added(sum))
     }
 
     fn touch(&mut self, key: &Key, ttl: Option<Duration>) -> Result<OpResult, OpFailure> {
+        let deadline = self.deadline(ttl);
+        let entry =
+            self.change_attributes(key, |old| Attributes { deadline, lease: None, ..old })?;
+        Ok(OpResult::Touched(entry.expires_at()))
+    }
+
+    /// Gives an existing key a new version and other attributes, and returns its new entry.
+    pub(super) fn change_attributes(
+        &mut self,
+        key: &Key,
+        change: impl FnOnce(Attributes) -> Attributes,
+    ) -> Result<Entry, OpFailure> {
         let old = self.get(key).cloned().ok_or(OpFailure::KeyNotFound)?;
         self.spend_on_touching(old.value().len())?;
-        let entry = self.new_entry(key, self.deadline(ttl), old.value())?;
-        let result = OpResult::Touched(entry.expires_at());
-        self.set(key, entry);
-        Ok(result)
+        let entry = self.new_entry(key, change(old.attributes()), old.value())?;
+        self.amend(key, entry.clone());
+        Ok(entry)
     }
 
-    fn append(&mut self, log: &Key, seqno: u64, value: &[u8]) -> Result<OpResult, OpFailure> {
-        let span = self.span(log);
-        if seqno != span.map_or(0, |span| span.head + 1) {
-            return Err(OpFailure::NotNext(span.map(|span| span.head)));
-        }
-        let entry = self.new_entry(log, None, value)?;
-        self.memory_bytes += Logs::entry_cost(&entry) + span.map_or(Logs::log_cost(log), |_| 0);
-        self.change_log(log, span, Record::Append { log: log.clone(), seqno, entry });
-        Ok(OpResult::Appended)
-    }
-
-    fn truncate(&mut self, log: &Key, below: u64) -> Result<OpResult, OpFailure> {
-        let span = self.span(log).ok_or(OpFailure::LogNotFound)?;
-        if below > span.head {
-            return Err(OpFailure::PastHead(span.head));
-        }
-        if below > span.first {
-            self.memory_bytes -= self.log_cost_between(log, span.first, below);
-            let record = Record::Truncate { log: log.clone(), below, version: self.version };
-            self.change_log(log, Some(span), record);
-        }
-        Ok(OpResult::Deleted(below.saturating_sub(span.first)))
-    }
-
-    /// Removes the keys that expired first, but for those that this batch has written since.
+    /// Removes the keys that expired first, but for those that this batch has written since, and
+    /// ends the leases that did.
     pub(super) fn sweep(&mut self) -> OpResult {
         let context = self.context;
         let deadlines = context.state.keys.deadlines();
@@ -140,7 +155,12 @@ impl Transaction<'_> {
         for key in &expired {
             self.set(key, tombstone.clone());
         }
-        OpResult::Deleted(expired.len() as u64)
+        OpResult::Deleted((expired.len() + self.sweep_leases()) as u64)
+    }
+
+    /// For keys that are removed without being named.
+    pub(super) fn spend_on_removing(&mut self, keys: usize) -> Result<(), OpFailure> {
+        spend(&mut self.spent.prefix_keys, keys, MAX_PREFIX_KEYS, OpFailure::TooManyKeys)
     }
 
     /// For reading a stored value in order to replace it. One value of any size may be.
@@ -153,14 +173,14 @@ impl Transaction<'_> {
         ttl.map(|ttl| self.context.now.time.plus(ttl))
     }
 
-    fn new_entry(
+    pub(super) fn new_entry(
         &mut self,
         key: &Key,
-        deadline: Option<Timestamp>,
+        attributes: Attributes,
         value: &[u8],
     ) -> Result<Entry, OpFailure> {
         let bytes = key.as_bytes().len() + value.len();
         spend(&mut self.spent.stored_bytes, bytes, MAX_STORED_BYTES, OpFailure::WriteTooLarge)?;
-        Ok(Entry::new(self.version, deadline, value))
+        Ok(Entry::new(self.version, attributes, value))
     }
 }

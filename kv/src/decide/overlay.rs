@@ -11,10 +11,32 @@ use foldhash::HashMap;
 
 use super::Context;
 use crate::format::{Receipt, Record};
-use crate::state::{Span, from_bound};
+use crate::state::{LogStatus, from_bound};
 use crate::{Entry, Key, Version};
 
 const KEPT_KEYS: usize = 2048;
+
+/// What a write or a batch has done to logs and leases.
+#[derive(Default)]
+pub(super) struct Layer {
+    pub(super) logs: BTreeMap<Key, LogStatus>,
+    /// How many keys each lease has, or `None` if it has ended.
+    pub(super) leases: BTreeMap<Version, Option<usize>>,
+    /// The keys that were put under each lease. They may have left it again.
+    pub(super) attached: BTreeMap<Version, Vec<Key>>,
+}
+
+impl Layer {
+    pub(super) fn clear(&mut self) {
+        if !self.is_empty() {
+            *self = Self::default();
+        }
+    }
+
+    fn is_empty(&self) -> bool {
+        self.logs.is_empty() && self.leases.is_empty() && self.attached.is_empty()
+    }
+}
 
 #[derive(Default)]
 pub(crate) struct Overlay {
@@ -24,7 +46,9 @@ pub(crate) struct Overlay {
     /// The keys of the first `sorted_records` records. Few batches need them in order.
     sorted_keys: BTreeSet<Key>,
     sorted_records: usize,
-    spans: BTreeMap<Key, Span>,
+    pub(super) layer: Layer,
+    /// The author of the last stamp.
+    stamped_by: Option<Option<Key>>,
     receipts: BTreeMap<[u8; 16], Arc<Receipt>>,
     version: Option<Version>,
     last_serial: Option<u64>,
@@ -38,9 +62,9 @@ impl Overlay {
         // Clearing takes as long as the table is large, so one large batch must not leave it so.
         self.keys.shrink_to(KEPT_KEYS);
         self.sorted_keys.clear();
-        self.spans.clear();
+        self.layer.clear();
         self.receipts.clear();
-        (self.sorted_records, self.version) = (0, None);
+        (self.sorted_records, self.version, self.stamped_by) = (0, None, None);
         (self.last_serial, self.memory_bytes) = (None, None);
     }
 
@@ -75,8 +99,8 @@ impl Overlay {
         self.keys.get(key).or_else(|| context.state.keys.get(key))
     }
 
-    pub(super) fn span(&self, log: &Key, context: Context) -> Option<Span> {
-        self.spans.get(log).copied().or_else(|| context.state.logs.span(log))
+    pub(super) fn has_stamp_by(&self, author: &Option<Key>) -> bool {
+        self.stamped_by.as_ref() == Some(author)
     }
 
     pub(super) fn receipt<'a>(
@@ -102,39 +126,36 @@ impl Overlay {
         self.memory_bytes.unwrap_or(context.state.memory_bytes())
     }
 
-    /// Takes in the records of one write, after which the store will use `memory_bytes`.
+    /// Takes in the effects of one write, after which the store will use `memory_bytes`.
     pub(super) fn accept(
         &mut self,
         records: impl Iterator<Item = Record>,
+        layer: &mut Layer,
         memory_bytes: u64,
-        context: Context,
     ) {
         self.memory_bytes = Some(memory_bytes);
+        if !layer.is_empty() {
+            let Layer { logs, leases, attached } = std::mem::take(layer);
+            self.layer.logs.extend(logs);
+            self.layer.leases.extend(leases);
+            for (lease, keys) in attached {
+                self.layer.attached.entry(lease).or_default().extend(keys);
+            }
+        }
         for record in records {
             self.version = record.version().or(self.version);
             match &record {
-                Record::Key(key, entry) => drop(self.keys.insert(key.clone(), entry.clone())),
-                Record::Append { log, .. } | Record::Truncate { log, .. } => {
-                    let span = span_after(self.span(log, context), &record);
-                    self.spans.extend(span.map(|span| (log.clone(), span)));
+                Record::Stamp(stamp) => self.stamped_by = Some(stamp.author.clone()),
+                Record::Key(key, entry) | Record::Amend(key, entry) => {
+                    self.keys.insert(key.clone(), entry.clone());
                 }
                 Record::Receipt(receipt) => {
                     self.last_serial = Some(receipt.serial);
                     self.receipts.insert(receipt.idempotency.id, receipt.clone());
                 }
+                _ => {}
             }
             self.records.push(record);
         }
-    }
-}
-
-/// What a record of a log makes of that log's span.
-pub(super) fn span_after(span: Option<Span>, record: &Record) -> Option<Span> {
-    match *record {
-        Record::Append { seqno, .. } => {
-            Some(Span { first: span.map_or(seqno, |span| span.first), head: seqno })
-        }
-        Record::Truncate { below, .. } => span.map(|span| Span { first: below, ..span }),
-        Record::Key(..) | Record::Receipt(_) => span,
     }
 }

@@ -3,14 +3,14 @@
 //! Its ops stage their effects here, where its later ops see them. If one fails, the staged effects are
 //! dropped, which is all that a rollback takes. If none does, they become the write's records.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Bound;
 
-use super::overlay::span_after;
+use super::overlay::Layer;
 use super::{Context, Overlay};
 use crate::format::Record;
-use crate::state::{Keys, Logs, PREFETCH_KEYS, Span, from_bound};
-use crate::{Committed, Entry, Key, Op, OpFailure, Version, Write, WriteError};
+use crate::state::{Keys, PREFETCH_KEYS, from_bound};
+use crate::{Committed, Entry, Key, Op, OpFailure, OpResult, Version, Write, WriteError};
 
 const MAX_REMEMBERED_BYTES: u64 = 64 << 10;
 
@@ -19,15 +19,34 @@ const MAX_REMEMBERED_BYTES: u64 = 64 << 10;
 pub(crate) struct Staging {
     /// Each key in its final state.
     keys: BTreeMap<Key, Entry>,
-    log_records: Vec<Record>,
-    spans: BTreeMap<Key, Span>,
+    /// Those of them that still have the value from before this write.
+    amended: BTreeSet<Key>,
+    /// The records of logs and leases, in order.
+    pub(super) records: Vec<Record>,
+    pub(super) layer: Layer,
 }
 
 impl Staging {
+    pub(super) fn is_empty(&self) -> bool {
+        self.keys.is_empty() && self.records.is_empty()
+    }
+
     pub(super) fn drain(&mut self) -> impl Iterator<Item = Record> {
-        let keys = std::iter::from_fn(|| self.keys.pop_first())
-            .map(|(key, entry)| Record::Key(key, entry));
-        keys.chain(self.log_records.drain(..))
+        let keys = std::iter::from_fn(|| self.keys.pop_first());
+        let keys = keys.map(|(key, entry)| match self.amended.remove(&key) {
+            true => Record::Amend(key, entry),
+            false => Record::Key(key, entry),
+        });
+        keys.chain(self.records.drain(..))
+    }
+
+    fn clear(&mut self) {
+        if !self.keys.is_empty() {
+            self.keys.clear();
+            self.amended.clear();
+        }
+        self.records.clear();
+        self.layer.clear();
     }
 }
 
@@ -43,8 +62,8 @@ pub(super) struct Spent {
 
 pub(crate) struct Transaction<'a> {
     pub(super) context: Context<'a>,
-    overlay: &'a Overlay,
-    staging: &'a mut Staging,
+    pub(super) overlay: &'a Overlay,
+    pub(super) staging: &'a mut Staging,
     /// The version that the write takes if it changes something.
     pub(super) version: Version,
     /// What the store will use once the staged effects are applied.
@@ -58,11 +77,7 @@ impl<'a> Transaction<'a> {
         overlay: &'a Overlay,
         staging: &'a mut Staging,
     ) -> Self {
-        if !staging.keys.is_empty() {
-            staging.keys.clear();
-        }
-        staging.log_records.clear();
-        staging.spans.clear();
+        staging.clear();
         let (version, memory_bytes) =
             (overlay.version(context).next(), overlay.memory_bytes(context));
         Self { context, overlay, staging, version, memory_bytes, spent: Default::default() }
@@ -85,16 +100,19 @@ impl<'a> Transaction<'a> {
                 self.context.state.keys.prefetch(next.filter_map(Op::key));
             }
             let failed = |failure| WriteError::OpFailed { op: index, failure };
-            answer.results.push(self.run_op(op).map_err(failed)?);
+            answer.results.push(self.run_op(index, op).map_err(failed)?);
         }
         if write.sweeps {
             answer.results.push(self.sweep());
         }
-        if write.idempotency.is_some() && answer.size_bytes() > MAX_REMEMBERED_BYTES {
+        // What is remembered of these is only names, which the limits on ops and claims bound.
+        let is_limited = |it: &&OpResult| !matches!(it, OpResult::Pushed(_) | OpResult::Claimed(_));
+        let remembered = answer.results.iter().filter(is_limited).map(OpResult::size_bytes);
+        if write.idempotency.is_some() && remembered.sum::<u64>() > MAX_REMEMBERED_BYTES {
             let (op, failure) = (write.ops.len() - 1, OpFailure::AnswerTooLargeToRemember);
             return Err(WriteError::OpFailed { op, failure });
         }
-        if self.staging.keys.is_empty() && self.staging.log_records.is_empty() {
+        if self.staging.is_empty() {
             answer.version = self.version.previous();
         }
         Ok(answer)
@@ -115,50 +133,43 @@ impl<'a> Transaction<'a> {
         prefix: &'s [u8],
     ) -> impl Iterator<Item = (&'s Key, &'s Entry)> {
         let start = Bound::Included(prefix);
-        let staged = self.staging.keys.range::<[u8], _>(from_bound(start));
-        let staged = staged.take_while(|(key, _)| key.as_bytes().starts_with(prefix));
         let batch = self.overlay.entries_under(prefix);
         let batch = batch.filter(|(key, _)| !self.staging.keys.contains_key(*key));
         let durable = self.context.state.keys.range(prefix, start);
         let durable = durable
             .filter(|(key, _)| !self.staging.keys.contains_key(*key) && !self.overlay.has(key));
-        staged.chain(batch).chain(durable)
+        self.staged_under(prefix).chain(batch).chain(durable)
+    }
+
+    /// The keys under `prefix` that this write has changed.
+    pub(super) fn staged_under<'s>(
+        &'s self,
+        prefix: &'s [u8],
+    ) -> impl Iterator<Item = (&'s Key, &'s Entry)> {
+        let staged = self.staging.keys.range::<[u8], _>(from_bound(Bound::Included(prefix)));
+        staged.take_while(|(key, _)| key.as_bytes().starts_with(prefix))
     }
 
     /// Stages `entry`, and says whether the key existed.
     pub(super) fn set(&mut self, key: &Key, entry: Entry) -> bool {
         self.memory_bytes += Keys::cost(key, &entry);
+        let lease = entry.lease();
+        self.staging.amended.remove(key);
         let staged = self.staging.keys.insert(key.clone(), entry);
         let old = staged.as_ref().or_else(|| self.overlay.entry(key, self.context));
         self.memory_bytes -= old.map_or(0, |old| Keys::cost(key, old));
-        old.is_some_and(|old| old.is_live(|| self.context.now.time))
-    }
-
-    pub(super) fn span(&self, log: &Key) -> Option<Span> {
-        self.staging.spans.get(log).copied().or_else(|| self.overlay.span(log, self.context))
-    }
-
-    /// Stages an append or a truncation of `log`, whose span is `span`.
-    pub(super) fn change_log(&mut self, log: &Key, span: Option<Span>, record: Record) {
-        self.staging.spans.extend(span_after(span, &record).map(|span| (log.clone(), span)));
-        self.staging.log_records.push(record);
-    }
-
-    /// The memory that the entries of `log` numbered `from..below` take, in whichever layer.
-    pub(super) fn log_cost_between(&self, log: &Key, from: u64, below: u64) -> u64 {
-        let durable = self.context.state.logs.get(log);
-        let bytes = durable.map_or(0, |durable| durable.cost_between(from, below));
-        if durable.is_some_and(|durable| below <= durable.span.head + 1) {
-            return bytes;
+        let existed = old.is_some_and(|old| old.is_live(|| self.context.now.time));
+        let old_lease = old.and_then(Entry::lease);
+        if old_lease != lease {
+            self.move_between_leases(key, old_lease, lease);
         }
-        let cost = |record: &Record| match record {
-            Record::Append { log: name, seqno, entry }
-                if name == log && (from..below).contains(seqno) =>
-            {
-                Logs::entry_cost(entry)
-            }
-            _ => 0,
-        };
-        bytes + self.overlay.records.iter().chain(&self.staging.log_records).map(cost).sum::<u64>()
+        existed
+    }
+
+    /// Stages an `entry` that has the key's present value, which then need not be logged again.
+    pub(super) fn amend(&mut self, key: &Key, entry: Entry) {
+        let is_logged = !self.staging.keys.contains_key(key) || self.staging.amended.contains(key);
+        self.set(key, entry);
+        self.staging.amended.extend(is_logged.then(|| key.clone()));
     }
 }

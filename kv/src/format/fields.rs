@@ -4,6 +4,7 @@
 //! from a file whose checksums are right.
 
 use crate::clock::Timestamp;
+use crate::entry::{ATTRIBUTES, Attributes};
 use crate::{Entry, Key, Version};
 
 /// Reads fields off the front of some bytes. Each gives `None` if it is cut short or invalid.
@@ -56,13 +57,53 @@ impl<'a> Fields<'a> {
         Key::new(self.bytes(length.into())?).ok()
     }
 
+    /// A key, or none if its length is 0.
+    pub(super) fn name(&mut self) -> Option<Option<Key>> {
+        match self.0.strip_prefix(&[0, 0]) {
+            Some(rest) => {
+                self.0 = rest;
+                Some(None)
+            }
+            None => self.key().map(Some),
+        }
+    }
+
     pub(super) fn value(&mut self) -> Option<&'a [u8]> {
         let length = self.u32()?;
         self.bytes(length as usize)
     }
 
+    /// A count, and that many items.
+    pub(super) fn list<T>(&mut self, item: fn(&mut Self) -> Option<T>) -> Option<Vec<T>> {
+        let count = self.u32()? as usize;
+        let mut items = Vec::with_capacity(count.min(self.0.len()));
+        for _ in 0..count {
+            items.push(item(self)?);
+        }
+        Some(items)
+    }
+
+    /// A byte with a bit for each attribute that follows.
+    pub(super) fn attributes(&mut self) -> Option<Attributes> {
+        let flags = self.u8().filter(|flags| flags >> ATTRIBUTES == 0)?;
+        if flags == 0 {
+            return Some(Attributes::default());
+        }
+        let mut numbers = [0; ATTRIBUTES];
+        for index in (0..ATTRIBUTES).filter(|index| flags >> index & 1 == 1) {
+            numbers[index] = self.u64().filter(|number| *number != 0)?;
+        }
+        Attributes::from_numbers(numbers)
+    }
+
     pub(super) fn entry(&mut self) -> Option<Entry> {
-        Some(Entry::new(self.version()?, self.deadline()?, self.value()?))
+        Some(Entry::new(self.version()?, self.attributes()?, self.value()?))
+    }
+
+    /// An entry as format 1 has it, with room for a deadline and nothing else.
+    pub(super) fn entry_of_format_1(&mut self) -> Option<Entry> {
+        let (version, deadline) = (self.version()?, self.deadline()?);
+        Some(Entry::new(version, Attributes { deadline, ..Attributes::default() }, self.value()?))
     }
 }
 
@@ -100,11 +141,23 @@ impl Out<'_> {
         self.bytes(&(bytes.len() as u16).to_le_bytes()).bytes(bytes)
     }
 
+    pub(super) fn name(&mut self, name: Option<&Key>) -> &mut Self {
+        match name {
+            Some(name) => self.key(name),
+            None => self.bytes(&[0, 0]),
+        }
+    }
+
     pub(super) fn value(&mut self, value: &[u8]) -> &mut Self {
         self.u32(u32::try_from(value.len()).expect("a write stores at most 1 GiB")).bytes(value)
     }
 
+    pub(super) fn entry_without_value(&mut self, entry: &Entry) -> &mut Self {
+        let (flags, attributes) = entry.packed_attributes();
+        self.version(entry.version()).u8(flags).bytes(attributes)
+    }
+
     pub(super) fn entry(&mut self, entry: &Entry) -> &mut Self {
-        self.version(entry.version()).deadline(entry.deadline()).value(entry.value())
+        self.entry_without_value(entry).value(entry.value())
     }
 }

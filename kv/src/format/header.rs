@@ -33,6 +33,7 @@ impl FileKind {
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) struct FileHeader {
     pub(crate) kind: FileKind,
+    pub(crate) format: u32,
     /// The number in the file's name; 0 for a backup.
     pub(crate) id: u64,
     pub(crate) salt: Salt,
@@ -41,10 +42,16 @@ pub(crate) struct FileHeader {
 }
 
 impl FileHeader {
+    /// The header of a file that this release makes.
+    pub(crate) fn new(kind: FileKind, id: u64, salt: Salt, length: u64) -> Self {
+        Self { kind, format: FORMAT, id, salt, length }
+    }
+
     pub(crate) fn encode(&self) -> Vec<u8> {
         let mut bytes = Vec::new();
         let magic = self.kind.magic_and_name().0;
-        Out(&mut bytes).bytes(magic).u32(FORMAT).u64(self.id).bytes(&self.salt.0).u64(self.length);
+        let Self { format, id, salt, length, .. } = *self;
+        Out(&mut bytes).bytes(magic).u32(format).u64(id).bytes(&salt.0).u64(length);
         let checksum = crc32fast::hash(&bytes);
         Out(&mut bytes).u32(checksum);
         bytes
@@ -73,18 +80,20 @@ impl FileHeader {
         let mut fields = Fields(&bytes[magic.len()..]);
         let mut parse = || {
             let (format, _id) = (fields.u32()?, fields.u64()?);
-            let header = Self { kind, id, salt: Salt(fields.array()?), length: fields.u64()? };
-            Some((format, header, fields.array::<4>()?))
+            let (salt, length) = (Salt(fields.array()?), fields.u64()?);
+            Some((Self { kind, format, id, salt, length }, fields.array::<4>()?))
         };
-        let Some((format, header, checksum)) = parse() else {
+        let Some((header, checksum)) = parse() else {
             return Err(Damage::at(path, bytes.len() as u64, Fault::CutShort));
         };
-        let expected = header.encode();
-        match format {
-            FORMAT if bytes != expected => Err(Damage::at(path, 0, Fault::Header(name))),
-            FORMAT => Ok(header),
-            _ if expected.ends_with(&checksum) => Err(Damage::at(path, 8, Fault::Format(format))),
-            _ => Err(Error::UnknownFormat { path: path.to_owned(), format }),
+        let is_checksum_of = |format| Self { format, ..header }.encode().ends_with(&checksum);
+        match header.format {
+            1..=FORMAT if bytes == header.encode() => Ok(header),
+            format if (1..=FORMAT).any(|known| known != format && is_checksum_of(known)) => {
+                Err(Damage::at(path, 8, Fault::Format(format)))
+            }
+            1..=FORMAT => Err(Damage::at(path, 0, Fault::Header(name))),
+            format => Err(Error::UnknownFormat { path: path.to_owned(), format }),
         }
     }
 }

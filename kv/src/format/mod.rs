@@ -5,6 +5,7 @@ mod fields;
 mod frame;
 mod header;
 mod reader;
+mod receipt;
 mod record;
 mod stream;
 
@@ -14,5 +15,6 @@ pub(crate) use frame::{
 };
 pub(crate) use header::{FileHeader, FileKind, HEADER_BYTES};
 pub(crate) use reader::{Frame, FrameReader};
-pub(crate) use record::{Receipt, Record, decode_records, decode_versions};
+pub(crate) use receipt::Receipt;
+pub(crate) use record::{Grant, Record, Stamp, decode_records, decode_versions};
 pub(crate) use stream::FrameStream;

@@ -1,29 +1,42 @@
 //! Records: the effects of writes, once decided.
 //!
 //! A record sets or removes, and carries no condition, no increment and no time to live. So replaying
-//! it needs neither the state that it was decided against nor a clock, and replaying it twice is
-//! harmless. Snapshots depend on that.
+//! it needs no clock, and replaying a run of them over a state that holds some already ends in the
+//! same state. Snapshots depend on that.
+//!
+//! Each format only adds kinds, so one decoder reads them all.
 
 use std::sync::Arc;
-use std::time::UNIX_EPOCH;
 
+use super::Receipt;
 use super::fields::{Fields, Out};
-use crate::clock::{Now, Timestamp};
+use crate::clock::Timestamp;
 use crate::entry::Expiry;
-use crate::write::Idempotency;
-use crate::{Committed, Entry, Key, OpResult, Version};
+use crate::{Entry, Key, Version};
 
-const SET: u8 = 1;
+const SET_OF_FORMAT_1: u8 = 1;
 const DELETE: u8 = 2;
 const EXPIRE: u8 = 3;
 const APPEND: u8 = 4;
 const TRUNCATE: u8 = 5;
 const RECEIPT: u8 = 6;
+// Since format 2.
+const STAMP: u8 = 7;
+const PUT: u8 = 8;
+const AMEND: u8 = 9;
+const GRANT: u8 = 10;
+const END_LEASE: u8 = 11;
+const CLOSE_LOG: u8 = 12;
+const FORGET_LOG: u8 = 13;
 
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub(crate) enum Record {
+    Stamp(Stamp),
     /// A key's new entry, which is a tombstone if it was removed.
     Key(Key, Entry),
+    /// A key's new entry, with the value that it had. That is not written again, and so is empty
+    /// once the record has been read back.
+    Amend(Key, Entry),
     Append {
         log: Key,
         seqno: u64,
@@ -34,18 +47,34 @@ pub(crate) enum Record {
         below: u64,
         version: Version,
     },
+    DeleteLog {
+        log: Key,
+        forget: bool,
+        version: Version,
+    },
+    Grant(Grant),
+    /// The lease's keys have tombstones of their own, in the same write.
+    EndLease {
+        id: Version,
+        version: Version,
+    },
     Receipt(Arc<Receipt>),
 }
 
-/// The remembered answer of an idempotent write.
-#[derive(Debug, PartialEq, Eq)]
-pub(crate) struct Receipt {
-    /// Rises with each receipt, so that replay can tell which ones a snapshot already holds.
-    pub(crate) serial: u64,
-    /// Only its time of day is written to the disk.
-    pub(crate) stored_at: Now,
-    pub(crate) idempotency: Idempotency,
-    pub(crate) answer: Committed,
+/// When and by whom `version` was made, and each later one up to the next stamp.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub(crate) struct Stamp {
+    pub(crate) version: Version,
+    pub(crate) time: Timestamp,
+    pub(crate) author: Option<Key>,
+}
+
+/// All that is durable of a lease. Its deadline is not.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub(crate) struct Grant {
+    pub(crate) id: Version,
+    pub(crate) ttl_millis: u64,
+    pub(crate) owner: Option<Key>,
 }
 
 impl Record {
@@ -55,60 +84,110 @@ impl Record {
     }
 
     pub(crate) fn key(&self) -> Option<&Key> {
-        if let Self::Key(key, _) = self { Some(key) } else { None }
+        if let Self::Key(key, _) | Self::Amend(key, _) = self { Some(key) } else { None }
+    }
+
+    /// The compare-and-set log that it changes.
+    pub(crate) fn log(&self) -> Option<&Key> {
+        match self {
+            Self::Append { log, .. } | Self::Truncate { log, .. } | Self::DeleteLog { log, .. } => {
+                Some(log)
+            }
+            _ => None,
+        }
     }
 
     /// The store's version once its write was done.
     pub(crate) fn seen_at(&self) -> Version {
         match self {
-            Self::Key(_, entry) | Self::Append { entry, .. } => entry.version(),
-            Self::Truncate { version, .. } => *version,
+            Self::Key(_, entry) | Self::Amend(_, entry) | Self::Append { entry, .. } => {
+                entry.version()
+            }
+            Self::Stamp(Stamp { version, .. })
+            | Self::Truncate { version, .. }
+            | Self::DeleteLog { version, .. }
+            | Self::Grant(Grant { id: version, .. })
+            | Self::EndLease { version, .. } => *version,
             Self::Receipt(receipt) => receipt.answer.version,
         }
     }
 
-    /// Whether it adds a value to the store, and so must stay out of the margin kept for deletes.
-    pub(crate) fn stores_a_value(&self) -> bool {
+    /// Whether it may use the margin that a segment of `format` keeps for deletes: it adds no data,
+    /// and that format has its kind.
+    pub(crate) fn is_removal_in(&self, format: u32) -> bool {
         match self {
-            Self::Key(_, entry) => !entry.is_tombstone(),
-            Self::Append { .. } => true,
-            Self::Truncate { .. } | Self::Receipt(_) => false,
+            Self::Key(_, entry) => entry.is_tombstone(),
+            Self::Amend(..) | Self::Append { .. } | Self::Grant(_) => false,
+            Self::Truncate { .. } => true,
+            Self::Stamp(_) | Self::DeleteLog { .. } | Self::EndLease { .. } => format > 1,
+            Self::Receipt(receipt) => format > 1 || receipt.fits_format_1(),
         }
     }
 
     pub(super) fn encode(&self, out: &mut Out) {
         match self {
+            Self::Stamp(Stamp { version, time, author }) => {
+                out.u8(STAMP).version(*version).u64(time.0).name(author.as_ref())
+            }
             Self::Key(key, entry) => match entry.expiry() {
-                Expiry::Never | Expiry::At(_) => out.u8(SET).key(key).entry(entry),
+                Expiry::Never | Expiry::At(_) => out.u8(PUT).key(key).entry(entry),
                 Expiry::Deleted => out.u8(DELETE).key(key).version(entry.version()),
                 Expiry::Expired => out.u8(EXPIRE).key(key).version(entry.version()),
             },
+            Self::Amend(key, entry) => out.u8(AMEND).key(key).entry_without_value(entry),
             Self::Append { log, seqno, entry } => {
                 out.u8(APPEND).key(log).u64(*seqno).version(entry.version()).value(entry.value())
             }
             Self::Truncate { log, below, version } => {
                 out.u8(TRUNCATE).key(log).u64(*below).version(*version)
             }
-            Self::Receipt(receipt) => encode_receipt(receipt, out.u8(RECEIPT)),
+            Self::DeleteLog { log, forget, version } => {
+                out.u8(if *forget { FORGET_LOG } else { CLOSE_LOG }).key(log).version(*version)
+            }
+            Self::Grant(Grant { id, ttl_millis, owner }) => {
+                out.u8(GRANT).version(*id).u64(*ttl_millis).name(owner.as_ref())
+            }
+            Self::EndLease { id, version } => out.u8(END_LEASE).version(*id).version(*version),
+            Self::Receipt(receipt) => receipt.encode(out.u8(RECEIPT)),
         };
     }
 
     fn decode(fields: &mut Fields) -> Option<Self> {
         Some(match fields.u8()? {
-            SET => Self::Key(fields.key()?, fields.entry()?),
+            STAMP => Self::Stamp(Stamp {
+                version: fields.version()?,
+                time: fields.timestamp()?,
+                author: fields.name()?,
+            }),
+            PUT => Self::Key(fields.key()?, fields.entry()?),
+            SET_OF_FORMAT_1 => Self::Key(fields.key()?, fields.entry_of_format_1()?),
             DELETE => Self::Key(fields.key()?, Entry::deleted(fields.version()?)),
             EXPIRE => Self::Key(fields.key()?, Entry::expired(fields.version()?)),
+            AMEND => {
+                Self::Amend(fields.key()?, Entry::new(fields.version()?, fields.attributes()?, &[]))
+            }
             APPEND => Self::Append {
                 log: fields.key()?,
                 seqno: fields.counter()?,
-                entry: Entry::new(fields.version()?, None, fields.value()?),
+                entry: Entry::plain(fields.version()?, fields.value()?),
             },
             TRUNCATE => Self::Truncate {
                 log: fields.key()?,
                 below: fields.counter()?,
                 version: fields.version()?,
             },
-            RECEIPT => Self::Receipt(Arc::new(decode_receipt(fields)?)),
+            kind @ (CLOSE_LOG | FORGET_LOG) => Self::DeleteLog {
+                log: fields.key()?,
+                forget: kind == FORGET_LOG,
+                version: fields.version()?,
+            },
+            GRANT => Self::Grant(Grant {
+                id: fields.version()?,
+                ttl_millis: fields.counter()?,
+                owner: fields.name()?,
+            }),
+            END_LEASE => Self::EndLease { id: fields.version()?, version: fields.version()? },
+            RECEIPT => Self::Receipt(Arc::new(Receipt::decode(fields)?)),
             _ => return None,
         })
     }
@@ -131,49 +210,4 @@ pub(crate) fn decode_versions<const N: usize>(payload: &[u8]) -> Option<[Version
         *version = fields.version()?;
     }
     fields.0.is_empty().then_some(versions)
-}
-
-fn encode_receipt<'a, 'b>(receipt: &Receipt, out: &'a mut Out<'b>) -> &'a mut Out<'b> {
-    let Receipt { serial, stored_at, idempotency, answer } = receipt;
-    out.u64(*serial).u64(stored_at.time.0).bytes(&idempotency.id).bytes(&idempotency.request);
-    out.version(answer.version).u32(answer.results.len() as u32);
-    for result in &answer.results {
-        match result {
-            OpResult::Created => out.u8(1),
-            OpResult::Replaced => out.u8(2),
-            OpResult::Deleted(count) => out.u8(3).u64(*count),
-            OpResult::Found(key, entry) => out.u8(4).key(key).entry(entry),
-            OpResult::NotFound => out.u8(5),
-            OpResult::Added(sum) => out.u8(6).bytes(&sum.to_le_bytes()),
-            OpResult::Touched(deadline) => {
-                let since_1970 = deadline.and_then(|time| time.duration_since(UNIX_EPOCH).ok());
-                out.u8(7).deadline(since_1970.map(|time| Timestamp(time.as_millis() as u64)))
-            }
-            OpResult::Appended => out.u8(8),
-        };
-    }
-    out
-}
-
-fn decode_receipt(fields: &mut Fields) -> Option<Receipt> {
-    let serial = fields.counter()?;
-    let stored_at = Now { time: fields.timestamp()?, skipped_millis: 0 };
-    let idempotency = Idempotency { id: fields.array()?, request: fields.array()? };
-    let (version, count) = (fields.version()?, fields.u32()?);
-    let mut results = Vec::with_capacity(fields.0.len().min(count as usize));
-    for _ in 0..count {
-        results.push(match fields.u8()? {
-            1 => OpResult::Created,
-            2 => OpResult::Replaced,
-            3 => OpResult::Deleted(fields.u64()?),
-            4 => OpResult::Found(fields.key()?, fields.entry()?),
-            5 => OpResult::NotFound,
-            6 => OpResult::Added(i64::from_le_bytes(fields.array()?)),
-            7 => OpResult::Touched(fields.deadline()?.map(Timestamp::system_time)),
-            8 => OpResult::Appended,
-            _ => return None,
-        });
-    }
-    let answer = Committed { version, results, replayed: true };
-    Some(Receipt { serial, stored_at, idempotency, answer })
 }

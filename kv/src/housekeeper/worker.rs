@@ -101,7 +101,7 @@ impl<'a> Worker<'a> {
             next = None;
             draft.install(directory).map(|segment| next = Some(segment))
         });
-        self.with_wal(|wal| wal.next = next);
+        self.with_wal(|wal| wal.set_next(next))?;
         made?;
         let mut refusals = self.shared.refusals.lock();
         refusals.disk.take_if(|(_, refusal)| matches!(refusal, WriteError::Unavailable(_)));

@@ -16,7 +16,7 @@ use crate::{Damage, Error, Fault, Options, Summary, Version};
 /// What repairing a damaged store would keep and lose. Nothing changes before [`Repair::apply`].
 ///
 /// A repair keeps the log up to its first lost write, so that the result is the store as it once
-/// was. Of a damaged snapshot it keeps every frame that can be read.
+/// was. Of a damaged snapshot it keeps every frame that can be read, but no key whose lease is lost.
 pub struct Repair {
     damage: Damage,
     kept: Summary,
@@ -94,6 +94,7 @@ impl Repair {
         if began.is_none() {
             replay.state.version = last_seen;
         }
+        replay.state.remove_orphans();
         let kept = replay.summary();
         Ok(Some(Self {
             damage,

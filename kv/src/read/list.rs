@@ -1,13 +1,15 @@
-//! Pages of keys, in byte order.
+//! Pages of keys, in byte order or backwards.
 //!
 //! A page is gathered in short ranges, with the lock released in between. Every range is rewound to
 //! the version at which the first was read, so the page shows one state of the store. Keys that have
 //! been deleted since are found by their tombstones.
 
+use std::cmp::Ordering;
 use std::ops::Bound;
 
 use super::past::require_in_history;
 use super::{ReadError, Reader};
+use crate::clock::Timestamp;
 use crate::state::State;
 use crate::{Entry, Key, Version};
 
@@ -30,15 +32,19 @@ pub struct List {
     pub delimiter: Option<String>,
     /// The version to show, regardless of the clock, in place of the present.
     pub at: Option<Version>,
+    /// Whether to list backwards. Then `after` means "before".
+    pub reverse: bool,
+    /// Only keys with a running claim.
+    pub claimed: bool,
 }
 
 /// Some keys, all as they were at one version.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Page {
-    /// The keys, in byte order.
+    /// The keys, in the list's order.
     pub entries: Vec<(Key, Entry)>,
-    /// The folded prefixes, in byte order.
+    /// The folded prefixes, in the list's order.
     pub prefixes: Vec<String>,
     /// Where the next page starts. Only `None` ends a list, since a page may be short.
     pub next_after: Option<String>,
@@ -49,23 +55,47 @@ pub struct Page {
 impl List {
     /// The first 100 keys under `prefix`.
     pub fn new(prefix: impl Into<String>) -> Self {
-        let (prefix, max_value_bytes) = (prefix.into(), usize::MAX);
-        Self { prefix, after: None, limit: 100, max_value_bytes, delimiter: None, at: None }
+        let (prefix, limit, max_value_bytes) = (prefix.into(), 100, usize::MAX);
+        let (after, delimiter, at, reverse, claimed) = Default::default();
+        Self { prefix, after, limit, max_value_bytes, delimiter, at, reverse, claimed }
     }
 
     /// The prefix that `name` is folded into, if it is.
-    fn fold<'a>(&self, name: &'a str) -> Option<&'a str> {
+    pub(super) fn fold<'a>(&self, name: &'a str) -> Option<&'a str> {
         let delimiter = self.delimiter.as_deref().filter(|delimiter| !delimiter.is_empty())?;
         let index = name.strip_prefix(&self.prefix)?.find(delimiter)?;
         Some(&name[..self.prefix.len() + index + delimiter.len()])
     }
 
     /// The bytes that the list goes on after, once it has shown the key or prefix `name`.
-    fn past(&self, name: &str) -> Vec<u8> {
-        // No key has this byte, so all that start with a folded prefix sort before it.
-        let end: &[u8] = if self.fold(name) == Some(name) { b"\xFF" } else { b"" };
-        [name.as_bytes(), end].concat()
+    pub(super) fn past(&self, name: &str) -> Vec<u8> {
+        if !self.reverse && self.fold(name) == Some(name) { end_of(name) } else { name.into() }
     }
+
+    /// The bytes that the list starts after.
+    fn beginning(&self) -> Vec<u8> {
+        let after = self.after.as_deref().map(|after| self.past(after));
+        match self.reverse {
+            false => after.unwrap_or_default(),
+            true => after.into_iter().fold(end_of(&self.prefix), Ord::min),
+        }
+    }
+
+    /// How two names compare in the list's order.
+    fn compare(&self, left: &[u8], right: &[u8]) -> Ordering {
+        if self.reverse { right.cmp(left) } else { left.cmp(right) }
+    }
+
+    /// Whether the list shows `entry`. It has no `now` if it is of the past.
+    fn shows(&self, entry: &Entry, now: Option<Timestamp>) -> bool {
+        now.is_none_or(|now| entry.is_live(|| now))
+            && (!self.claimed || entry.is_claimed(now.unwrap_or_default()))
+    }
+}
+
+/// Bytes that sort just after all keys that start with `prefix`, since no key has the last of them.
+fn end_of(prefix: &str) -> Vec<u8> {
+    [prefix.as_bytes(), b"\xFF"].concat()
 }
 
 /// Where a list of names under `prefix` goes on, after `after`.
@@ -98,7 +128,7 @@ impl Reader {
             None => list.limit.saturating_add(1).max(16),
         };
         let range_keys = range_keys.min(self.shared.options.sizes.items_per_lock);
-        let mut passed = list.after.as_deref().map(|after| list.past(after)).unwrap_or_default();
+        let mut passed = list.beginning();
         let (mut value_bytes, mut skipped) = (0, 0);
 
         let state = self.shared.state.read();
@@ -110,11 +140,11 @@ impl Reader {
         loop {
             let is_last_range = range.len() < range_keys;
             for (key, newest) in range {
-                if key.as_bytes() <= passed.as_slice() {
+                if list.compare(key.as_bytes(), &passed).is_le() {
                     continue;
                 }
                 let entry = self.rewind(&key, newest, page.version)?;
-                let entry = entry.filter(|entry| now.is_none_or(|now| entry.is_live(|| now)));
+                let entry = entry.filter(|entry| list.shows(entry, now));
                 let folded = list.fold(key.as_str());
                 let Some(entry) = entry else {
                     passed = key.as_bytes().to_vec();
@@ -160,11 +190,22 @@ fn candidates(
 ) -> Result<Vec<(Key, Entry)>, ReadError> {
     require_in_history(state, version)?;
     let (prefix, start) = (list.prefix.as_bytes(), start(&list.prefix, passed));
-    let owned = |(key, entry): (&Key, &Entry)| (key.clone(), entry.clone());
-    let mut range: Vec<_> = state.keys.range(prefix, start).take(count).map(owned).collect();
+    let (keys, history) = (&state.keys, &state.history);
+    let mut range = Vec::new();
+    let mut take = |source: &mut dyn Iterator<Item = (&Key, &Entry)>| {
+        range.extend(source.take(count).map(|(key, entry)| (key.clone(), entry.clone())));
+    };
+    match (list.reverse, list.claimed && list.at.is_none()) {
+        (true, _) => take(&mut keys.range_back(prefix, passed)),
+        (false, true) => take(&mut keys.claimed(prefix, start)),
+        (false, false) => take(&mut keys.range(prefix, start)),
+    }
     if version < state.version {
-        range.extend(state.history.tombstones(prefix, start).take(count).map(owned));
-        range.sort_by(|(left, _), (right, _)| left.cmp(right));
+        match list.reverse {
+            true => take(&mut history.tombstones_back(prefix, passed)),
+            false => take(&mut history.tombstones(prefix, start)),
+        }
+        range.sort_by(|(left, _), (right, _)| list.compare(left.as_bytes(), right.as_bytes()));
         range.truncate(count);
     }
     Ok(range)

@@ -1,7 +1,8 @@
 //! Reading compare-and-set logs.
 //!
 //! Entries are only ever added at the head, each with its version, so the past of a log is the entries
-//! up to that version. A truncation keeps no undo, and makes the versions before it unreadable.
+//! up to that version. A truncation or a deletion keeps no undo, and makes the versions before it
+//! unreadable.
 
 use super::list::start;
 use super::past::require_in_history;
@@ -21,7 +22,8 @@ pub struct Scan {
     pub limit: usize,
     /// The page also ends once its values add up to this.
     pub max_value_bytes: usize,
-    /// The version to show in place of the present. It is gone if the log was truncated since.
+    /// The version to show in place of the present. It is gone if the log was truncated since, or
+    /// may have been deleted.
     pub at: Option<Version>,
 }
 
@@ -57,7 +59,7 @@ pub struct LogInfo {
 }
 
 impl Reader {
-    /// The log's newest entry and its number, if it has ever had one.
+    /// The log's newest entry and its number, unless there is no such log.
     pub fn log_head(&self, log: &Key) -> Option<(u64, Entry)> {
         let state = self.shared.state.read();
         let log = state.logs.get(log)?;
@@ -69,7 +71,13 @@ impl Reader {
         let state = self.shared.state.read();
         let version = scan.at.unwrap_or(state.version);
         require_in_history(&state, version)?;
-        let Some(log) = state.logs.get(log) else { return Ok(LogPage::default()) };
+        let log = state.logs.get(log);
+        // A deleted log leaves no trace, so one with no entry from back then may have been another.
+        let first = log.and_then(|log| log.entries(0).next());
+        if state.logs.deleted_at > version && first.is_none_or(|(_, it)| it.version() > version) {
+            return Err(ReadError::Gone(state.logs.deleted_at));
+        }
+        let Some(log) = log else { return Ok(LogPage::default()) };
         if log.truncated_at > version {
             return Err(ReadError::Gone(log.truncated_at));
         }

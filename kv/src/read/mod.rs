@@ -1,31 +1,38 @@
-//! Reading: single keys, lists, logs, the past, and changes as they happen.
+//! Reading: single keys, lists, logs, leases, the past, and changes as they happen.
 //!
 //! A reader sees only durable writes and never waits for the disk. It shares one lock with the
 //! committer, so it holds that only for a bounded amount of work. A longer read takes the lock again
 //! and again, and stays consistent by undoing whatever was written since it began.
 
+mod history;
+mod leases;
 mod list;
 mod logs;
 mod past;
 mod stats;
 mod subscription;
+mod usage;
 mod watch;
 
 use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
 
+pub use history::{History, HistoryPage};
+pub use leases::Lease;
 pub use list::{List, Page};
 pub use logs::{LogInfo, LogPage, Scan};
 pub use past::ReadError;
 pub use stats::Stats;
 pub use subscription::Subscription;
+pub use usage::{PrefixUsage, Usage};
 pub use watch::{Change, Event, Watcher};
 
-use crate::decide::{Context, Overlay, Staging, Transaction};
+use crate::decide::{Context, MAX_CLAIM_KEYS, Overlay, Staging, Transaction};
 use crate::shared::Shared;
 use crate::{
-    Backup, ClockSteps, Committed, Entry, Error, Key, Op, OpFailure, Version, Write, WriteError,
+    Backup, ClockSteps, Committed, Entry, Error, FORMAT, Key, Op, OpFailure, Version, Write,
+    WriteError,
 };
 
 /// A handle for reading a [`Store`](crate::Store). Clones are cheap, and work from any thread.
@@ -74,16 +81,36 @@ impl Reader {
         }
         let Shared { state, clock, options, .. } = &*self.shared;
         let state = state.read();
-        let context = Context { state: &state, now: clock.now(), options };
+        let context = Context { state: &state, now: clock.now(), options, format: FORMAT };
         Transaction::new(context, &Overlay::default(), &mut Staging::default()).run(write)
     }
 
-    /// How long it is until a [`Write::sweep`] has something to remove: zero if it has now, and `None` if
-    /// no key has a deadline. [`Topic::Expiry`](crate::Topic::Expiry) tells when this gets shorter.
+    /// About how many keys a claim of up to `limit` under `prefix` would find, and the length of their
+    /// names and values. It says none only if there are none, and then subscribers of the prefix are
+    /// told when that changes. Asking is much cheaper than claiming.
+    pub fn peek_jobs(&self, prefix: &str, limit: usize) -> (usize, usize) {
+        let (state, now) = (self.shared.state.read(), self.shared.clock.running().time);
+        let mut keys = state.keys.unclaimed(prefix.as_bytes());
+        let size = |key: &Key| {
+            let entry = state.keys.get(key).filter(|entry| entry.is_live(|| now))?;
+            Some(key.as_bytes().len() + entry.value().len())
+        };
+        let sizes = keys.by_ref().take(MAX_CLAIM_KEYS).filter_map(size).take(limit.max(1));
+        let (jobs, bytes) = sizes.fold((0, 0), |(jobs, bytes), size| (jobs + 1, bytes + size));
+        let may_have_more =
+            keys.next().is_some() || state.keys.next_lapse().is_some_and(|end| end <= now);
+        (jobs.max(may_have_more.into()), bytes)
+    }
+
+    /// How long it is until a [`Write::sweep`] has something to do, since a key or a lease has
+    /// expired or a claim has lapsed: zero if it has now, and `None` if nothing has a deadline.
+    /// [`Topic::Expiry`](crate::Topic::Expiry) tells when this gets shorter.
     pub fn next_expiry(&self) -> Option<Duration> {
-        let state = self.shared.state.read();
-        let (deadline, now) = (state.keys.deadlines().next()?.0, self.shared.clock.running().time);
-        Some(Duration::from_millis(deadline.0.saturating_sub(now.0)))
+        let (state, now) = (self.shared.state.read(), self.shared.clock.running());
+        let times = [state.keys.deadlines().next().map(|(time, _)| *time), state.keys.next_lapse()];
+        let times = times.into_iter().flatten();
+        let waits = times.map(|time| Duration::from_millis(time.0.saturating_sub(now.time.0)));
+        waits.chain(state.leases.next_expiry(now)).min()
     }
 
     /// Whether deletes have left memory full of holes. Each commit then moves some values together,

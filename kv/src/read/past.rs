@@ -5,7 +5,10 @@
 //! version that is wanted, the key's first change holds the answer. The first way is short for a key
 //! that is seldom written, and the second for one that is written often, so they take turns.
 
+use std::time::SystemTime;
+
 use super::Reader;
+use crate::clock::Timestamp;
 use crate::state::{Change, State};
 use crate::{Entry, Key, Version};
 
@@ -22,6 +25,9 @@ pub enum ReadError {
     /// The store has not got that far. This is its version.
     #[error("the store is only at version {0}")]
     Future(Version),
+    /// The time that was asked for has not come, by the store's clock.
+    #[error("that time has not come yet")]
+    FutureTime,
 }
 
 pub(super) fn require_in_history(state: &State, version: Version) -> Result<(), ReadError> {
@@ -32,6 +38,20 @@ pub(super) fn require_in_history(state: &State, version: Version) -> Result<(), 
 }
 
 impl Reader {
+    /// The newest version that was not made after `time`. Format 1 recorded no times, so as far as
+    /// this is concerned, the history does not reach to the versions that it stored.
+    pub fn version_at(&self, time: SystemTime) -> Result<Version, ReadError> {
+        let (state, time) = (self.shared.state.read(), Timestamp::of(time));
+        let last_time = state.history.last_stamp().map(|stamp| stamp.time);
+        if Some(time) > last_time.max(Some(self.shared.clock.running().time)) {
+            return Err(ReadError::FutureTime);
+        }
+        let version = state.history.first_after(time).map_or(state.version, Version::previous);
+        require_in_history(&state, version)?;
+        let is_known = version == Version::default() || state.history.stamp_of(version).is_some();
+        if is_known { Ok(version) } else { Err(ReadError::Gone(state.history.oldest())) }
+    }
+
     /// The key's entry as it was at `version`. Deadlines are ignored: an expired key shows up to
     /// the version of the sweep that removed it.
     ///

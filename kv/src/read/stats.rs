@@ -32,10 +32,12 @@ pub struct Stats {
     pub syncs: u64,
     /// The snapshots taken since it was opened.
     pub snapshots: u64,
-    /// The memory that keys and logs take, overhead included.
+    /// The memory that keys, logs and leases take, overhead included.
     pub memory_bytes: u64,
     /// The size of its files.
     pub disk_bytes: u64,
+    /// How many leases it holds, with those that have expired but were not swept.
+    pub leases: u64,
 }
 
 impl Reader {
@@ -60,6 +62,7 @@ impl Reader {
             snapshots: counters.snapshots.load(Relaxed),
             memory_bytes: state.memory_bytes(),
             disk_bytes,
+            leases: state.leases.len(),
         }
     }
 }

@@ -6,7 +6,7 @@
 
 use std::ops::Bound;
 use std::task::{Context, Poll};
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 use super::past::require_in_history;
 use super::subscription::block_on;
@@ -23,6 +23,18 @@ pub struct Event {
     pub version: Version,
     /// Each key once, in byte order, with its final state.
     pub changes: Vec<(Key, Change)>,
+    /// When it was made, which is never before the version before. Format 1 did not record that.
+    pub time: Option<SystemTime>,
+    /// Its [author](crate::Write::by), if it has one.
+    pub by: Option<Key>,
+}
+
+impl Event {
+    pub(super) fn new(state: &State, version: Version, changes: Vec<(Key, Change)>) -> Self {
+        let stamp = state.history.stamp_of(version);
+        let time = stamp.map(|stamp| stamp.time.system_time());
+        Self { version, changes, time, by: stamp.and_then(|stamp| stamp.author.clone()) }
+    }
 }
 
 /// What happened to a key.
@@ -33,7 +45,7 @@ pub enum Change {
     Put(Entry),
     /// A write removed it.
     Delete,
-    /// A sweep removed it.
+    /// A sweep removed it, after its deadline or its lease's.
     Expire,
 }
 
@@ -132,7 +144,7 @@ impl Watcher {
             signal.lock().pending = None;
         }
         if !changes.is_empty() {
-            Poll::Ready(Ok(Some(Event { version: self.version, changes })))
+            Poll::Ready(Ok(Some(Event::new(&state, self.version, changes))))
         } else if caught_up {
             self.version = state.version;
             Poll::Ready(Ok(None))
@@ -166,19 +178,19 @@ fn may_have_changed(state: &State, topic: &Topic, version: Version, max_keys: us
                 state.keys.range(prefix, start).chain(state.history.tombstones(prefix, start));
             all.enumerate().any(|(seen, (_, entry))| seen >= max_keys || is_newer(entry))
         }
-        Topic::Log(_) | Topic::Expiry => false,
+        Topic::Log(_) | Topic::Expiry | Topic::Lease(_) => false,
     }
 }
 
-fn matches(topic: &Topic, key: &Key) -> bool {
+pub(super) fn matches(topic: &Topic, key: &Key) -> bool {
     match topic {
         Topic::Key(watched) => key == watched,
         Topic::Prefix(prefix) => key.as_bytes().starts_with(prefix.as_bytes()),
-        Topic::Log(_) | Topic::Expiry => false,
+        Topic::Log(_) | Topic::Expiry | Topic::Lease(_) => false,
     }
 }
 
-fn describe(entry: &Entry) -> Change {
+pub(super) fn describe(entry: &Entry) -> Change {
     match entry.expiry() {
         Expiry::Never | Expiry::At(_) => Change::Put(entry.clone()),
         Expiry::Deleted => Change::Delete,

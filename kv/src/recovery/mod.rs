@@ -15,7 +15,7 @@ pub(crate) use replay::Replay;
 pub(crate) use survey::Survey;
 
 use crate::disk::{Directory, Name};
-use crate::format::{FRAME_HEADER_BYTES, FileKind, Frame, FrameReader, PAGE_BYTES};
+use crate::format::{FRAME_HEADER_BYTES, FileHeader, FileKind, Frame, FrameReader, PAGE_BYTES};
 use crate::wal::{Fill, Segment};
 use crate::{Error, Options, Version};
 
@@ -81,10 +81,10 @@ fn rewrite(directory: &Directory, id: u64, frame: Frame) -> Result<(), Error> {
 /// frame could start are zeroed even if they look it, since that too may be only the cache.
 fn erase_tail(directory: &Directory, survey: &Survey) -> Result<Segment, Error> {
     let (id, end) = (survey.tail.segment, survey.tail.end);
-    let FrameReader { file, salt, length, .. } =
-        FrameReader::open(directory.edit(Name::Segment(id))?, FileKind::Segment, id)?;
+    let file = directory.edit(Name::Segment(id))?;
+    let (header, length) = (FileHeader::read(&file, FileKind::Segment, id)?, file.length()?);
     let frame_starts_end = end.next_multiple_of(PAGE_BYTES) + FRAME_HEADER_BYTES;
     file.write_zeros(end, frame_starts_end.max(end + survey.torn_bytes).min(length))?;
     file.sync()?;
-    Segment::new(directory, file, id, salt, length)
+    Segment::new(directory, file, FileHeader { length, ..header })
 }

@@ -13,7 +13,7 @@ use super::tally::Tally;
 use crate::format::{
     FrameKind, FrameReader, FrameStream, HEADER_BYTES, Record, decode_records, decode_versions,
 };
-use crate::state::{Garbage, State};
+use crate::state::{Garbage, LogStatus, State};
 use crate::{Error, Fault, Key, Options, Version};
 
 pub(crate) struct Replay {
@@ -129,7 +129,7 @@ impl Replay {
 
     /// Takes in `records` as part of a snapshot, and says whether they all belong in one.
     pub(crate) fn load_items(&mut self) -> bool {
-        self.record_count += self.records.len() as u64;
+        self.count_records();
         for record in self.records.drain(..) {
             if let Some(key) = record.key() {
                 if self.last_key.as_ref() >= Some(key) {
@@ -139,12 +139,16 @@ impl Replay {
             }
             match (record, &mut self.tally) {
                 (Record::Key(_, entry), _) if entry.is_tombstone() => return false,
-                (Record::Truncate { .. }, _) => return false,
+                (Record::Amend(..) | Record::Truncate { .. } | Record::EndLease { .. }, _)
+                | (Record::DeleteLog { forget: true, .. }, _) => return false,
+                (Record::DeleteLog { log, .. }, _) => self.state.logs.set_closed(log, true),
                 (record, Some(tally)) => tally.count(record, &mut self.state),
                 (Record::Key(key, entry), None) => self.state.load_key(key, entry),
                 (Record::Append { log, seqno, entry }, None) => {
                     self.state.logs.append(log, seqno, entry);
                 }
+                (Record::Stamp(stamp), None) => self.state.history.push_stamp(stamp),
+                (Record::Grant(grant), None) => self.state.leases.grant(grant),
                 (Record::Receipt(receipt), None) => {
                     self.state.receipts.load(receipt, &mut self.garbage);
                 }
@@ -174,31 +178,34 @@ impl Replay {
         })
     }
 
-    /// Whether `records` leave no log with a gap, a number won twice, or no head.
+    /// Whether `records` leave no log with a gap, a number won twice, or no head, and write to no
+    /// closed one.
     fn logs_follow(&self) -> bool {
-        let mut heads = BTreeMap::new();
+        let mut logs = BTreeMap::new();
         self.records.iter().all(|record| {
-            let (Record::Append { log, .. } | Record::Truncate { log, .. }) = record else {
-                return true;
-            };
-            let stored = || self.state.logs.span(log).map(|span| span.head);
-            let head = heads.entry(log).or_insert_with(stored);
-            match *record {
+            let Some(log) = record.log() else { return true };
+            let status = logs.entry(log).or_insert_with(|| self.state.logs.status(log));
+            let follows = match *record {
                 Record::Append { seqno, .. } => {
-                    let next = head.map_or(0, |head| head + 1);
-                    *head = Some(seqno).max(*head);
-                    // Only what a snapshot may have copied can come twice.
-                    seqno == next
-                        || (seqno < next && record.seen_at() <= self.state.history.oldest())
+                    *status != LogStatus::Closed && seqno == status.head().map_or(0, |it| it + 1)
                 }
-                Record::Truncate { below, .. } => Some(below) <= *head,
+                Record::Truncate { below, .. } => Some(below) <= status.head(),
                 _ => true,
-            }
+            };
+            *status = status.after(record);
+            // A snapshot may show the log as it was later, even deleted and begun again.
+            follows || record.seen_at() <= self.state.history.oldest()
         })
     }
 
+    /// Stamps only describe the others.
+    fn count_records(&mut self) {
+        let counted = self.records.iter().filter(|record| !matches!(record, Record::Stamp(_)));
+        self.record_count += counted.count() as u64;
+    }
+
     pub(crate) fn apply_batch(&mut self) {
-        self.record_count += self.records.len() as u64;
+        self.count_records();
         let records = &mut self.records;
         match &mut self.tally {
             Some(tally) => {

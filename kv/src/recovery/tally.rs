@@ -36,7 +36,10 @@ impl Tally {
                 state.logs.append(log.clone(), seqno, entry);
                 state.logs.truncate(&log, seqno, state.version, &mut Garbage::default());
             }
-            Record::Truncate { .. } | Record::Receipt(_) => {}
+            Record::DeleteLog { log, forget, version } => {
+                state.logs.delete(log, forget, version, &mut Garbage::default());
+            }
+            _ => {}
         }
     }
 }

@@ -5,12 +5,15 @@ use std::time::Duration;
 
 use fastrand::Rng;
 
-use super::model::Picture;
+use super::picture::Picture;
 use super::workload::{KEYS, LOGS, PREFIXES, pick};
 use super::{Model, key};
-use crate::{Entry, Event, Key, List, ReadError, Reader, Scan, Topic, Version, Watcher};
+use crate::clock::Timestamp;
+use crate::{
+    Entry, Event, History, Key, List, PrefixUsage, ReadError, Reader, Scan, Topic, Version, Watcher,
+};
 
-/// Every key and every log, as they are now.
+/// Every key, lease and log, as they are now.
 pub(super) fn present(reader: &Reader, model: &Model) {
     let (stats, expected) = (reader.stats(), model.present());
     assert_eq!(stats.version, expected.version);
@@ -20,9 +23,29 @@ pub(super) fn present(reader: &Reader, model: &Model) {
         assert_eq!(reader.get(key).as_ref(), expected.get(key, model.now), "{key}");
         assert_eq!(reader.get_at(key, stats.version), Ok(Some(entry.clone())), "{key}");
     }
-    let soonest = expected.keys.values().filter_map(Entry::deadline).min();
-    let left = soonest.map(|deadline| Duration::from_millis(deadline.0.saturating_sub(model.now)));
-    assert_eq!(reader.next_expiry(), left);
+    let (lapsed, claim_ends): (Vec<_>, Vec<_>) =
+        expected.keys.values().filter_map(Entry::claim_end).partition(|end| end.0 <= model.now);
+    let times = expected.keys.values().filter_map(Entry::deadline).chain(claim_ends);
+    let waits = times.map(|time| time.0.saturating_sub(model.now));
+    let soonest = waits.chain(model.remaining.values().map(|left| *left.max(&0) as u64)).min();
+    // A lapse is work for a sweep until any commit has dealt with it.
+    if lapsed.is_empty() || reader.next_expiry() != Some(Duration::ZERO) {
+        assert_eq!(reader.next_expiry(), soonest.map(Duration::from_millis));
+    }
+    for prefix in PREFIXES {
+        let (jobs, (peeked, _)) = (expected.jobs(prefix, model.now), reader.peek_jobs(prefix, 2));
+        let is_exact = peeked == jobs.len().min(2);
+        assert!(is_exact || (peeked == 1 && !lapsed.is_empty()), "{prefix}: {peeked} of {jobs:?}");
+    }
+
+    let (mut leases, mut after) = (Vec::new(), Some(Version::default()));
+    while let Some((page, next)) = after.map(|after| reader.list_leases(after, 2)) {
+        leases.extend(page);
+        after = next;
+    }
+    assert_eq!(leases, Vec::from_iter(expected.leases.keys().filter_map(|id| model.lease(*id))));
+    assert_eq!(stats.leases, expected.leases.len() as u64);
+    expected.leases.keys().for_each(|id| assert_eq!(reader.lease(*id), model.lease(*id)));
 
     let (infos, _) = reader.list_logs("", "", 1000);
     for (info, (log, entries)) in infos.iter().zip(&expected.logs) {
@@ -40,8 +63,13 @@ pub(super) fn sample(reader: &Reader, model: &Model, rng: &mut Rng) {
         limit: pick(rng, &[1, 2, 3, 100]),
         max_value_bytes: pick(rng, &[0, 30, usize::MAX]),
         delimiter: pick(rng, &[None, None, Some("/"), Some("/b"), Some("é")]).map(Into::into),
+        reverse: rng.bool(),
+        claimed: rng.u8(..4) == 0,
         ..List::new(pick(rng, &PREFIXES))
     };
+    usage(reader, model, List { reverse: false, claimed: false, ..list.clone() });
+    history(reader, model, rng);
+    version_at(reader, model, rng);
     assert_eq!(pages(reader, list.clone()), listing(model.present(), &list, model.now), "{list:?}");
 
     let reach = pick(rng, &[3, 20, usize::MAX]).min(model.pictures.len());
@@ -60,11 +88,75 @@ pub(super) fn sample(reader: &Reader, model: &Model, rng: &mut Rng) {
         assert_eq!(reader.get_at(&key, at), Ok(past.keys.get(&key).cloned()), "{key} at {at}");
     }
     assert_eq!(pages(reader, list.clone()), listing(past, &list, 0), "{list:?}");
-    let expected = match later[1..].iter().rfind(|it| it.truncated.contains(&log)) {
-        Some(truncation) => Err(ReadError::Gone(truncation.version)),
-        None => Ok(past.logs.get(&log).cloned().unwrap_or_default().split_off(&wanted.from)),
+    let entries = past.logs.get(&log).cloned().unwrap_or_default().split_off(&wanted.from);
+    let last = |did: &dyn Fn(&Picture) -> bool| later[1..].iter().rfind(|it| did(it));
+    let truncated = last(&|it| it.truncated.contains(&log)).map(|it| it.version);
+    let deleted = last(&|it| it.deleted_a_log).map(|it| it.version);
+    match scan(reader, &log, wanted) {
+        Ok(found) => assert!(found == entries && truncated.is_none(), "{log} at {at}"),
+        Err(ReadError::Gone(since)) => assert!([truncated, deleted].contains(&Some(since))),
+        Err(error) => panic!("{error}"),
+    }
+}
+
+fn usage(reader: &Reader, model: &Model, mut list: List) {
+    let (present, shown) = (model.present(), listing(model.present(), &list, model.now));
+    let (mut keys, mut bytes, mut prefixes) = (0, 0, Vec::new());
+    for (name, entry) in shown {
+        let under = present.keys.keys().filter(|key| match entry {
+            Some(_) => key.as_str() == name,
+            None => key.as_str().starts_with(&name) && Some(key.to_string()) > list.after,
+        });
+        let size =
+            |key: &Key| Some(key.as_bytes().len() + present.get(key, model.now)?.value().len());
+        let sizes = Vec::from_iter(under.filter_map(size));
+        let (count, sum) = (sizes.len() as u64, sizes.iter().sum::<usize>() as u64);
+        (keys, bytes) = (keys + count, bytes + sum);
+        prefixes.extend(entry.is_none().then_some(PrefixUsage {
+            prefix: name,
+            keys: count,
+            bytes: sum,
+        }));
+    }
+    loop {
+        let page = reader.usage(&list);
+        assert!(page.prefixes.len() <= list.limit);
+        assert!(prefixes.drain(..page.prefixes.len()).eq(page.prefixes), "{list:?}");
+        (keys, bytes, list.after) = (keys - page.keys, bytes - page.bytes, page.next_after);
+        if list.after.is_none() {
+            return assert_eq!((keys, bytes, prefixes), (0, 0, Vec::new()));
+        }
+    }
+}
+
+fn history(reader: &Reader, model: &Model, rng: &mut Rng) {
+    let mut query = History { limit: pick(rng, &[1, 3, 100]), ..History::new(topic(rng)) };
+    let oldest = reader.stats().oldest_version;
+    let pictures = model.pictures.iter().rev().take_while(|picture| picture.version > oldest);
+    let mut expected = Vec::from_iter(pictures.filter_map(|picture| event(picture, &query.topic)));
+    loop {
+        let page = reader.history(&query).unwrap();
+        let but_last = page.events.iter().rev().skip(1).map(|event| event.changes.len());
+        assert!(but_last.sum::<usize>() < query.limit && page.oldest_version == oldest);
+        assert_eq!(page.events, Vec::from_iter(expected.drain(..page.events.len())));
+        assert_eq!(page.next_before.is_none(), expected.is_empty());
+        query.before = page.next_before;
+        if query.before.is_none() {
+            return;
+        }
+    }
+}
+
+fn version_at(reader: &Reader, model: &Model, rng: &mut Rng) {
+    let near = rng.choice(&model.pictures).unwrap().time.unwrap_or(model.now);
+    let (time, oldest) = (near + rng.u64(..3) - 1, reader.stats().oldest_version);
+    let is_before = |it: &Picture| it.time.map_or(it.version.get() == 0, |made| made <= time);
+    let expected = match model.pictures.iter().rfind(|picture| is_before(picture)) {
+        _ if Some(time) > model.present().time.max(Some(model.now)) => Err(ReadError::FutureTime),
+        Some(picture) if picture.version >= oldest => Ok(picture.version),
+        _ => Err(ReadError::Gone(oldest)),
     };
-    assert_eq!(scan(reader, &log, wanted), expected, "{log} at {at}");
+    assert_eq!(reader.version_at(Timestamp(time).system_time()), expected, "at {time}");
 }
 
 /// Keys with their entries, and folded prefixes with none.
@@ -73,12 +165,17 @@ type Listing = BTreeMap<String, Option<Entry>>;
 fn listing(picture: &Picture, list: &List, now: u64) -> Listing {
     let item = |key: &Key| {
         let entry = picture.get(key, now)?;
+        if list.claimed && entry.claim_end().is_none_or(|end| end.0 <= now) {
+            return None;
+        }
         let rest = key.as_str().strip_prefix(&list.prefix)?;
         let folded = list.delimiter.as_ref().and_then(|delimiter| {
             Some(format!("{}{}{delimiter}", list.prefix, rest.split_once(delimiter)?.0))
         });
-        let is_after =
-            Some(key.to_string()) > list.after && (folded.is_none() || folded != list.after);
+        let is_after = list.after.as_deref().is_none_or(|after| match list.reverse {
+            true => key.as_str() < after,
+            false => key.as_str() > after && folded.as_deref() != Some(after),
+        });
         is_after.then(|| folded.map_or((key.to_string(), Some(entry.clone())), |it| (it, None)))
     };
     picture.keys.keys().filter_map(item).collect()
@@ -87,7 +184,11 @@ fn listing(picture: &Picture, list: &List, now: u64) -> Listing {
 fn pages(reader: &Reader, mut list: List) -> Listing {
     let mut all = Listing::new();
     loop {
-        let page = reader.list(&list).unwrap();
+        let mut page = reader.list(&list).unwrap();
+        if list.reverse {
+            page.entries.reverse();
+            page.prefixes.reverse();
+        }
         assert_eq!(page.version, list.at.unwrap_or(reader.version()));
         assert!(page.entries.is_sorted_by_key(|(key, _)| key) && page.prefixes.is_sorted());
         let count = page.entries.len() + page.prefixes.len();
@@ -125,10 +226,7 @@ pub(super) struct Follower {
 
 impl Follower {
     pub(super) fn new(model: &Model, rng: &mut Rng) -> Self {
-        let topic = match rng.bool() {
-            true => Topic::Key(key(pick(rng, &KEYS))),
-            false => Topic::Prefix(pick(rng, &PREFIXES).into()),
-        };
+        let topic = topic(rng);
         let after = model.pictures[rng.usize(..model.pictures.len())].version;
         Self { topic, after, watcher: None }
     }
@@ -165,11 +263,19 @@ impl Follower {
     }
 }
 
+fn topic(rng: &mut Rng) -> Topic {
+    match rng.bool() {
+        true => Topic::Key(key(pick(rng, &KEYS))),
+        false => Topic::Prefix(pick(rng, &PREFIXES).into()),
+    }
+}
+
 fn event(picture: &Picture, topic: &Topic) -> Option<Event> {
     let mut changes = Vec::from_iter(picture.changes.clone());
     changes.retain(|(key, _)| match topic {
         Topic::Prefix(prefix) => key.as_str().starts_with(prefix),
         _ => *topic == Topic::Key(key.clone()),
     });
-    (!changes.is_empty()).then_some(Event { version: picture.version, changes })
+    let (time, by) = (picture.time.map(|time| Timestamp(time).system_time()), picture.by.clone());
+    (!changes.is_empty()).then_some(Event { version: picture.version, changes, time, by })
 }

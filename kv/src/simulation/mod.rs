@@ -9,6 +9,7 @@ mod disk;
 mod image;
 mod machine;
 mod model;
+mod picture;
 mod random_run;
 mod shorthand;
 mod trial;

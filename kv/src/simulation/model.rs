@@ -1,36 +1,25 @@
 //! What the store must do, with no batches, no disk and no regard for speed.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use crate::clock::Timestamp;
-use crate::state::{Keys, Logs};
+use super::picture::{Picture, Surroundings};
+use crate::write::Idempotency;
 use crate::{
-    Change, Committed, Condition, Entry, Key, Op, OpFailure, OpResult, Options, Version, Write,
+    Committed, Condition, Entry, Lease, List, Op, OpResult, Options, Reader, Scan, Version, Write,
     WriteError,
 };
 
 const DAY_MILLIS: u64 = 24 * 60 * 60 * 1000;
-
-/// All of the store at one version.
-#[derive(Debug, Clone, Default)]
-pub(crate) struct Picture {
-    pub(crate) version: Version,
-    /// With those that have expired but were not swept.
-    pub(crate) keys: BTreeMap<Key, Entry>,
-    pub(crate) logs: BTreeMap<Key, BTreeMap<u64, Entry>>,
-    /// What this version did.
-    pub(super) changes: BTreeMap<Key, Change>,
-    pub(super) truncated: BTreeSet<Key>,
-    appended: bool,
-}
 
 #[derive(Clone)]
 pub(crate) struct Model {
     pub(super) now: u64,
     /// One for each version, oldest first.
     pub(crate) pictures: Vec<Arc<Picture>>,
+    /// The milliseconds that each lease has left.
+    pub(super) remaining: BTreeMap<Version, i64>,
     receipts: BTreeMap<[u8; 16], Receipt>,
     options: Options,
 }
@@ -47,15 +36,38 @@ struct Receipt {
 impl Model {
     pub(super) fn new(options: &Options, now: u64) -> Self {
         let (pictures, options) = (vec![Arc::default()], options.clone());
-        Self { now, pictures, receipts: BTreeMap::new(), options }
+        Self { now, pictures, remaining: BTreeMap::new(), receipts: BTreeMap::new(), options }
+    }
+
+    /// Starts from what a store holds that has only keys, logs, and `receipts` that do not expire.
+    pub(crate) fn copy(&mut self, reader: &Reader, receipts: &[(Idempotency, Committed)]) {
+        let at = Some(reader.version());
+        let keys =
+            reader.list(&List { at, ..List::new("") }).unwrap().entries.into_iter().collect();
+        let entries = |name| reader.scan_log(name, &Scan::new(0)).unwrap().entries.into_iter();
+        let logs = reader.list_logs("", "", 1000).0;
+        let logs =
+            logs.iter().map(|log| (log.name.clone(), entries(&log.name).collect())).collect();
+        let picture = Picture { version: reader.version(), keys, logs, ..Picture::default() };
+        self.pictures = vec![Arc::new(picture)];
+        for (Idempotency { id, request }, answer) in receipts.iter().cloned() {
+            self.receipts.insert(id, Receipt { request, answer, stored_at: 1 << 60, skipped: 0 });
+        }
     }
 
     pub(super) fn restart_at(&mut self, now: u64) {
         self.now = now;
         self.receipts.values_mut().for_each(|receipt| receipt.skipped = 0);
+        self.remaining.clear();
+        self.start_new_leases();
     }
 
-    /// The store's clock follows a step forwards, and ignores one back.
+    pub(super) fn pass_time(&mut self, millis: u64) {
+        self.now += millis;
+        self.remaining.values_mut().for_each(|remaining| *remaining -= millis as i64);
+    }
+
+    /// The store's clock follows a step forwards, and ignores one back. Leases ignore both.
     pub(super) fn step_to(&mut self, wall: u64) {
         let skipped = wall.saturating_sub(self.now);
         self.now += skipped;
@@ -71,16 +83,21 @@ impl Model {
         self.pictures = vec![Arc::new(self.present().successor(version))];
     }
 
+    pub(super) fn lease(&self, id: Version) -> Option<Lease> {
+        let (ttl, owner) = self.present().leases.get(&id)?.clone();
+        let remaining = Duration::from_millis(self.remaining[&id].max(0) as u64);
+        let keys = self.present().attached(id).len() as u64;
+        (!remaining.is_zero()).then_some(Lease { id, ttl, remaining, keys, owner })
+    }
+
+    pub(super) fn renew(&mut self, id: Version) -> Option<Lease> {
+        self.remaining.insert(id, self.lease(id)?.ttl.as_millis() as i64);
+        self.lease(id)
+    }
+
     pub(crate) fn apply(&mut self, write: &Write) -> Result<Committed, WriteError> {
-        if let Some(asked) = write.idempotency
-            && let Some(Receipt { request, answer, stored_at, skipped }) =
-                self.receipts.get(&asked.id)
-            && self.now < stored_at + skipped + DAY_MILLIS
-        {
-            let answer = Committed { replayed: true, ..answer.clone() };
-            return (*request == asked.request)
-                .then_some(answer)
-                .ok_or(WriteError::IdempotencyMismatch);
+        if let Some(replayed) = self.replay(write) {
+            return replayed;
         }
         let before = self.present();
         for (check, (key, condition)) in write.checks.iter().enumerate() {
@@ -90,28 +107,66 @@ impl Model {
                 return Err(WriteError::ConditionFailed { check, current });
             }
         }
+        let mut dead = Vec::from_iter(self.remaining.keys().copied());
+        dead.retain(|id| self.remaining[id] <= 0);
+        dead.sort_by_key(|id| self.remaining[id]);
+        let around = Surroundings { now: self.now, dead: &dead, sizes: self.options.sizes };
         let mut after = before.successor(before.version.next());
+        (after.time, after.by) = (before.time.max(Some(self.now)), write.author.clone());
         let mut results = Vec::new();
         for (index, op) in write.ops.iter().enumerate() {
             let failed = |failure| WriteError::OpFailed { op: index, failure };
-            results.push(after.run(op, self.now).map_err(failed)?);
+            results.push(after.run(index, op, around).map_err(failed)?);
         }
         if write.sweeps {
-            results.push(after.sweep(self.now, self.options.sizes.sweep_keys));
+            results.push(after.sweep(around));
         }
-        if after.memory_bytes() > before.memory_bytes().max(self.options.max_memory_bytes) {
+        let is_claim = |op: &Op| matches!(op, Op::Claim { .. } | Op::ExtendClaim { .. });
+        let only_claims = !write.ops.is_empty() && write.ops.iter().all(is_claim);
+        let max_bytes = before.memory_bytes().max(self.options.max_memory_bytes);
+        if after.memory_bytes() > max_bytes && !only_claims {
             return Err(WriteError::MemoryFull);
         }
-        if after.appended || !after.changes.is_empty() || !after.truncated.is_empty() {
+        let is_change = after.is_change;
+        if is_change {
             self.pictures.push(Arc::new(after));
+            self.start_new_leases();
         }
         let answer = Committed { version: self.present().version, results, replayed: false };
-        if let Some(asked) = write.idempotency {
+        if let Some(asked) = write.idempotency.filter(|_| is_change || !only_claims) {
             let (request, answer) = (asked.request, answer.clone());
             self.receipts
                 .insert(asked.id, Receipt { request, answer, stored_at: self.now, skipped: 0 });
         }
         Ok(answer)
+    }
+
+    fn replay(&self, write: &Write) -> Option<Result<Committed, WriteError>> {
+        let asked = write.idempotency?;
+        let receipt = self.receipts.get(&asked.id);
+        let receipt = receipt.filter(|it| self.now < it.stored_at + it.skipped + DAY_MILLIS)?;
+        if receipt.request != asked.request {
+            return Some(Err(WriteError::IdempotencyMismatch));
+        }
+        let mut answer = Committed { replayed: true, ..receipt.answer.clone() };
+        for result in &mut answer.results {
+            if let OpResult::Claimed(jobs) = result {
+                let unchanged = jobs.iter().filter_map(|(key, claimed)| {
+                    let present = self.present().get(key, self.now)?;
+                    (present.version() == claimed.version()).then(|| (key.clone(), present.clone()))
+                });
+                *jobs = unchanged.collect();
+            }
+        }
+        Some(Ok(answer))
+    }
+
+    fn start_new_leases(&mut self) {
+        let leases = &self.pictures.last().unwrap().leases;
+        self.remaining.retain(|id, _| leases.contains_key(id));
+        for (id, (ttl, _)) in leases {
+            self.remaining.entry(*id).or_insert(ttl.as_millis() as i64);
+        }
     }
 }
 
@@ -125,107 +180,5 @@ fn holds(condition: &Condition, entry: Option<&Entry>) -> bool {
         (Condition::VersionIn(list), Some(entry)) => list.contains(&entry.version()),
         (Condition::VersionNotIn(list), Some(entry)) => !list.contains(&entry.version()),
         (Condition::Value(value), Some(entry)) => entry.value() == value,
-    }
-}
-
-impl Picture {
-    pub(super) fn get(&self, key: &Key, now: u64) -> Option<&Entry> {
-        self.keys.get(key).filter(|entry| entry.deadline().is_none_or(|deadline| now < deadline.0))
-    }
-
-    pub(super) fn head(&self, log: &Key) -> Option<u64> {
-        self.logs.get(log)?.keys().next_back().copied()
-    }
-
-    pub(super) fn memory_bytes(&self) -> u64 {
-        let keys = self.keys.iter().map(|(key, entry)| Keys::cost(key, entry));
-        let entries = self.logs.values().flat_map(BTreeMap::values).map(Logs::entry_cost);
-        keys.chain(entries).chain(self.logs.keys().map(Logs::log_cost)).sum()
-    }
-
-    fn successor(&self, version: Version) -> Self {
-        Self { version, keys: self.keys.clone(), logs: self.logs.clone(), ..Self::default() }
-    }
-
-    fn run(&mut self, op: &Op, now: u64) -> Result<OpResult, OpFailure> {
-        let deadline = |ttl: &Option<Duration>| Some(Timestamp(now + (*ttl)?.as_millis() as u64));
-        Ok(match op {
-            Op::Put { key, value, ttl } => {
-                let existed = self.get(key, now).is_some();
-                self.put(key, deadline(ttl), value);
-                if existed { OpResult::Replaced } else { OpResult::Created }
-            }
-            Op::Delete(key) => self.delete(now, |it| it == key),
-            Op::DeletePrefix(prefix) => self.delete(now, |it| it.as_str().starts_with(prefix)),
-            Op::Get(key) => match self.get(key, now) {
-                Some(entry) => OpResult::Found(key.clone(), entry.clone()),
-                None => OpResult::NotFound,
-            },
-            Op::Add { key, by, min, max, ttl } => {
-                let old = self.get(key, now);
-                let text = old.map_or("0".into(), |old| String::from_utf8_lossy(old.value()));
-                let number: i64 = text.trim().parse().map_err(|_| OpFailure::NotANumber)?;
-                let sum = number.checked_add(*by).ok_or(OpFailure::Overflow)?;
-                if sum < *min || sum > *max {
-                    return Err(OpFailure::OutOfBounds(sum));
-                }
-                let deadline = old.map_or(deadline(ttl), Entry::deadline);
-                self.put(key, deadline, sum.to_string().as_bytes());
-                OpResult::Added(sum)
-            }
-            Op::Touch { key, ttl } => {
-                let old = self.get(key, now).ok_or(OpFailure::KeyNotFound)?.clone();
-                self.put(key, deadline(ttl), old.value());
-                OpResult::Touched(deadline(ttl).map(Timestamp::system_time))
-            }
-            Op::Append { log, seqno, value } => {
-                let head = self.head(log);
-                if seqno.checked_sub(1) != head {
-                    return Err(OpFailure::NotNext(head));
-                }
-                let entry = Entry::new(self.version, None, value);
-                self.logs.entry(log.clone()).or_default().insert(*seqno, entry);
-                self.appended = true;
-                OpResult::Appended
-            }
-            Op::Truncate { log, below } => {
-                let head = self.head(log).ok_or(OpFailure::LogNotFound)?;
-                if *below > head {
-                    return Err(OpFailure::PastHead(head));
-                }
-                let entries = self.logs.get_mut(log).unwrap();
-                let count = entries.range(..below).count();
-                entries.retain(|seqno, _| seqno >= below);
-                self.truncated.extend((count > 0).then(|| log.clone()));
-                OpResult::Deleted(count as u64)
-            }
-        })
-    }
-
-    fn put(&mut self, key: &Key, deadline: Option<Timestamp>, value: &[u8]) {
-        let entry = Entry::new(self.version, deadline, value);
-        self.changes.insert(key.clone(), Change::Put(entry.clone()));
-        self.keys.insert(key.clone(), entry);
-    }
-
-    fn delete(&mut self, now: u64, chosen: impl Fn(&Key) -> bool) -> OpResult {
-        let keys = self.keys.keys().filter(|key| chosen(key) && self.get(key, now).is_some());
-        self.remove(keys.cloned().collect(), Change::Delete)
-    }
-
-    fn sweep(&mut self, now: u64, limit: usize) -> OpResult {
-        let mut keys: Vec<_> = self.keys.keys().cloned().collect();
-        keys.retain(|key| self.get(key, now).is_none());
-        keys.sort_by_key(|key| self.keys[key].deadline());
-        keys.truncate(limit);
-        self.remove(keys, Change::Expire)
-    }
-
-    fn remove(&mut self, keys: Vec<Key>, change: Change) -> OpResult {
-        for key in &keys {
-            self.keys.remove(key);
-            self.changes.insert(key.clone(), change.clone());
-        }
-        OpResult::Deleted(keys.len() as u64)
     }
 }

@@ -2,7 +2,7 @@
 
 use std::io::Read;
 
-use super::workload::pick;
+use super::workload::{self, pick};
 use super::{Crash, Mishap, Model, Purpose, SimulatedDisk, Trial, Trigger, key, small_options};
 use crate::{Backup, Error, Health, Version, Write};
 
@@ -52,6 +52,8 @@ impl Run {
             0..36 => {
                 let length = pick(&mut trial.rng, &[1, 1, 2, 4, 10]);
                 trial.commit_random(length);
+                let lease = workload::lease(&mut trial.rng, trial.model.present());
+                trial.renew(lease);
             }
             36..56 => {
                 for _ in 0..trial.rng.u8(1..8) {

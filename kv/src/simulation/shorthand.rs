@@ -35,6 +35,18 @@ pub(crate) fn truncate(log: &str, below: u64) -> Write {
     Write::new([Op::Truncate { log: key(log), below }])
 }
 
+pub(crate) fn grant(millis: u64) -> Write {
+    Write::new([Op::GrantLease { ttl: Duration::from_millis(millis), owner: None }])
+}
+
+pub(crate) fn put_leased(name: &str, lease: Version) -> Op {
+    Op::PutLeased { key: key(name), value: "held".into(), lease }
+}
+
+pub(crate) fn claim(prefix: &str, limit: usize, millis: u64) -> Write {
+    Write::new([Op::Claim { prefix: prefix.into(), limit, hold: Duration::from_millis(millis) }])
+}
+
 /// Why an op failed, if one did.
 pub(crate) fn op_failure<T>(answer: &Result<T, WriteError>) -> Option<OpFailure> {
     match answer {

@@ -7,11 +7,12 @@ use std::time::Duration;
 use fastrand::Rng;
 
 use super::audit::{self, Follower};
-use super::{Crash, Mishap, Model, SimulatedDisk, Trigger, key, workload};
+use super::{Crash, Mishap, Model, SimulatedDisk, Trigger, key, op_failure, workload};
 use crate::options::Sizes;
 use crate::recovery::Replay;
 use crate::{
-    Committed, Condition, Error, Options, Reader, Store, Version, Write, WriteError, offline,
+    Committed, Condition, Error, Op, OpFailure, Options, Reader, Store, Version, Write, WriteError,
+    offline,
 };
 
 const START_MILLIS: u64 = 1_000_000_000_000;
@@ -31,6 +32,7 @@ pub(crate) fn small_options() -> Options {
         snapshot_sync_bytes: 1 << 10,
         items_per_lock: 2,
         sweep_keys: 3,
+        lease_keys: 3,
         history_excess_bytes: 1 << 20,
         defragment_hole_bytes: 2 << 10,
         defragment_step_bytes: 1 << 10,
@@ -116,6 +118,7 @@ impl Trial {
         }
         audit::present(&store.reader(), &self.model);
         assert!(remembers_the_same(&mut store, &mut self.model), "the receipts differ");
+        assert_same_logs_are_closed(&mut store, &self.model);
         self.store = Some(store);
         assert_no_leftovers(&self.disk.names());
         Ok(())
@@ -154,7 +157,7 @@ impl Trial {
     pub(crate) fn pass_time(&mut self, millis: u64) {
         self.monotonic_clock.fetch_add(millis, Relaxed);
         self.wall_clock.fetch_add(millis, Relaxed);
-        self.model.now += millis;
+        self.model.pass_time(millis);
     }
 
     /// Sets the wall clock either way, while no time passes.
@@ -198,6 +201,13 @@ impl Trial {
     /// Commits one write alone.
     pub(crate) fn write(&mut self, write: Write) -> Answer {
         self.commit(&[write]).remove(0)
+    }
+
+    /// Renews a lease, and says whether that could be done.
+    pub(crate) fn renew(&mut self, id: Version) -> bool {
+        let renewed = self.reader().renew_lease(id);
+        assert_eq!(renewed, self.model.renew(id));
+        renewed.is_some()
     }
 
     /// Compares the present, a sample of the past, and some events.
@@ -244,6 +254,16 @@ fn remembers_the_same(store: &mut Store, model: &mut Model) -> bool {
     let probe = |n: u8| doomed.clone().idempotent([n / 2; 16], [n % 2; 16]);
     let probes: Vec<_> = (0..2 * workload::IDS).map(probe).collect();
     store.commit(&probes).iter().zip(&probes).all(|(answer, it)| same(answer, &model.apply(it)))
+}
+
+/// No read shows a closed name, so this tries appends that fail either way.
+fn assert_same_logs_are_closed(store: &mut Store, model: &Model) {
+    for log in workload::LOGS.map(key) {
+        let append = Op::Append { log: log.clone(), seqno: u64::MAX, value: Default::default() };
+        let failure = op_failure(&store.commit(&[Write::new([append])])[0]);
+        let is_closed = failure == Some(OpFailure::LogClosed);
+        assert_eq!(is_closed, model.present().closed_logs.contains(&log), "{log}");
+    }
 }
 
 /// A store that has just opened has at most one snapshot, and only the segments after it.

@@ -5,9 +5,9 @@ use std::time::Duration;
 use bytes::Bytes;
 use fastrand::Rng;
 
-use super::model::Picture;
+use super::picture::Picture;
 use super::{Model, key};
-use crate::{Condition, Key, Op, Version, Write};
+use crate::{Condition, Key, Lifetime, Op, Version, Write};
 
 pub(super) const KEYS: [&str; 12] = [
     "a",
@@ -49,9 +49,10 @@ fn write(rng: &mut Rng, store: &Picture) -> Write {
     }
     let mut ops = Vec::new();
     for _ in 0..pick(rng, &[0, 1, 1, 1, 1, 2, 3, 6]) {
-        ops.push(op(rng, store, &ops));
+        ops.push(if rng.u8(..5) < 3 { op(rng, store, &ops) } else { coordinating_op(rng, store) });
     }
     let mut write = Write::new(ops);
+    write.author = name(rng);
     for _ in 0..pick(rng, &[0, 0, 0, 0, 1, 2]) {
         let key = key(pick(rng, &KEYS));
         let condition = condition(rng, store, &key);
@@ -69,7 +70,7 @@ fn op(rng: &mut Rng, store: &Picture, earlier: &[Op]) -> Op {
     let is_append = |op: &&Op| matches!(op, Op::Append { log: name, .. } if *name == log);
     let appended = earlier.iter().filter(is_append).count() as u64;
     let next = store.head(&log).map_or(0, |head| head + 1) + appended;
-    match rng.u8(..20) {
+    match rng.u8(..22) {
         0..7 => Op::Put { key, value: value(rng), ttl },
         7..9 => Op::Delete(key),
         9 => Op::DeletePrefix(pick(rng, &PREFIXES).into()),
@@ -80,10 +81,49 @@ fn op(rng: &mut Rng, store: &Picture, earlier: &[Op]) -> Op {
             Op::Add { key, by: pick(rng, &[-1, 1, 5, i64::MAX]), min, max, ttl }
         }
         13 => Op::Touch { key, ttl },
-        14..18 => Op::Append { log, seqno: next, value: value(rng) },
+        14..17 => Op::Append { log, seqno: next, value: value(rng) },
+        17 => Op::AppendNext { log, value: value(rng) },
         18 => Op::Append { log, seqno: rng.u64(..next + 2), value: value(rng) },
-        _ => Op::Truncate { log, below: rng.u64(..=next) },
+        19 => Op::Truncate { log, below: rng.u64(..=next) },
+        20 if store.closed_logs.contains(&log) => Op::DeleteLog { log, forget: rng.u8(..4) > 0 },
+        20 => Op::DeleteLog { log, forget: rng.bool() },
+        _ => Op::Put { key: next_pushed(rng, store), value: value(rng), ttl },
     }
+}
+
+/// An op on a lease or a queue.
+fn coordinating_op(rng: &mut Rng, store: &Picture) -> Op {
+    let existing = rng.choice(store.keys.keys()).cloned().filter(|_| rng.bool());
+    let key = existing.unwrap_or_else(|| key(pick(rng, &KEYS)));
+    let (lease, prefix) = (lease(rng, store), pick(rng, &PREFIXES).into());
+    let time = Duration::from_millis(pick(rng, &[1, 10, 35, 1 << 30]));
+    match rng.u8(..20) {
+        0..3 => Op::GrantLease { ttl: time, owner: name(rng) },
+        3 => Op::RevokeLease(lease),
+        4..9 => Op::PutLeased { key, value: value(rng), lease },
+        9..12 => {
+            let lifetimes = [Lifetime::Forever, Lifetime::For(time), Lifetime::Lease(lease)];
+            Op::Push { prefix: "b/".into(), value: value(rng), lifetime: pick(rng, &lifetimes) }
+        }
+        12..17 => Op::Claim { prefix, limit: pick(rng, &[1, 1, 3]), hold: time },
+        17 => Op::Delete(key),
+        _ => Op::ExtendClaim { key, hold: pick(rng, &[Duration::ZERO, time]) },
+    }
+}
+
+/// Mostly one that exists, and sometimes the id that a grant in the next write would get.
+pub(super) fn lease(rng: &mut Rng, store: &Picture) -> Version {
+    let newest = store.leases.keys().rev().take(3).copied().collect::<Vec<_>>();
+    rng.choice(newest).filter(|_| rng.u8(..10) > 0).unwrap_or(store.version.next())
+}
+
+/// A key that one of the next pushes would like to have.
+fn next_pushed(rng: &mut Rng, store: &Picture) -> Key {
+    key(&format!("b/{:016}-000", store.version.get() + rng.u64(1..4)))
+}
+
+fn name(rng: &mut Rng) -> Option<Key> {
+    pick(rng, &[None, None, Some("ada"), Some("a name too long to lie inline")]).map(key)
 }
 
 fn condition(rng: &mut Rng, store: &Picture, key: &Key) -> Condition {

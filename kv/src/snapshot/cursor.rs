@@ -5,20 +5,25 @@
 
 use std::ops::Bound;
 
-use crate::Key;
 use crate::format::Record;
 use crate::options::Sizes;
 use crate::state::State;
+use crate::{Key, Version};
 
-/// Goes through keys, logs and receipts, each only as far as they reached when it started: what
-/// lies beyond is in the log that gets replayed, and chasing it might never end.
+/// Goes through each kind of item, only as far as they reached when it started: what lies beyond
+/// is in the log that gets replayed, and chasing it might never end.
 pub(super) struct Cursor {
     keys: Names,
     logs: Names,
     /// The log that is being copied, its next number, and its head when that began.
     log: Option<(Key, u64, u64)>,
+    closed_logs: Names,
+    lease: Version,
+    last_lease: Version,
     serial: u64,
     last_serial: u64,
+    /// So that the times of versions do not go back after a restart.
+    stamp: Option<Record>,
 }
 
 /// What is left of a map's keys.
@@ -43,8 +48,17 @@ impl Names {
 
 impl Cursor {
     pub(super) fn new(state: &State) -> Self {
-        let (keys, logs) = (Names::up_to(state.keys.last()), Names::up_to(state.logs.last()));
-        Self { keys, logs, log: None, serial: 0, last_serial: state.receipts.last_serial() }
+        Self {
+            keys: Names::up_to(state.keys.last()),
+            logs: Names::up_to(state.logs.last()),
+            log: None,
+            closed_logs: Names::up_to(state.logs.closed(Bound::Unbounded).next_back()),
+            lease: Version::default(),
+            last_lease: state.version,
+            serial: 0,
+            last_serial: state.receipts.last_serial(),
+            stamp: state.history.last_stamp().cloned().map(Record::Stamp),
+        }
     }
 
     /// Copies the next range into `records`, which is empty, and says whether there was one.
@@ -65,8 +79,8 @@ impl Cursor {
         }
         if let Some((name, from, head)) = self.log.take() {
             // If a truncation has overtaken the copy, this goes on at the first entry kept.
-            let log = state.logs.get(&name).expect("a log is never removed");
-            let entries = log.entries(from).map(|(seqno, entry)| Record::Append {
+            let entries = state.logs.get(&name).into_iter().flat_map(|log| log.entries(from));
+            let entries = entries.map(|(seqno, entry)| Record::Append {
                 log: name.clone(),
                 seqno,
                 entry: entry.clone(),
@@ -81,12 +95,31 @@ impl Cursor {
             return true;
         }
 
+        self.logs.last = None;
+
+        let closed = state.logs.closed(self.closed_logs.start());
+        let closed = closed.take_while(|name| self.closed_logs.includes(name)).cloned();
+        let version = Version::default();
+        take(closed.map(|log| Record::DeleteLog { log, forget: false, version }), sizes, records);
+        if let Some(last) = records.last() {
+            self.closed_logs.after = last.log().cloned();
+            return true;
+        }
+
+        let leases = state.leases.after(self.lease).take_while(|it| it.id <= self.last_lease);
+        take(leases.cloned().map(Record::Grant), sizes, records);
+        if let Some(Record::Grant(grant)) = records.last() {
+            self.lease = grant.id;
+            return true;
+        }
+
         let receipts = state.receipts.after(self.serial);
         let receipts = receipts.take_while(|receipt| receipt.serial <= self.last_serial);
         take(receipts.cloned().map(Record::Receipt), sizes, records);
         if let Some(Record::Receipt(receipt)) = records.last() {
             self.serial = receipt.serial;
         }
+        records.extend(self.stamp.take());
         !records.is_empty()
     }
 }

@@ -39,7 +39,7 @@ impl SnapshotWriter {
     ) -> Result<Self, Error> {
         let salt = Salt::random(directory)?;
         let draft = directory.draft(Name::Snapshot(id))?;
-        let header = FileHeader { kind: FileKind::Snapshot, id, salt, length: 0 };
+        let header = FileHeader::new(FileKind::Snapshot, id, salt, 0);
         draft.file.write_at(&header.encode(), 0)?;
         let (cursor, frame) = (Cursor::new(&state.read()), FrameBuilder::default());
         Ok(Self {

@@ -3,15 +3,21 @@
 //! Each change of a key is kept with the entry before and the entry after, in one ring. The map
 //! holds only the present; an older value is found by undoing that key's changes. A watcher is
 //! just a position in the ring. When the ring is over its budget, its oldest versions are dropped.
+//!
+//! A second ring has the time and the author of each version, once for a run that shares them.
 
 use std::collections::{BTreeMap, VecDeque};
 use std::ops::Bound;
 
+use super::keys::below;
 use super::{Garbage, from_bound};
+use crate::clock::Timestamp;
+use crate::format::Stamp;
 use crate::{Entry, Key, Version};
 
 /// Twice a change's own size, since the ring's buffer grows by doubling.
 const CHANGE_BYTES: u64 = 2 * size_of::<Change>() as u64;
+const STAMP_BYTES: u64 = 2 * size_of::<Stamp>() as u64;
 /// A tombstone's allocation and its place in the tree.
 const TOMBSTONE_BYTES: u64 = 88;
 
@@ -40,6 +46,8 @@ pub(crate) struct History {
     /// The keys whose last change in the ring removed them. They are kept apart from the map, so
     /// that a list of the present never wades through them.
     tombstones: BTreeMap<Key, Entry>,
+    /// Only the first may be for a version up to `oldest`. It always stays, and is not counted.
+    stamps: VecDeque<Stamp>,
     oldest: Version,
     bytes: u64,
     max_bytes: u64,
@@ -47,13 +55,14 @@ pub(crate) struct History {
 
 impl History {
     pub(super) fn new(max_bytes: u64) -> Self {
-        let (changes, tombstones) = Default::default();
-        Self { changes, tombstones, oldest: Version::default(), bytes: 0, max_bytes }
+        let (changes, tombstones, stamps) = Default::default();
+        Self { changes, tombstones, stamps, oldest: Version::default(), bytes: 0, max_bytes }
     }
 
-    /// Forgets everything, and remembers only changes after `oldest` from now on.
+    /// Forgets all but the last stamp, and remembers only changes after `oldest` from now on.
     pub(crate) fn restart_at(&mut self, oldest: Version) {
-        *self = Self { oldest, ..Self::new(self.max_bytes) };
+        let stamps = self.stamps.pop_back().into_iter().collect();
+        *self = Self { stamps, oldest, ..Self::new(self.max_bytes) };
     }
 
     pub(crate) fn oldest(&self) -> Version {
@@ -79,6 +88,36 @@ impl History {
         range.take_while(|(key, _)| key.as_bytes().starts_with(prefix))
     }
 
+    /// The same backwards, from the last key below `end`, which must not lie past the prefix.
+    pub(crate) fn tombstones_back<'a>(
+        &'a self,
+        prefix: &'a [u8],
+        end: &[u8],
+    ) -> impl Iterator<Item = (&'a Key, &'a Entry)> + use<'a> {
+        let range = self.tombstones.range::<[u8], _>(below(end)).rev();
+        range.take_while(|(key, _)| key.as_bytes().starts_with(prefix))
+    }
+
+    pub(crate) fn last_stamp(&self) -> Option<&Stamp> {
+        self.stamps.back()
+    }
+
+    /// The time and author of a version in the history, unless format 1 stored it.
+    pub(crate) fn stamp_of(&self, version: Version) -> Option<&Stamp> {
+        let later = self.stamps.partition_point(|stamp| stamp.version <= version);
+        self.stamps.get(later.checked_sub(1)?)
+    }
+
+    /// The first version that is known to have been made after `time`.
+    pub(crate) fn first_after(&self, time: Timestamp) -> Option<Version> {
+        Some(self.stamps.get(self.stamps.partition_point(|stamp| stamp.time <= time))?.version)
+    }
+
+    /// The changes with a version below `version`, newest first.
+    pub(crate) fn before(&self, version: Version) -> impl Iterator<Item = &Change> {
+        self.changes.range(..self.changes.partition_point(|change| change.version < version)).rev()
+    }
+
     /// The changes with a version above `version`.
     pub(crate) fn after(&self, version: Version) -> impl Iterator<Item = &Change> {
         self.changes.range(self.changes.partition_point(|change| change.version <= version)..)
@@ -100,18 +139,48 @@ impl History {
         self.changes.push_back(change);
     }
 
-    /// Drops whole versions, none above `limit`, until the ring fits its budget.
-    pub(crate) fn evict_up_to(&mut self, limit: Version, garbage: &mut Garbage) {
-        while let Some(version) = self.changes.front().map(|change| change.version)
-            && (version == self.oldest || (self.bytes > self.max_bytes && version <= limit))
-            && let Some(change) = self.changes.pop_front()
-        {
-            self.oldest = version;
-            self.bytes -= change.cost();
-            if change.new.is_tombstone() && self.tombstone(&change.key) == Some(&change.new) {
-                self.tombstones.remove(&change.key);
+    pub(crate) fn push_stamp(&mut self, stamp: Stamp) {
+        if let Some(last) = self.stamps.back() {
+            // The snapshot that is being replayed over may hold a later one.
+            if stamp.version <= last.version
+                || (stamp.time, &stamp.author) == (last.time, &last.author)
+            {
+                return;
             }
-            garbage.changes.push(change);
+            self.bytes += STAMP_BYTES;
+        }
+        self.stamps.push_back(stamp);
+        self.drop_old_stamps();
+    }
+
+    /// Drops whole versions, none above `limit`, until the rings fit their budget.
+    pub(crate) fn evict_up_to(&mut self, limit: Version, garbage: &mut Garbage) {
+        while self.bytes > self.max_bytes {
+            let fronts = [
+                self.changes.front().map(|change| change.version),
+                self.stamps.get(1).map(|stamp| stamp.version),
+            ];
+            let Some(version) = fronts.into_iter().flatten().min().filter(|it| *it <= limit) else {
+                return;
+            };
+            self.oldest = version;
+            self.drop_old_stamps();
+            while self.changes.front().is_some_and(|change| change.version == version)
+                && let Some(change) = self.changes.pop_front()
+            {
+                self.bytes -= change.cost();
+                if change.new.is_tombstone() && self.tombstone(&change.key) == Some(&change.new) {
+                    self.tombstones.remove(&change.key);
+                }
+                garbage.changes.push(change);
+            }
+        }
+    }
+
+    fn drop_old_stamps(&mut self) {
+        while self.stamps.get(1).is_some_and(|second| second.version <= self.oldest) {
+            self.stamps.pop_front();
+            self.bytes -= STAMP_BYTES;
         }
     }
 

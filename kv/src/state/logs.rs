@@ -2,24 +2,67 @@
 //! from the front. They are users' data, and have nothing to do with the write-ahead log.
 //!
 //! Entries lie in chunks, so that a long log never moves as it grows, and a truncation hands over
-//! whole chunks without visiting their entries.
+//! whole chunks without visiting their entries. A deleted log leaves its name behind as *closed*,
+//! until that is forgotten.
 
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::ops::Bound;
 
-use super::keys::RECORD_BYTES;
 use super::{Garbage, from_bound};
+use crate::format::Record;
 use crate::{Entry, Key, Version};
 
 const CHUNK_ENTRIES: u64 = 1024;
 const LOG_BYTES: u64 = 320;
+const CLOSED_NAME_BYTES: u64 = 48;
 const SLOT_BYTES: u64 = 16;
+/// The fields of an append's record besides its name and value.
+const RECORD_BYTES: u64 = 23;
 
 /// The numbers that a log holds: one unbroken interval, never empty.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) struct Span {
     pub(crate) first: u64,
     pub(crate) head: u64,
+}
+
+/// What a name stands for.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum LogStatus {
+    Absent,
+    Open(Span),
+    Closed,
+}
+
+impl LogStatus {
+    pub(crate) fn head(self) -> Option<u64> {
+        if let Self::Open(span) = self { Some(span.head) } else { None }
+    }
+
+    /// What a record of this log makes of it.
+    pub(crate) fn after(self, record: &Record) -> Self {
+        match (record, self) {
+            (&Record::Append { seqno, .. }, Self::Open(span)) => {
+                Self::Open(Span { head: seqno.max(span.head), ..span })
+            }
+            (&Record::Append { seqno, .. }, _) => Self::Open(Span { first: seqno, head: seqno }),
+            (&Record::Truncate { below, .. }, Self::Open(span)) => {
+                Self::Open(Span { first: below, ..span })
+            }
+            (Record::DeleteLog { forget: true, .. }, _) => Self::Absent,
+            (Record::DeleteLog { forget: false, .. }, _) => Self::Closed,
+            _ => self,
+        }
+    }
+
+    /// The memory that the name takes, besides any entries.
+    pub(crate) fn cost(self, name: &Key) -> u64 {
+        match self {
+            Self::Absent => 0,
+            Self::Open(_) => LOG_BYTES + name.heap_bytes(),
+            Self::Closed => CLOSED_NAME_BYTES + name.heap_bytes(),
+        }
+    }
 }
 
 /// The entries whose numbers have the same quotient by [`CHUNK_ENTRIES`].
@@ -68,6 +111,11 @@ impl Log {
 #[derive(Default)]
 pub(crate) struct Logs {
     map: BTreeMap<Key, Log>,
+    closed: BTreeSet<Key>,
+    /// The memory that `closed` takes, which is more than its records do.
+    closed_bytes: u64,
+    /// The version of the last deletion of any log.
+    pub(crate) deleted_at: Version,
     memory_bytes: u64,
     /// How many entries there are, and the length of their logs' names, once for each.
     entries: u64,
@@ -77,11 +125,6 @@ pub(crate) struct Logs {
 }
 
 impl Logs {
-    /// The memory that a log takes besides its entries.
-    pub(crate) fn log_cost(name: &Key) -> u64 {
-        LOG_BYTES + name.heap_bytes()
-    }
-
     pub(crate) fn entry_cost(entry: &Entry) -> u64 {
         SLOT_BYTES + entry.heap_bytes()
     }
@@ -108,18 +151,30 @@ impl Logs {
         self.map.keys().next_back()
     }
 
-    pub(crate) fn span(&self, name: &Key) -> Option<Span> {
-        self.map.get(name).map(|log| log.span)
+    pub(crate) fn status(&self, name: &Key) -> LogStatus {
+        match self.map.get(name) {
+            Some(log) => LogStatus::Open(log.span),
+            None if self.closed.contains(name) => LogStatus::Closed,
+            None => LogStatus::Absent,
+        }
+    }
+
+    /// The closed names, in order from `start`.
+    pub(crate) fn closed<'a>(
+        &'a self,
+        start: Bound<&[u8]>,
+    ) -> impl DoubleEndedIterator<Item = &'a Key> + use<'a> {
+        self.closed.range::<[u8], _>(from_bound(start))
     }
 
     pub(super) fn memory_bytes(&self) -> u64 {
-        self.memory_bytes
+        self.memory_bytes + self.closed_bytes
     }
 
     /// Each entry's record has its value, its log's name, and fields in place of the overhead.
     pub(super) fn snapshot_bytes(&self) -> u64 {
         let per_entry = SLOT_BYTES + Entry::OVERHEAD_BYTES - RECORD_BYTES;
-        self.memory_bytes - self.overhead_bytes - self.entries * per_entry + self.name_bytes
+        self.memory_bytes() - self.overhead_bytes - self.entries * per_entry + self.name_bytes
     }
 
     /// A number at or below the head is one that a snapshot had already copied. A number past
@@ -128,8 +183,8 @@ impl Logs {
         let span = Span { first: seqno, head: seqno };
         let name_bytes = name.as_bytes().len() as u64;
         let log = self.map.entry(name).or_insert_with_key(|name| {
-            self.memory_bytes += Self::log_cost(name);
-            self.overhead_bytes += Self::log_cost(name);
+            self.memory_bytes += LogStatus::Open(span).cost(name);
+            self.overhead_bytes += LogStatus::Open(span).cost(name);
             Log { span, truncated_at: Version::default(), chunks: VecDeque::with_capacity(1) }
         });
         if seqno <= log.span.head && !log.chunks.is_empty() {
@@ -172,5 +227,29 @@ impl Logs {
         self.name_bytes -= (below - log.span.first) * name.as_bytes().len() as u64;
         log.span.first = below;
         log.truncated_at = at;
+    }
+
+    pub(crate) fn delete(&mut self, name: Key, forget: bool, at: Version, garbage: &mut Garbage) {
+        self.deleted_at = self.deleted_at.max(at);
+        if let Some(Log { span, chunks, .. }) = self.map.remove(&name) {
+            for chunk in chunks {
+                self.memory_bytes -= chunk.bytes;
+                garbage.bulk.push(chunk.entries.into());
+            }
+            self.memory_bytes -= LogStatus::Open(span).cost(&name);
+            self.overhead_bytes -= LogStatus::Open(span).cost(&name);
+            self.entries -= span.head + 1 - span.first;
+            self.name_bytes -= (span.head + 1 - span.first) * name.as_bytes().len() as u64;
+        }
+        self.set_closed(name, !forget);
+    }
+
+    pub(crate) fn set_closed(&mut self, name: Key, is_closed: bool) {
+        let cost = LogStatus::Closed.cost(&name);
+        if is_closed && self.closed.insert(name.clone()) {
+            self.closed_bytes += cost;
+        } else if !is_closed && self.closed.remove(&name) {
+            self.closed_bytes -= cost;
+        }
     }
 }

@@ -1,5 +1,5 @@
-//! What is in memory: the keys, their recent history, the compare-and-set logs, and the remembered
-//! answers of idempotent writes.
+//! What is in memory: the keys, their recent history, the leases, the compare-and-set logs, and the
+//! remembered answers of idempotent writes.
 //!
 //! It holds only durable writes. Commits and recovery both change it by [`State::apply`], so a
 //! restart rebuilds exactly what was there.
@@ -8,6 +8,7 @@ mod defragment;
 mod history;
 mod index;
 mod keys;
+mod leases;
 mod logs;
 mod receipts;
 
@@ -17,7 +18,8 @@ use defragment::Fragmentation;
 pub(crate) use history::{Change, History};
 pub(crate) use index::PREFETCH_KEYS;
 pub(crate) use keys::{Keys, from_bound};
-pub(crate) use logs::{Logs, Span};
+pub(crate) use leases::Leases;
+pub(crate) use logs::{LogStatus, Logs, Span};
 pub(crate) use receipts::Receipts;
 
 use crate::format::{Receipt, Record};
@@ -27,6 +29,7 @@ pub(crate) struct State {
     pub(crate) version: Version,
     pub(crate) keys: Keys,
     pub(crate) history: History,
+    pub(crate) leases: Leases,
     pub(crate) logs: Logs,
     pub(crate) receipts: Receipts,
     fragmentation: Fragmentation,
@@ -35,7 +38,7 @@ pub(crate) struct State {
 /// The bytes that a snapshot would hold, at most.
 #[derive(Debug, Clone, Copy)]
 pub(crate) struct LiveBytes {
-    /// Of keys and logs.
+    /// Of keys, logs and leases.
     pub(crate) data: u64,
     pub(crate) receipts: u64,
 }
@@ -75,6 +78,7 @@ impl State {
             version: Version::default(),
             keys: Keys::default(),
             history: History::new(options.history_bytes),
+            leases: Leases::default(),
             logs: Logs::default(),
             receipts: Receipts::new(options.idempotency_bytes, options.receipts_disk_bytes),
             fragmentation: Fragmentation::new(options.sizes.defragment_hole_bytes),
@@ -110,16 +114,42 @@ impl State {
             assert!(version >= self.version, "versions only rise");
             self.version = version;
             match record {
+                Record::Stamp(stamp) => self.history.push_stamp(stamp),
                 Record::Key(key, entry) => self.set(key, entry, garbage),
+                Record::Amend(key, entry) => self.amend(key, entry, garbage),
                 Record::Append { log, seqno, entry } => self.logs.append(log, seqno, entry),
                 Record::Truncate { log, below, version } => {
                     self.logs.truncate(&log, below, version, garbage);
                 }
+                Record::DeleteLog { log, forget, version } => {
+                    self.logs.delete(log, forget, version, garbage);
+                }
+                Record::Grant(grant) => self.leases.grant(grant),
+                Record::EndLease { id, .. } => self.leases.end(id),
                 Record::Receipt(receipt) => self.receipts.push(receipt, garbage),
             }
         }
         if self.version > before {
             self.history.evict_up_to(keep_after, garbage);
+        }
+    }
+
+    /// Replayed over a snapshot, it may find the key gone or with a later value. Then the record of
+    /// that change is still to come.
+    fn amend(&mut self, key: Key, mut entry: Entry, garbage: &mut Garbage) {
+        let Some(old) = self.keys.get(&key) else { return };
+        if entry.value().is_empty() {
+            entry = Entry::new(entry.version(), entry.attributes(), old.value());
+        }
+        self.set(key, entry, garbage);
+    }
+
+    /// Removes the keys of leases that a damaged file has lost, which would otherwise never expire.
+    pub(crate) fn remove_orphans(&mut self) {
+        let lost = self.keys.leases().filter(|id| self.leases.get(*id).is_none());
+        let orphans = Vec::from_iter(lost.flat_map(|id| self.keys.attached(id)).cloned());
+        for key in orphans {
+            self.set(key, Entry::expired(self.version), &mut Garbage::default());
         }
     }
 
@@ -138,11 +168,12 @@ impl State {
 
     /// What counts against the memory budget.
     pub(crate) fn memory_bytes(&self) -> u64 {
-        self.keys.memory_bytes() + self.logs.memory_bytes()
+        self.keys.memory_bytes() + self.logs.memory_bytes() + self.leases.memory_bytes()
     }
 
     pub(crate) fn live_bytes(&self) -> LiveBytes {
-        let data = self.keys.snapshot_bytes() + self.logs.snapshot_bytes();
+        let data =
+            self.keys.snapshot_bytes() + self.logs.snapshot_bytes() + self.leases.snapshot_bytes();
         LiveBytes { data, receipts: self.receipts.snapshot_bytes() }
     }
 }

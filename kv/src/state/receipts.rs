@@ -9,6 +9,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::Garbage;
+use crate::OpResult;
 use crate::clock::Now;
 use crate::format::Receipt;
 
@@ -33,7 +34,7 @@ fn has_expired(receipt: &Receipt, now: Now) -> bool {
 }
 
 fn cost(receipt: &Receipt) -> u64 {
-    OVERHEAD_BYTES + receipt.answer.size_bytes()
+    OVERHEAD_BYTES + receipt.answer.results.iter().map(OpResult::size_bytes).sum::<u64>()
 }
 
 impl Receipts {

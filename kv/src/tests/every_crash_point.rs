@@ -5,7 +5,7 @@ use crate::{Error, Repair, Write};
 
 /// Runs `work` on a trial from `set_up` with a mishap at its first call, then at its second, and
 /// so on until it is left in peace. After each, it crashes and hands the trial to `verify`.
-fn at_every_call<T>(
+pub(super) fn at_every_call<T>(
     set_up: impl Fn() -> Trial,
     work: impl Fn(&mut Trial) -> T,
     verify: impl Fn(&mut Trial, Mishap, T),

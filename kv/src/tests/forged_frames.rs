@@ -2,7 +2,7 @@
 
 use crate::format::{FrameBuilder, FrameKind, Record, Salt};
 use crate::simulation::*;
-use crate::{Entry, Error, Fault, Repair};
+use crate::{Entry, Error, Fault, Op, Repair, Write};
 
 /// Makes the checksums of the frame at `start` fit whatever it holds now.
 fn reseal(file: &mut [u8], start: usize, end: usize) {
@@ -61,14 +61,17 @@ fn a_length_past_the_end_of_the_file_is_not_believed() {
 #[test]
 fn a_batch_that_skips_a_version_or_breaks_a_log_is_refused() {
     let mut trial = Trial::start(0);
-    trial.write(append("l", 0..2)).unwrap();
-    let entry = |number| Entry::new(version(number), None, b"");
+    let close = Op::DeleteLog { log: key("closed"), forget: false };
+    let ops = [append("l", 0..2).ops, append("closed", 0..1).ops, vec![close]];
+    trial.write(Write::new(ops.concat())).unwrap();
+    let entry = |number| Entry::plain(version(number), b"");
     for record in [
         Record::Key(key("a"), entry(1)),
         Record::Key(key("a"), entry(3)),
         Record::Append { log: key("l"), seqno: 3, entry: entry(2) },
         Record::Append { log: key("l"), seqno: 1, entry: entry(2) },
         Record::Append { log: key("new"), seqno: 1, entry: entry(2) },
+        Record::Append { log: key("closed"), seqno: 0, entry: entry(2) },
         Record::Truncate { log: key("l"), below: 2, version: version(2) },
         Record::Truncate { log: key("new"), below: 0, version: version(2) },
     ] {

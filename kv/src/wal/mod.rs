@@ -8,6 +8,10 @@
 //! nothing is written after a failure. A third keeps acknowledged writes from going nowhere: a
 //! frame counts only if, after its sync, the segment's name still leads to the open file, which
 //! shows that it has not been deleted or replaced.
+//!
+//! A segment that an older release made only ever gets records of its own format, or that release
+//! would take it for damaged. The log leaves it as soon as there is a next one. Until then, which on
+//! a full disk may be long, it takes only deletes.
 
 mod segment;
 
@@ -20,7 +24,7 @@ pub(crate) use segment::{Fill, Segment};
 
 use crate::disk::Directory;
 use crate::format::{FrameBuilder, FrameKind, HEADER_BYTES, PAGE_BYTES};
-use crate::{Error, Version, WriteError};
+use crate::{Error, FORMAT, Version, WriteError};
 
 /// A frame this large is worth a sync of its own, so it stays in the segment that it fits and the
 /// rest of its batch follows in another. Moving it would leave that much of the segment unused.
@@ -97,6 +101,21 @@ impl Wal {
             unused_ends,
             failure: Failure::default(),
         }
+    }
+
+    /// The format in which the next frame must be written.
+    pub(crate) fn format(&self) -> u32 {
+        self.segment.format
+    }
+
+    /// Takes over the preallocated segment that follows, if there is one.
+    pub(crate) fn set_next(&mut self, next: Option<Segment>) -> Result<(), Error> {
+        self.next = next;
+        if self.next.is_some() && self.format() < FORMAT {
+            self.check()?;
+            self.switch_segment().map_err(Error::Failed)?;
+        }
+        Ok(())
     }
 
     /// Whether a frame of this length fits in the present segment or in the next.

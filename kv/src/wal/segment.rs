@@ -5,9 +5,9 @@
 //! log changes no metadata. For large frames the zeros would cost more than the metadata does, so
 //! the blocks are only allocated.
 
-use crate::Error;
 use crate::disk::{Directory, Draft, File, FileId, Name};
 use crate::format::{FRAME_HEADER_BYTES, FileHeader, FileKind, HEADER_BYTES, PAGE_BYTES, Salt};
+use crate::{Error, FORMAT};
 
 /// After the last batch there is always room for a *stop* frame and a *next* frame.
 const CLOSING_BYTES: u64 = PAGE_BYTES + FRAME_HEADER_BYTES;
@@ -22,6 +22,7 @@ pub(crate) struct Segment {
     pub(crate) id: u64,
     pub(crate) salt: Salt,
     pub(super) length: u64,
+    pub(super) format: u32,
 }
 
 /// How a segment gets its blocks.
@@ -38,15 +39,14 @@ pub(crate) struct DraftSegment {
 }
 
 impl Segment {
-    /// Takes over `file`, which is segment `id` of `directory` and is open for writing.
+    /// Takes over `file`, which is a segment of `directory` and is open for writing.
     pub(crate) fn new(
         directory: &Directory,
         file: File,
-        id: u64,
-        salt: Salt,
-        length: u64,
+        header: FileHeader,
     ) -> Result<Self, Error> {
-        Ok(Self { file, file_id: directory.identify(Name::Segment(id))?, id, salt, length })
+        let FileHeader { id, salt, length, format, .. } = header;
+        Ok(Self { file, file_id: directory.identify(Name::Segment(id))?, id, salt, length, format })
     }
 
     pub(crate) fn draft(
@@ -56,7 +56,7 @@ impl Segment {
         fill: Fill,
     ) -> Result<DraftSegment, Error> {
         let salt = Salt::random(directory)?;
-        let header = FileHeader { kind: FileKind::Segment, id, salt, length };
+        let header = FileHeader::new(FileKind::Segment, id, salt, length);
         let draft = directory.draft(Name::Segment(id))?;
         if fill == Fill::WriteZeros || !draft.file.allocate(length)? {
             for start in (0..length).step_by(FILL_SYNC_BYTES as usize) {
@@ -90,9 +90,11 @@ impl Segment {
         self.room_after(end).is_some()
     }
 
-    /// Whether it also leaves the margin, in which deletes can go on when the disk is full.
+    /// Whether it also leaves the margin, in which deletes can go on when the disk is full. A
+    /// segment of an older format is all margin.
     pub(super) fn fits_before_margin(&self, end: u64) -> bool {
-        self.room_after(end) >= Some((self.length / 4).min(MAX_MARGIN_BYTES))
+        self.format == FORMAT
+            && self.room_after(end) >= Some((self.length / 4).min(MAX_MARGIN_BYTES))
     }
 
     fn room_after(&self, end: u64) -> Option<u64> {
@@ -102,7 +104,6 @@ impl Segment {
 
 impl DraftSegment {
     pub(crate) fn install(self, directory: &Directory) -> Result<Segment, Error> {
-        let FileHeader { id, salt, length, .. } = self.header;
-        Segment::new(directory, self.draft.install()?, id, salt, length)
+        Segment::new(directory, self.draft.install()?, self.header)
     }
 }
