@@ -28,7 +28,10 @@ fn the_tutorial_runs_in_one_shell() {
 /// Users have copied these, and they read JSON with `sed`, so members must keep their order.
 #[test]
 fn the_recipes_of_the_first_release_still_work() {
-    assert_recipes(include_str!("fixtures/recipes-1.0.0.md"), "sh", STRICT_BASH);
+    // One prints an event as it came, which has gained a last member.
+    let page = include_str!("fixtures/recipes-1.0.0.md")
+        .replace(r#""value":"green"}]}"#, r#""value":"green"}],"time":"…"}"#);
+    assert_recipes(&page, "sh", STRICT_BASH);
 }
 
 #[test]

@@ -6,7 +6,7 @@
 use std::time::SystemTime;
 
 use axum::body::Body;
-use axum::http::header::{CACHE_CONTROL, CONTENT_TYPE, X_CONTENT_TYPE_OPTIONS};
+use axum::http::header::{CACHE_CONTROL, CONTENT_TYPE, LOCATION, X_CONTENT_TYPE_OPTIONS};
 use axum::http::{HeaderName, HeaderValue, StatusCode};
 use axum::response::Response;
 use kv::{Committed, Version};
@@ -30,6 +30,14 @@ pub(crate) fn typed(content_type: &'static str, body: impl Into<Body>) -> Respon
 
 pub(crate) fn json(value: &impl Serialize) -> Response {
     typed("application/json", json_line(value))
+}
+
+/// A 201 for what the server has named. `path` is percent-encoded.
+pub(crate) fn created(path: String, value: &impl Serialize) -> Response {
+    let mut response = json(value);
+    *response.status_mut() = StatusCode::CREATED;
+    response.headers_mut().insert(LOCATION, HeaderValue::try_from(path).expect("visible ASCII"));
+    response
 }
 
 /// JSON with a line end, so that a shell's prompt starts on a line of its own.

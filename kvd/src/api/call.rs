@@ -11,17 +11,18 @@ use axum::http::Method;
 use axum::http::request::Parts;
 use axum::response::Response;
 use bytes::Bytes;
-use kv::{Committed, Key, Topic, Write, WriteError};
+use kv::{Committed, Condition, Key, Topic, Version, Write, WriteError};
 use serde::Serialize;
 
 use super::events::EventCache;
 use super::json::{Encoder, Size, Values};
 use super::refusal::Refusal;
 use super::request::{
-    Idempotency, Param, Query, Received, key_in_path, presented_token, read_body,
+    Idempotency, Param, Query, Received, ends_in_slash, key_in_path, presented_token, read_body,
     reject_unsupported_write_headers,
 };
-use crate::service::{Caller, Level, Service};
+use crate::service::{Caller, Leases, Level, Service};
+use crate::wire::ProblemKind;
 
 /// What the handlers share.
 pub(super) struct Context {
@@ -52,6 +53,12 @@ pub(super) enum Rule {
     State,
     /// Reading all that the `key` or `prefix` parameter covers.
     Prefix,
+    /// Writing under the prefix in the path, which ends in a slash.
+    Push,
+    /// Writing all that the `key` or `prefix` parameter covers.
+    Claim,
+    /// Writing anything at all. Whose a lease is, the handler checks.
+    Lease,
     /// Whatever each name in the body needs, which the handler checks.
     EachName,
 }
@@ -61,10 +68,20 @@ impl Rule {
     pub(super) fn name_in(self, path: &str) -> Option<&str> {
         let after_stem = || path.splitn(4, '/').nth(3);
         match self {
-            Self::Key(_) | Self::State => after_stem(),
+            Self::Key(_) | Self::State | Self::Push => after_stem(),
             Self::Log(_) => after_stem()?.split('/').next(),
             _ => None,
         }
+    }
+
+    /// Whether its endpoint exists at `path`, which is of its route.
+    pub(super) fn applies_to(self, path: &str) -> bool {
+        !matches!(self, Self::Push) || self.name_in(path).is_some_and(ends_in_slash)
+    }
+
+    /// Whether its endpoint honours `If-Match` and `If-None-Match`.
+    pub(super) fn takes_tags(self) -> bool {
+        matches!(self, Self::Key(_) | Self::Claim)
     }
 }
 
@@ -88,7 +105,6 @@ impl Call {
     ) -> Result<Self, Refusal> {
         let ((request, body), service) = (request.into_parts(), context.service);
         let caller = service.access.caller(|| presented_token(&request.headers));
-        let is_key = matches!(rule, Rule::Key(_));
         let read_target = || {
             let query = Query::parse(request.uri.query(), params)?;
             let place = if matches!(rule, Rule::Log(_)) { "the log name" } else { "the key" };
@@ -108,16 +124,20 @@ impl Call {
             Rule::Key(level) | Rule::Log(level) => {
                 caller.require(name.iter().map(|name| (level, name.as_str())))?;
             }
-            Rule::State => caller.require(name.iter().map(|name| (Level::Write, name.as_str())))?,
-            Rule::Prefix => {
-                let scope = query.text("key").or(query.text("prefix")).unwrap_or_default();
-                caller.require([(Level::Read, scope)])?;
+            Rule::State | Rule::Push => {
+                caller.require(name.iter().map(|name| (Level::Write, name.as_str())))?
             }
+            Rule::Prefix | Rule::Claim => {
+                let level = if matches!(rule, Rule::Claim) { Level::Write } else { Level::Read };
+                let scope = query.text("key").or(query.text("prefix")).unwrap_or_default();
+                caller.require([(level, scope)])?;
+            }
+            Rule::Lease => caller.require_somewhere(Level::Write)?,
             Rule::EachName => caller.require_somewhere(Level::Read)?,
         }
         let mut idempotency = None;
         if !matches!(request.method, Method::GET | Method::HEAD) {
-            reject_unsupported_write_headers(&request.headers, is_key)?;
+            reject_unsupported_write_headers(&request.headers, rule.takes_tags())?;
             idempotency = Idempotency::of(&request.headers, &caller)?;
         }
         Ok(Self { context, service, caller, request, query, body, name, idempotency })
@@ -139,6 +159,16 @@ impl Call {
         self.read_body("a transaction", 2 * self.service.limits.max_value_bytes).await
     }
 
+    /// For a POST whose parameters are all in the query, where `curl -d for=5m` must not be ignored.
+    pub(super) async fn reject_body(&mut self) -> Result<(), Refusal> {
+        match self.read_body("a body", 0).await {
+            Err(refusal) if refusal.problem().kind == ProblemKind::TooLarge => {
+                Err(Refusal::invalid("this request takes no body; put parameters in the query"))
+            }
+            read => read.map(drop),
+        }
+    }
+
     fn read_body(
         &mut self,
         what: &str,
@@ -147,20 +177,68 @@ impl Call {
         read_body(&mut self.body, what, max_bytes, &self.service.budget, self.context.stall_timeout)
     }
 
+    pub(super) fn idempotency_id(&self) -> Option<[u8; 16]> {
+        self.idempotency.as_ref().map(|idempotency| idempotency.id)
+    }
+
+    /// Gives `write` its author, and ties it to the request's idempotency key.
+    pub(super) async fn sign(&mut self, mut write: Write, body: &[u8]) -> Write {
+        if let Some(name) = self.caller.name() {
+            write = write.by(name);
+        }
+        let (Some(idempotency), request) = (&self.idempotency, &self.request) else { return write };
+        self.service.pacer.run(body.len(), || idempotency.apply(write, request, body)).await
+    }
+
     /// Hands `write` to the committer, and waits until it is durable or refused.
     pub(super) async fn submit(
         &mut self,
-        mut write: Write,
-        body: Received,
+        write: Write,
+        Received { bytes, charge }: Received,
     ) -> Result<Result<Committed, WriteError>, Refusal> {
-        let (Received { bytes, charge }, request) = (body, &self.request);
-        if let Some(idempotency) = &self.idempotency {
-            let hash = || idempotency.apply(write, request, &bytes);
-            write = self.service.pacer.run(bytes.len(), hash).await;
-        }
+        let write = self.sign(write, &bytes).await;
         let size_bytes = bytes.len() as u64;
         drop(bytes);
         Ok(self.service.queue.submit(write, size_bytes, charge).await?)
+    }
+
+    /// Submits a write of one op, which may use `lease`.
+    pub(super) async fn submit_leased(
+        &mut self,
+        lease: Option<Version>,
+        write: Write,
+        body: Received,
+    ) -> Result<Committed, Refusal> {
+        match self.check_lease(lease) {
+            Ok(()) => self.submit(write, body).await?.map_err(|it| Refusal::of_write(&it, false)),
+            // A first attempt may have been stored while the lease lived.
+            Err(refusal) => Box::pin(self.recall(body.bytes)).await?.ok_or(refusal),
+        }
+    }
+
+    /// The remembered answer to this request, if it is a retry. The look-up goes through the queue
+    /// as a write that cannot succeed, and so comes after a first attempt that is still in there.
+    pub(super) async fn recall(&mut self, body: Bytes) -> Result<Option<Committed>, Refusal> {
+        if self.idempotency.is_none() {
+            return Ok(None);
+        }
+        let any_key = Key::new("-").expect("a valid key");
+        let look_up = Write::default().check(any_key, Condition::VersionIn(Vec::new()));
+        match self.submit(look_up, Received { bytes: body, charge: None }).await? {
+            Ok(committed) => Ok(Some(committed)),
+            Err(WriteError::ConditionFailed { .. }) => Ok(None),
+            Err(error) => Err(Refusal::of_write(&error, false)),
+        }
+    }
+
+    pub(super) fn leases(&self) -> Leases<'static> {
+        self.service.leases(self.caller)
+    }
+
+    /// Refuses a lease that has ended, or is another token's.
+    pub(super) fn check_lease(&self, lease: Option<Version>) -> Result<(), Refusal> {
+        lease.map(|id| self.leases().get(id)).transpose()?;
+        Ok(())
     }
 
     /// Gives what `read` does with the path's key or log. With `wait`, it first waits for that to

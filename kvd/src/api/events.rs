@@ -5,12 +5,12 @@
 
 use std::io::Write;
 
-use kv::{Event, Key, Version};
+use kv::{Entry, Event, Key, Version};
 use parking_lot::Mutex;
 use serde::Serialize;
 
 use super::answer;
-use super::json::{Size, Values};
+use super::json::{Size, Values, attempts};
 use crate::wire::{Change, ChangeEvent, ChangeKind};
 
 const SMALL_EVENT_BYTES: usize = 2 << 10;
@@ -47,35 +47,46 @@ impl EventCache {
 }
 
 pub(super) fn size(event: &Event) -> Size {
-    Size::of(event.changes.iter().map(|(key, change)| match change {
-        kv::Change::Put(entry) => (key.as_bytes().len(), entry.value().len()),
+    Size::of(event.changes.iter().map(|change| lengths(change, true)))
+}
+
+/// Of its key and its value.
+pub(super) fn lengths((key, change): &(Key, kv::Change), with_value: bool) -> (usize, usize) {
+    match change {
+        kv::Change::Put(entry) if with_value => (key.as_bytes().len(), entry.value().len()),
         _ => (key.as_bytes().len(), 0),
-    }))
+    }
 }
 
 /// The skeleton of a `change` event.
 pub(super) fn change(event: &Event, values: &mut Values) -> Vec<u8> {
-    let describe = |(key, change): &(Key, kv::Change)| {
-        let (kind, entry) = match change {
-            kv::Change::Put(entry) => (ChangeKind::Put, Some(entry)),
-            kv::Change::Expire => (ChangeKind::Expire, None),
-            _ => (ChangeKind::Delete, None),
-        };
-        Change {
-            kind,
-            key: key.to_string(),
-            value: entry.map(|entry| values.payload(entry)),
-            expires_at: entry.and_then(kv::Entry::expires_at).map(answer::timestamp),
-            lease: None,
-            attempts: None,
-            claimed_until: None,
-        }
+    let data = ChangeEvent {
+        version: event.version.get(),
+        changes: event.changes.iter().map(|change| describe(change, Some(values))).collect(),
+        time: event.time.map(answer::timestamp),
+        by: event.by.as_ref().map(Key::to_string),
     };
-    let changes = event.changes.iter().map(describe).collect();
-    let (data, mut text) =
-        (ChangeEvent { version: event.version.get(), changes, time: None, by: None }, Vec::new());
+    let mut text = Vec::new();
     write(&mut text, "change", Some(event.version), &data);
     text
+}
+
+/// Without `values`, it leaves the value out.
+pub(super) fn describe((key, change): &(Key, kv::Change), values: Option<&mut Values>) -> Change {
+    let (kind, entry) = match change {
+        kv::Change::Put(entry) => (ChangeKind::Put, Some(entry)),
+        kv::Change::Expire => (ChangeKind::Expire, None),
+        _ => (ChangeKind::Delete, None),
+    };
+    Change {
+        kind,
+        key: key.to_string(),
+        value: entry.zip(values).map(|(entry, values)| values.payload(entry)),
+        expires_at: entry.and_then(Entry::expires_at).map(answer::timestamp),
+        lease: entry.and_then(Entry::lease).map(Version::get),
+        attempts: entry.and_then(attempts),
+        claimed_until: entry.and_then(Entry::claimed_until).map(answer::timestamp),
+    }
 }
 
 /// JSON escapes every line end, so no key or value can forge a field or an event.

@@ -16,7 +16,7 @@ use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use bytes::Bytes;
 use futures_util::stream;
-use kv::{Entry, Key};
+use kv::{Entry, Key, Version};
 use memchr::memmem;
 use serde::Serialize;
 
@@ -48,6 +48,11 @@ impl Size {
             skeleton_bytes: sum.skeleton_bytes + ITEM_BYTES + name + value.min(SMALL_VALUE_BYTES),
         })
     }
+
+    /// The whole bytes of `count` items whose names and values add up to `bytes`.
+    pub(super) fn of_items(count: usize, bytes: usize) -> usize {
+        count * ITEM_BYTES + bytes
+    }
 }
 
 /// Makes each value's payload in a skeleton: the value itself, or a placeholder. They must be
@@ -76,11 +81,16 @@ impl Values {
             size: entry.value().len() as u64,
             expires_at: entry.expires_at().map(answer::timestamp),
             value: with_value.then(|| self.payload(entry)),
-            lease: None,
-            attempts: None,
-            claimed_until: None,
+            lease: entry.lease().map(Version::get),
+            attempts: attempts(entry),
+            claimed_until: entry.claimed_until().map(answer::timestamp),
         }
     }
+}
+
+/// Absent for a key that was never claimed.
+pub(super) fn attempts(entry: &Entry) -> Option<u32> {
+    Some(entry.attempts()).filter(|attempts| *attempts > 0)
 }
 
 /// Encodes JSON answers, counting their memory in the budget and pacing the work.

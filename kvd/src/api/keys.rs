@@ -7,28 +7,47 @@ use axum::http::header::{ACCEPT_RANGES, CACHE_CONTROL, CONTENT_LENGTH, CONTENT_R
 use axum::http::{HeaderName, HeaderValue, Method, StatusCode};
 use axum::response::Response;
 use bytes::Bytes;
-use kv::{Condition, Entry, Key, Op, OpResult, Topic, Write, WriteError};
+use kv::{Condition, Entry, Key, Lifetime, Op, OpResult, Topic, Write, WriteError};
 
-use super::answer;
 use super::call::Call;
 use super::refusal::Refusal;
 use super::request::{Conditions, Received, Selection, select_range};
+use super::{answer, lock};
 use crate::wire::ProblemKind;
 
 pub(super) async fn put(mut call: Call) -> Result<Response, Refusal> {
     let conditions = Conditions::of(&call.request.headers)?;
-    let ttl = call.query.ttl()?;
+    let (lifetime, lease) = (call.query.lifetime()?, call.query.number("lease")?);
+    let wait = call.query.wait()?;
+    let only_creates =
+        matches!(conditions, Conditions { if_match: None, if_none_match: Some(Condition::Absent) });
+    if wait.is_some() && !only_creates {
+        let detail = "a PUT can only wait for its key to be absent; send just If-None-Match: *";
+        return Err(Refusal::invalid(detail));
+    }
     let body = call.read_value().await?;
-    let write = Write::new([Op::Put { key: call.name().clone(), value: body.bytes.clone(), ttl }]);
+    let write = Write::new([put_op(call.name().clone(), body.bytes.clone(), lifetime)]);
     let write = conditions.guard(write, call.name());
 
-    let committed = call.submit(write, body).await?.map_err(|it| Refusal::of_write(&it, false))?;
+    let committed = match wait {
+        None => call.submit_leased(lease, write, body).await?,
+        // Boxed, or every PUT would carry the room for it.
+        Some(wait) => Box::pin(lock::acquire(&mut call, lease, write, body, wait)).await?,
+    };
 
     let created = committed.results.first() == Some(&OpResult::Created);
     let mut response =
         answer::empty(if created { StatusCode::CREATED } else { StatusCode::NO_CONTENT });
     response.headers_mut().insert(ETAG, answer::etag(committed.version));
     Ok(answer::of_write(&committed, response))
+}
+
+pub(super) fn put_op(key: Key, value: Bytes, lifetime: Lifetime) -> Op {
+    match lifetime {
+        Lifetime::Lease(lease) => Op::PutLeased { key, value, lease },
+        Lifetime::For(ttl) => Op::Put { key, value, ttl: Some(ttl) },
+        _ => Op::Put { key, value, ttl: None },
+    }
 }
 
 pub(super) async fn delete(mut call: Call) -> Result<Response, Refusal> {
@@ -59,12 +78,10 @@ enum Presence {
 
 pub(super) async fn get(mut call: Call) -> Result<Response, Refusal> {
     let Conditions { if_match, if_none_match } = Conditions::of(&call.request.headers)?;
-    let (wait, at) = (call.query.wait()?, call.query.number("at")?);
+    let (wait, at) = (call.query.wait()?, call.query.at(&call.service.reader)?);
     let reader = &call.service.reader;
     let past = match (at, call.name()) {
-        (Some(at), key) => {
-            Some(call.service.pacer.search_history(|| reader.get_at(key, at)).await?)
-        }
+        (Some(at), key) => Some(call.service.pacer.search(|| reader.get_at(key, at)).await?),
         (None, _) => None,
     };
     let read = |key: &Key| {
@@ -142,9 +159,12 @@ fn described(mut response: Response, entry: &Entry) -> Response {
         let time = HeaderValue::try_from(answer::timestamp(deadline)).expect("a timestamp");
         headers.insert(HeaderName::from_static("expires-at"), time);
     }
+    if let Some(lease) = entry.lease() {
+        headers.insert(HeaderName::from_static("lease"), lease.get().into());
+    }
     response
 }
 
-fn not_found(key: &Key) -> Refusal {
+pub(super) fn not_found(key: &Key) -> Refusal {
     Refusal::new(ProblemKind::KeyNotFound, format_args!("there is no key {key:?}"))
 }

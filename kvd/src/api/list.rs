@@ -1,4 +1,4 @@
-//! Pages of keys.
+//! Pages of keys, and counts of them.
 //!
 //! The server keeps nothing between pages: the client brings the last key that it saw, and the version
 //! if it wants one consistent picture.
@@ -9,7 +9,8 @@ use kv::List;
 use super::call::Call;
 use super::json::Size;
 use super::refusal::Refusal;
-use crate::wire::KeyPage;
+use super::request::Query;
+use crate::wire::{KeyPage, PrefixUsage, Usage};
 
 /// A page with values ends once it holds this much of them.
 pub(super) const PAGE_VALUE_BYTES: usize = 4 << 20;
@@ -18,19 +19,19 @@ pub(super) const ITEM_WORK_BYTES: usize = 256;
 
 pub(super) async fn keys(call: Call) -> Result<Response, Refusal> {
     let Call { service, query, .. } = &call;
-    let given = |text: &str| (!text.is_empty()).then(|| text.to_owned());
     let with_values = query.flag("values")?;
-    let mut list = List::new(query.prefix("prefix")?);
-    list.after = given(query.prefix("after")?);
-    list.delimiter = given(query.prefix("delimiter")?);
-    list.limit = query.limit()?;
-    list.at = query.number("at")?;
+    let mut list = range(query)?;
+    (list.reverse, list.claimed) = (query.flag("reverse")?, query.flag("claimed")?);
+    if list.claimed && query.text("at").is_some() {
+        return Err(Refusal::invalid("claims run only in the present; pass either claimed or at"));
+    }
+    list.at = query.at(&service.reader)?;
     if with_values {
         list.max_value_bytes = PAGE_VALUE_BYTES;
     }
 
     let page = if list.at.is_some() {
-        service.pacer.search_history(|| service.reader.list(&list)).await?
+        service.pacer.search(|| service.reader.list(&list)).await?
     } else {
         service.pacer.turn(list.limit * ITEM_WORK_BYTES).await;
         service.reader.list(&list)?
@@ -50,4 +51,28 @@ pub(super) async fn keys(call: Call) -> Result<Response, Refusal> {
         version: page.version.get(),
     })
     .await
+}
+
+pub(super) async fn usage(call: Call) -> Result<Response, Refusal> {
+    let (service, list) = (call.service, range(&call.query)?);
+    let usage = service.pacer.search(|| service.reader.usage(&list)).await;
+    let size = Size::of(usage.prefixes.iter().map(|it| (it.prefix.len(), 0)));
+    let describe =
+        |it: kv::PrefixUsage| PrefixUsage { prefix: it.prefix, keys: it.keys, bytes: it.bytes };
+    call.respond(size, move |_| Usage {
+        keys: usage.keys,
+        bytes: usage.bytes,
+        prefixes: usage.prefixes.into_iter().map(describe).collect(),
+        next_after: usage.next_after,
+    })
+    .await
+}
+
+fn range(query: &Query) -> Result<List, Refusal> {
+    let given = |text: &str| (!text.is_empty()).then(|| text.to_owned());
+    let mut list = List::new(query.prefix("prefix")?);
+    list.after = given(query.prefix("after")?);
+    list.delimiter = given(query.prefix("delimiter")?);
+    list.limit = query.limit()?;
+    Ok(list)
 }

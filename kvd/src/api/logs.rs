@@ -11,7 +11,7 @@ use super::json::{Size, Values};
 use super::list::{ITEM_WORK_BYTES, PAGE_VALUE_BYTES};
 use super::refusal::Refusal;
 use super::request::{Received, parse_number};
-use crate::wire::{Deleted, LogEntry, LogInfo, LogList, LogPage, ProblemKind};
+use crate::wire::{Appended, Deleted, LogEntry, LogInfo, LogList, LogPage, ProblemKind};
 
 pub(super) async fn append(mut call: Call) -> Result<Response, Refusal> {
     let seqno = call.request.uri.path().rsplit('/').next().unwrap_or_default();
@@ -21,6 +21,26 @@ pub(super) async fn append(mut call: Call) -> Result<Response, Refusal> {
     let committed = call.submit(Write::new([op]), body).await?;
     let committed = committed.map_err(|error| Refusal::of_write(&error, false))?;
     Ok(answer::of_write(&committed, answer::empty(StatusCode::CREATED)))
+}
+
+pub(super) async fn append_next(mut call: Call) -> Result<Response, Refusal> {
+    let body = call.read_value().await?;
+    let op = Op::AppendNext { log: call.name().clone(), value: body.bytes.clone() };
+    let committed = call.submit(Write::new([op]), body).await?;
+    let committed = committed.map_err(|error| Refusal::of_write(&error, false))?;
+    let [OpResult::AppendedAt(seqno)] = committed.results[..] else {
+        unreachable!("the append says which number it took");
+    };
+    let mut response = answer::json(&Appended { seqno });
+    *response.status_mut() = StatusCode::CREATED;
+    Ok(answer::of_write(&committed, response))
+}
+
+pub(super) async fn delete(mut call: Call) -> Result<Response, Refusal> {
+    let op = Op::DeleteLog { log: call.name().clone(), forget: call.query.flag("forget")? };
+    let committed = call.submit(Write::new([op]), Received::default()).await?;
+    let committed = committed.map_err(|error| Refusal::of_write(&error, false))?;
+    Ok(answer::of_write(&committed, answer::empty(StatusCode::NO_CONTENT)))
 }
 
 pub(super) async fn truncate(mut call: Call) -> Result<Response, Refusal> {
@@ -48,7 +68,7 @@ pub(super) async fn scan(mut call: Call) -> Result<Response, Refusal> {
     let mut scan = Scan::new(call.query.number("from")?.map_or(0, Version::get));
     scan.limit = call.query.limit()?;
     scan.max_value_bytes = PAGE_VALUE_BYTES;
-    scan.at = call.query.number("at")?;
+    scan.at = call.query.at(&call.service.reader)?;
     let wait = call.query.wait()?;
     let service = call.service;
     service.pacer.turn(scan.limit * ITEM_WORK_BYTES).await;

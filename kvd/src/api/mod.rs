@@ -11,10 +11,14 @@ mod router;
 mod routes;
 
 // The handlers.
+mod history;
 mod keys;
+mod leases;
 mod list;
+mod lock;
 mod logs;
 mod operating;
+mod queues;
 mod terraform;
 mod txn;
 mod watch;

@@ -46,10 +46,12 @@ pub(super) fn document(needs_tokens: bool) -> Value {
 }
 
 fn operation(path: &str, endpoint: &Endpoint, schemas: &mut SchemaGenerator) -> Value {
-    let is_write = matches!(
-        endpoint.rule,
-        Rule::Key(Level::Write) | Rule::Log(Level::Write) | Rule::State | Rule::EachName
-    );
+    let is_write = match endpoint.rule {
+        Rule::Key(level) | Rule::Log(level) => level == Level::Write,
+        Rule::State | Rule::Push | Rule::Claim | Rule::EachName => true,
+        Rule::Lease => matches!(endpoint.id, "grantLease" | "revokeLease"),
+        _ => false,
+    };
     let mut responses = Map::new();
     let problem = schemas.subschema_for::<Problem>();
     let common: &[u16] = match endpoint.rule {
@@ -110,23 +112,31 @@ fn parameters(path: &str, endpoint: &Endpoint, is_write: bool) -> Vec<Value> {
         ("key", ParamKind::Key, "The key. Slashes need no escape."),
         ("name", ParamKind::Key, "The log's name, with a slash written as %2F."),
         ("seqno", ParamKind::Number, "The head plus one, or 0 for a new log."),
+        ("id", ParamKind::Number, "The lease's id."),
     ];
     let in_path = in_path.into_iter().filter(|(name, ..)| path.contains(&format!("{{{name}}}")));
     let in_path = in_path.map(|(name, kind, about)| ("path", name, true, schema_of(kind), about));
     let in_query = endpoint.params.iter().map(|param| {
-        let required = matches!(param.kind, ParamKind::RequiredNumber);
+        let required =
+            matches!(param.kind, ParamKind::RequiredNumber | ParamKind::RequiredDuration);
         ("query", param.name, required, schema_of(param.kind), param.about)
     });
 
     let is_key = matches!(endpoint.rule, Rule::Key(_));
+    let takes_tags = endpoint.rule.takes_tags();
     let text = json!({"type": "string"});
     let tag = r#"((W/)?"[!#-~\u0080-\u00ff]*"|[0-9]+)"#;
     let tags = format!(r"^( *\* *|[ ,]*{tag}( *,[ ,]*{tag})*[ ,]*)$");
     let tags = json!({"type": "string", "pattern": tags, "examples": ["\"7\""]});
     let visible = json!({"type": "string", "pattern": r#"^([!-~]{1,255}|"[!-~]{1,255}")$"#});
     let in_headers = [
-        (is_key, "If-Match", tags.clone(), "Only if the key has one of these tags; * for any."),
-        (is_key, "If-None-Match", tags, "Only if it has none of these tags; * if it is absent."),
+        (takes_tags, "If-Match", tags.clone(), "Only if the key has one of these tags; * for any."),
+        (
+            takes_tags,
+            "If-None-Match",
+            tags,
+            "Only if it has none of these tags; * if it is absent.",
+        ),
         (is_key && !is_write, "Range", text.clone(), "One range of bytes."),
         (
             is_key && !is_write,
@@ -135,7 +145,7 @@ fn parameters(path: &str, endpoint: &Endpoint, is_write: bool) -> Vec<Value> {
             "Ignore Range unless the key has this tag.",
         ),
         (
-            matches!(endpoint.rule, Rule::Key(_) | Rule::Log(_) | Rule::State),
+            matches!(endpoint.rule, Rule::Key(_) | Rule::Log(_) | Rule::State | Rule::Push),
             "Expect-Name",
             text,
             "The key or log name, percent-encoded. A path that gives another is refused.",
@@ -166,7 +176,12 @@ fn schema_of(kind: ParamKind) -> Value {
     match kind {
         ParamKind::Key => json!({"$ref": "#/components/schemas/Key"}),
         ParamKind::Text => json!({"$ref": "#/components/schemas/Prefix"}),
-        ParamKind::Duration => json!({"$ref": "#/components/schemas/Duration"}),
+        ParamKind::Moment => {
+            json!({"type": ["integer", "string"], "examples": [41, "2030-01-31T12:00:00Z"]})
+        }
+        ParamKind::Duration | ParamKind::RequiredDuration => {
+            json!({"$ref": "#/components/schemas/Duration"})
+        }
         ParamKind::Number | ParamKind::RequiredNumber => {
             json!({"type": "integer", "minimum": 0, "maximum": Version::MAX.get()})
         }
@@ -177,10 +192,18 @@ fn schema_of(kind: ParamKind) -> Value {
 
 fn answer_headers(endpoint: &Endpoint, status: u16, is_write: bool) -> Map<String, Value> {
     let is_key = matches!(endpoint.rule, Rule::Key(_));
-    let has_tag = status == 412 || (status < 400 && endpoint.method != "DELETE");
+    let has_tag = match endpoint.rule {
+        Rule::Key(_) => status == 412 || (status < 400 && endpoint.method != "DELETE"),
+        Rule::Push => status == 201,
+        Rule::Claim => status == 412,
+        _ => false,
+    };
+    let is_named = status == 201 && matches!(endpoint.rule, Rule::Push | Rule::Lease);
     let headers = [
-        (is_key && has_tag, "ETag", "The key's version, in quotes."),
+        (has_tag, "ETag", "The key's version, in quotes."),
         (is_key && !is_write && status < 400, "Expires-At", "The key's deadline, in RFC 3339."),
+        (is_key && !is_write && status < 400, "Lease", "The lease that the key ends with."),
+        (is_named, "Location", "The path of what was created."),
         (matches!(status, 206 | 416), "Content-Range", "The range, and the value's length."),
         (is_write && status < 300, "Idempotency-Replayed", "`true` on a remembered answer."),
         (status == 415, "Accept-Encoding", "`identity`: a body must not be compressed."),

@@ -67,7 +67,7 @@ pub(super) async fn status(Call { service, caller, .. }: Call) -> Result<Respons
         health: Some(health_of(&stats, &service.shutdown).to_owned()),
         detail: detail_for(caller, &stats),
         oldest_answer_age_ms: stats.oldest_answer_age.map(|age| age.as_millis() as u64),
-        leases: None,
+        leases: Some(stats.leases),
     };
     Ok(answer::json(&status))
 }

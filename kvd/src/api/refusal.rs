@@ -11,7 +11,7 @@ use axum::response::Response;
 use kv::{OpFailure, ReadError, Version, WriteError};
 
 use super::answer;
-use crate::service::{Denied, Exhausted, Level, MaintenanceError, QueueError};
+use crate::service::{Denied, Exhausted, LeaseError, Level, MaintenanceError, QueueError};
 use crate::wire::{Outcome, Problem, ProblemKind};
 
 /// A problem with the headers that go with it. Its detail names the cause and the cure.
@@ -61,6 +61,23 @@ impl Refusal {
         };
         Self::new(ProblemKind::ConditionFailed, detail)
             .with(|problem| problem.current_version = Some(current.map(Version::get)))
+    }
+
+    /// For a write whose `wait` ended before its turn.
+    pub(crate) fn lock_held(current: Option<Version>) -> Self {
+        let detail = "the wait ended while the key was held or others were ahead; ask again";
+        let refusal = Self::new(ProblemKind::ConditionFailed, detail)
+            .with(|problem| problem.current_version = Some(current.map(Version::get)));
+        current.into_iter().fold(refusal, Self::etag)
+    }
+
+    pub(crate) fn time_gone(oldest: Version) -> Self {
+        let detail = format!(
+            "the history does not go back to that time, but only to version {oldest}; a larger \
+             --history-memory keeps more"
+        );
+        Self::new(ProblemKind::HistoryGone, detail)
+            .with(|it| it.oldest_version = Some(oldest.get()))
     }
 
     pub(crate) fn history_gone(cause: impl Display, oldest: Version) -> Self {
@@ -128,6 +145,12 @@ impl Refusal {
                     .with(|problem| problem.head = Some(Some(head)))
             }
             OpFailure::LogNotFound => refuse(ProblemKind::LogNotFound, "entry 0 creates it"),
+            OpFailure::LogClosed => {
+                refuse(ProblemKind::LogClosed, "to use its name again, DELETE it with forget=true")
+            }
+            OpFailure::LeaseNotFound(id) => LeaseError::NotFound(id).into(),
+            OpFailure::LeaseFull => refuse(ProblemKind::OperationFailed, "use another lease"),
+            OpFailure::InvalidKey(_) => refuse(ProblemKind::InvalidKey, "use another prefix"),
             _ => refuse(ProblemKind::OperationFailed, "nothing was changed"),
         }
     }
@@ -151,6 +174,10 @@ impl Refusal {
         self.with(|problem| {
             problem.detail = format!("ops[{op}]: {}", problem.detail);
             problem.op = Some(op);
+            // A 404 would say that the route is missing.
+            if problem.status == 404 {
+                problem.status = 409;
+            }
         })
     }
 
@@ -212,6 +239,21 @@ impl From<Denied> for Refusal {
                 }
                 (Level::Read, _) => forbidden(&format!("the token has no grant to read {name:?}")),
             },
+        }
+    }
+}
+
+impl From<LeaseError> for Refusal {
+    fn from(error: LeaseError) -> Self {
+        match error {
+            LeaseError::NotFound(id) => Self::new(
+                ProblemKind::LeaseNotFound,
+                format_args!("lease {id} has ended, or never was; get a new one from /v1/leases"),
+            ),
+            LeaseError::Foreign(id) => Self::new(
+                ProblemKind::Forbidden,
+                format_args!("lease {id} belongs to another token; get your own from /v1/leases"),
+            ),
         }
     }
 }

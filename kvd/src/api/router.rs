@@ -112,7 +112,9 @@ impl Mounted {
     async fn answer(&self, request: Request) -> Response {
         let start = Instant::now();
         let method = if request.method() == Method::HEAD { &Method::GET } else { request.method() };
-        let found = self.endpoints.iter().find(|(endpoint, _)| endpoint.method == method.as_str());
+        let found = self.endpoints.iter().find(|(endpoint, _)| {
+            endpoint.method == method.as_str() && endpoint.rule.applies_to(request.uri().path())
+        });
         let (endpoint, meter) = found.map_or((None, &self.other_methods), |it| (Some(it.0), &it.1));
         let has_body = !request.body().is_end_stream();
         let origin = self.cors.allowed_origin(request.headers());
@@ -146,7 +148,9 @@ impl Mounted {
                 format!("no such route; a key is at {KEY_PATH}, and /openapi.json lists all");
             return Err(Refusal::new(ProblemKind::NoSuchRoute, detail));
         };
-        let Some(endpoint) = endpoint else { return Err(method_not_allowed(route)) };
+        let Some(endpoint) = endpoint else {
+            return Err(method_not_allowed(route, request.uri().path()));
+        };
         if !request.body().is_end_stream() {
             reject_encoded_body(request.headers())?;
         }
@@ -176,8 +180,9 @@ fn may_leave_body_unread(endpoint: Option<&Endpoint>, response: &Response) -> bo
         || matches!(response.status().as_u16(), 400 | 401 | 403 | 413 | 415)
 }
 
-fn method_not_allowed(route: &Route) -> Refusal {
-    let methods: Vec<_> = route.endpoints.iter().map(|endpoint| endpoint.method).collect();
+fn method_not_allowed(route: &Route, path: &str) -> Refusal {
+    let endpoints = route.endpoints.iter().filter(|endpoint| endpoint.rule.applies_to(path));
+    let methods: Vec<_> = endpoints.map(|endpoint| endpoint.method).collect();
     let allowed = methods.join(", ").replace("GET", "GET, HEAD");
     Refusal::new(ProblemKind::MethodNotAllowed, format_args!("{} takes {allowed}", route.path))
         .header(ALLOW, HeaderValue::try_from(allowed).expect("names of methods"))

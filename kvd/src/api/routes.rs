@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 use super::call::{Call, Rule};
 use super::refusal::Refusal;
 use super::request::{Param, ParamKind};
-use super::{keys, list, logs, operating, terraform, txn, watch};
+use super::{history, keys, leases, list, logs, operating, queues, terraform, txn, watch};
 use crate::service::Level;
 use crate::wire;
 
@@ -59,7 +59,15 @@ const fn param(name: &'static str, kind: ParamKind, about: &'static str) -> Para
 const PREFIX: Param = param("prefix", ParamKind::Text, "Only names that start with this.");
 const AFTER: Param = param("after", ParamKind::Text, "The `next_after` of the page before.");
 const LIMIT: Param = param("limit", ParamKind::Limit, "The most items; clamped to 1..=1000.");
-const AT: Param = param("at", ParamKind::Number, "Read the store as it was at this version.");
+const AT: Param =
+    param("at", ParamKind::Moment, "Read the store as it was at this version or time.");
+const KEY: Param = param("key", ParamKind::Key, "Only this key; not together with `prefix`.");
+const VALUES: Param = param("values", ParamKind::Flag, "Add the values.");
+const DELIMITER: Param =
+    param("delimiter", ParamKind::Text, "Fold keys that have this after the prefix.");
+const TTL: Param = param("ttl", ParamKind::Duration, "The time to live.");
+const LEASE: Param =
+    param("lease", ParamKind::Number, "The lease to end with; not together with `ttl`.");
 const WAIT: Param = param("wait", ParamKind::Duration, "Wait this long for news; at most 10m.");
 
 pub(super) static ROUTES: &[Route] = &[
@@ -82,10 +90,18 @@ pub(super) static ROUTES: &[Route] = &[
                 id: "putKey",
                 summary: "Store a value",
                 rule: Rule::Key(Level::Write),
-                params: &[param("ttl", ParamKind::Duration, "The time to live.")],
+                params: &[
+                    TTL,
+                    LEASE,
+                    param(
+                        "wait",
+                        ParamKind::Duration,
+                        "With `If-None-Match: *`, wait in line this long; at most 10m, or 24h with a lease.",
+                    ),
+                ],
                 body: Content::Bytes,
                 answers: &[(201, Content::None), (204, Content::None)],
-                problems: &[412, 413, 415],
+                problems: &[404, 412, 413, 415],
                 handler: |call| Box::pin(keys::put(call)),
             },
             Endpoint {
@@ -98,6 +114,17 @@ pub(super) static ROUTES: &[Route] = &[
                 answers: &[(204, Content::None)],
                 problems: &[404, 412],
                 handler: |call| Box::pin(keys::delete(call)),
+            },
+            Endpoint {
+                method: "POST",
+                id: "pushKey",
+                summary: "Store a value under a new key below this one, which must end in a slash",
+                rule: Rule::Push,
+                params: &[TTL, LEASE],
+                body: Content::Bytes,
+                answers: &[(201, json::<wire::Pushed>())],
+                problems: &[404, 405, 413, 415],
+                handler: |call| Box::pin(queues::push(call)),
             },
         ],
     },
@@ -112,14 +139,123 @@ pub(super) static ROUTES: &[Route] = &[
                 PREFIX,
                 AFTER,
                 LIMIT,
-                param("values", ParamKind::Flag, "Add the values."),
-                param("delimiter", ParamKind::Text, "Fold keys that have this after the prefix."),
+                VALUES,
+                DELIMITER,
                 AT,
+                param("reverse", ParamKind::Flag, "List backwards; `after` then means before."),
+                param("claimed", ParamKind::Flag, "Only keys with a running claim."),
             ],
             body: Content::None,
             answers: &[(200, json::<wire::KeyPage>())],
             problems: &[410],
             handler: |call| Box::pin(list::keys(call)),
+        }],
+    },
+    Route {
+        path: "/v1/usage",
+        endpoints: &[Endpoint {
+            method: "GET",
+            id: "getUsage",
+            summary: "Count keys and their bytes",
+            rule: Rule::Prefix,
+            params: &[PREFIX, DELIMITER, AFTER, LIMIT],
+            body: Content::None,
+            answers: &[(200, json::<wire::Usage>())],
+            problems: &[],
+            handler: |call| Box::pin(list::usage(call)),
+        }],
+    },
+    Route {
+        path: "/v1/history",
+        endpoints: &[Endpoint {
+            method: "GET",
+            id: "listHistory",
+            summary: "List recent changes, newest first",
+            rule: Rule::Prefix,
+            params: &[
+                PREFIX,
+                KEY,
+                param("before", ParamKind::Number, "Only versions below this."),
+                LIMIT,
+                VALUES,
+            ],
+            body: Content::None,
+            answers: &[(200, json::<wire::HistoryPage>())],
+            problems: &[],
+            handler: |call| Box::pin(history::list(call)),
+        }],
+    },
+    Route {
+        path: "/v1/claim",
+        endpoints: &[Endpoint {
+            method: "POST",
+            id: "claim",
+            summary: "Claim the first free keys under a prefix, or extend the claim on one key",
+            rule: Rule::Claim,
+            params: &[
+                param("prefix", ParamKind::Text, "The queue to claim from."),
+                param("key", ParamKind::Key, "The job whose claim to extend; needs `If-Match`."),
+                param("for", ParamKind::Duration, "How long; 30s by default. 0 gives `key` back."),
+                param(
+                    "limit",
+                    ParamKind::Number,
+                    "The most jobs: 1 by default, and clamped to 1..=1000.",
+                ),
+                param("wait", ParamKind::Duration, "Wait this long for a job; at most 10m."),
+            ],
+            body: Content::None,
+            answers: &[(200, json::<wire::Claimed>())],
+            problems: &[404, 412],
+            handler: |call| Box::pin(queues::claim(call)),
+        }],
+    },
+    Route {
+        path: "/v1/leases",
+        endpoints: &[
+            Endpoint {
+                id: "listLeases",
+                summary: "List the token's leases, or for an admin all",
+                params: &[param("after", ParamKind::Number, AFTER.about), LIMIT],
+                answers: &[(200, json::<wire::LeasePage>())],
+                problems: &[],
+                handler: |call| Box::pin(leases::list(call)),
+                ..GET_LEASE
+            },
+            Endpoint {
+                method: "POST",
+                id: "grantLease",
+                summary: "Start a lease",
+                params: &[param("ttl", ParamKind::RequiredDuration, "At least 1s.")],
+                answers: &[(201, json::<wire::Lease>())],
+                problems: &[],
+                handler: |call| Box::pin(leases::grant(call)),
+                ..GET_LEASE
+            },
+        ],
+    },
+    Route {
+        path: "/v1/leases/{id}",
+        endpoints: &[
+            GET_LEASE,
+            Endpoint {
+                method: "DELETE",
+                id: "revokeLease",
+                summary: "End a lease, and remove its keys",
+                answers: &[(204, Content::None)],
+                handler: |call| Box::pin(leases::revoke(call)),
+                ..GET_LEASE
+            },
+        ],
+    },
+    Route {
+        path: "/v1/leases/{id}/renew",
+        endpoints: &[Endpoint {
+            method: "POST",
+            id: "renewLease",
+            summary: "Give a lease its full time again",
+            answers: &[(200, json::<wire::Lease>())],
+            handler: |call| Box::pin(leases::renew(call)),
+            ..GET_LEASE
         }],
     },
     Route {
@@ -132,7 +268,7 @@ pub(super) static ROUTES: &[Route] = &[
             params: &[],
             body: Content::Json(|_| json!({"$ref": "#/components/schemas/Txn"})),
             answers: &[(200, json::<wire::TxnAnswer>())],
-            problems: &[412, 413, 415],
+            problems: &[410, 412, 413, 415],
             handler: |call| Box::pin(txn::post(call)),
         }],
     },
@@ -145,7 +281,7 @@ pub(super) static ROUTES: &[Route] = &[
             rule: Rule::Prefix,
             params: &[
                 PREFIX,
-                param("key", ParamKind::Key, "Only this key; not together with `prefix`."),
+                KEY,
                 param("after", ParamKind::Number, "Start after this version, instead of now."),
             ],
             body: Content::None,
@@ -166,6 +302,20 @@ pub(super) static ROUTES: &[Route] = &[
             answers: &[(200, json::<wire::LogList>())],
             problems: &[],
             handler: |call| Box::pin(logs::list(call)),
+        }],
+    },
+    Route {
+        path: "/v1/logs/{name}",
+        endpoints: &[Endpoint {
+            method: "DELETE",
+            id: "deleteLog",
+            summary: "Remove a log's entries, and close its name",
+            rule: Rule::Log(Level::Write),
+            params: &[param("forget", ParamKind::Flag, "Free the name too.")],
+            body: Content::None,
+            answers: &[(204, Content::None)],
+            problems: &[404],
+            handler: |call| Box::pin(logs::delete(call)),
         }],
     },
     Route {
@@ -207,6 +357,17 @@ pub(super) static ROUTES: &[Route] = &[
                 problems: &[404],
                 handler: |call| Box::pin(logs::truncate(call)),
             },
+            Endpoint {
+                method: "POST",
+                id: "appendNextToLog",
+                summary: "Extend a log at whatever number is next",
+                rule: Rule::Log(Level::Write),
+                params: &[],
+                body: Content::Bytes,
+                answers: &[(201, json::<wire::Appended>())],
+                problems: &[410, 413, 415],
+                handler: |call| Box::pin(logs::append_next(call)),
+            },
         ],
     },
     Route {
@@ -219,7 +380,7 @@ pub(super) static ROUTES: &[Route] = &[
             params: &[],
             body: Content::Bytes,
             answers: &[(201, Content::None)],
-            problems: &[413, 415],
+            problems: &[410, 413, 415],
             handler: |call| Box::pin(logs::append(call)),
         }],
     },
@@ -339,6 +500,18 @@ pub(super) static ROUTES: &[Route] = &[
         }],
     },
 ];
+
+const GET_LEASE: Endpoint = Endpoint {
+    method: "GET",
+    id: "getLease",
+    summary: "Read a lease",
+    rule: Rule::Lease,
+    params: &[],
+    body: Content::None,
+    answers: &[(200, json::<wire::LeaseInfo>())],
+    problems: &[404],
+    handler: |call| Box::pin(leases::get(call)),
+};
 
 const STORE_STATE: Endpoint = Endpoint {
     method: "POST",

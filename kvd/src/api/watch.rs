@@ -21,7 +21,7 @@ use tokio::time::{Instant, sleep_until};
 use super::call::{Call, Context};
 use super::json::Document;
 use super::refusal::Refusal;
-use super::request::{key_from, parse_number};
+use super::request::parse_number;
 use super::{answer, events};
 use crate::service::{Caller, Counted, Level};
 use crate::wire::{ProblemKind, Progress};
@@ -34,13 +34,7 @@ const EMPTY_SCANS_PER_TURN: usize = 8;
 
 pub(super) async fn watch(call: Call) -> Result<Response, Refusal> {
     let Call { context, service, caller, query, request, .. } = call;
-    let (topic, scope) = match (query.text("key"), query.prefix("prefix")?) {
-        (None, prefix) => (Topic::Prefix(prefix.to_owned()), prefix),
-        (Some(key), _) if query.text("prefix").is_none() => {
-            (Topic::Key(key_from(key.as_bytes(), "key")?), key)
-        }
-        _ => return Err(Refusal::invalid("pass either key or prefix, not both")),
-    };
+    let (topic, scope) = query.topic()?;
     let mut after = query.number("after")?;
     if let Some(id) = request.headers.get("last-event-id") {
         let id = parse_number(id.to_str().unwrap_or_default(), "Last-Event-ID");

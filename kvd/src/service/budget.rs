@@ -4,7 +4,8 @@
 //! that does not fit is refused. A [`Charge`] gives its bytes back when it is dropped.
 //!
 //! Large answers start only while a quarter of the budget is free, and that quarter stays open to
-//! bodies whatever the answers hold. So clients that stop reading cannot keep writes out.
+//! bodies whatever the answers hold. So clients that stop reading cannot keep writes out. Nor
+//! can bodies that wait for a lock: they count as answers, and take a quarter at most.
 //!
 //! A stored value is sent without a copy. It counts all the same, since a download keeps it alive
 //! after an overwrite; but it counts once, however many clients are downloading it.
@@ -26,6 +27,8 @@ pub(crate) struct Budget {
     max_bytes: u64,
     body_bytes: AtomicU64,
     answer_bytes: AtomicU64,
+    /// The part of `answer_bytes` that is bodies waiting for a lock.
+    waiting_bytes: AtomicU64,
     /// By the address of each value that is being sent: to how many clients, and its one charge.
     downloads: Mutex<HashMap<usize, (usize, Charge)>>,
     /// Held by the first of those who wait for room, so that only one of them polls.
@@ -80,6 +83,13 @@ impl Budget {
         self.body_bytes.fetch_update(Relaxed, Relaxed, grow).map_err(|_| Exhausted)?;
         charge.bytes += more_bytes;
         Ok(())
+    }
+
+    /// Takes the room for a body that may wait for minutes, in place of its first charge.
+    pub(crate) fn admit_waiting(&'static self, bytes: u64) -> Result<[Charge; 2], Exhausted> {
+        let take = |used| Some(used + bytes).filter(|sum| *sum <= self.max_bytes / 4);
+        self.waiting_bytes.fetch_update(Relaxed, Relaxed, take).map_err(|_| Exhausted)?;
+        Ok([Charge { account: &self.waiting_bytes, bytes }, self.charge_answer(bytes as usize)])
     }
 
     /// Takes the room for an answer of about this size, for while it is being made.

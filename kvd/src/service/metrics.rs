@@ -27,6 +27,8 @@ pub(crate) struct Metrics {
     pub(crate) abandoned_writes: Counter,
     pub(crate) housekeeping_failures: Counter,
     pub(crate) watchers: Gauge,
+    pub(crate) lock_waiters: Gauge,
+    pub(crate) claim_waiters: Gauge,
     pub(crate) connections: Gauge,
 }
 
@@ -105,6 +107,8 @@ impl Metrics {
             abandoned_writes: Counter::default(),
             housekeeping_failures: Counter::default(),
             watchers: Gauge::default(),
+            lock_waiters: Gauge::default(),
+            claim_waiters: Gauge::default(),
             connections: Gauge::default(),
         }
     }
@@ -142,6 +146,7 @@ impl Metrics {
             ("oldest_version", "The oldest version in the history", stats.oldest_version.get()),
             ("keys", "Keys", stats.keys),
             ("logs", "Compare-and-set logs", stats.logs),
+            ("leases", "Leases", stats.leases),
             ("memory_bytes", "Memory of keys and logs", stats.memory_bytes),
             ("max_memory_bytes", "The budget for keys and logs", readings.max_memory_bytes),
             ("disk_bytes", "Size of the store's files", stats.disk_bytes),
@@ -157,6 +162,8 @@ impl Metrics {
         let age = ConstGauge::new(stats.oldest_answer_age.unwrap_or_default().as_secs_f64());
         registry.register("oldest_answer_age_seconds", "How far back retries are safe", age);
         registry.register("watchers", "Open watches and waiting reads", self.watchers.clone());
+        registry.register("lock_waiters", "Writes in line for a lock", self.lock_waiters.clone());
+        registry.register("claim_waiters", "Claims in line for a job", self.claim_waiters.clone());
         registry.register("connections", "Open connections", self.connections.clone());
         let mut text = String::new();
         encode(&mut text, &registry).expect("a string takes any text");

@@ -3,8 +3,8 @@
 //! The store answers reads and commits batches, and trusts its caller. This layer adds what a
 //! shared server needs around that: who may do what ([`access`]), a bound on the memory in flight
 //! ([`budget`]), a fair share of the network threads ([`pacer`]), the queue in front of the
-//! committer ([`writes`]), and reads that wait ([`waiting`]). Errors are plain types, and the
-//! layer above words them for its protocol.
+//! committer ([`writes`]), requests that wait ([`waiting`]), and who owns which of the [`leases`].
+//! Errors are plain types, and the layer above words them for its protocol.
 //!
 //! [`Service`] only holds the parts together. No part knows it: each is handed the others that it
 //! uses. They live as long as the process, so a request borrows them for `'static` and counts no
@@ -12,6 +12,7 @@
 
 mod access;
 mod budget;
+mod leases;
 mod maintenance;
 mod metrics;
 mod monitor;
@@ -28,12 +29,13 @@ use tokio::runtime::Handle;
 
 pub(crate) use access::{Access, Caller, Denied, Level, Need, Tokens, TokensError};
 pub(crate) use budget::{Budget, Charge, Exhausted, FREE_ANSWER_BYTES};
+pub(crate) use leases::{LEASES_SCANNED_PER_PAGE, LeaseError, Leases, owner_name};
 pub(crate) use maintenance::{Maintenance, MaintenanceError};
 pub(crate) use metrics::{Counted, Metrics, RequestMeter};
 pub(crate) use monitor::health_name;
 pub(crate) use pacer::{Pacer, Turn};
 pub(crate) use shutdown::Shutdown;
-pub(crate) use waiting::Waiting;
+pub(crate) use waiting::{Interrupted, Waiting};
 pub use writes::{Engine, Job, Synced};
 pub(crate) use writes::{Queue, QueueError};
 
@@ -49,6 +51,7 @@ pub(crate) struct Service {
     pub(crate) maintenance: Maintenance,
     pub(crate) metrics: &'static Metrics,
     pub(crate) shutdown: Shutdown,
+    waiters: waiting::Waiters,
 }
 
 impl Service {
@@ -70,6 +73,7 @@ impl Service {
             maintenance: Maintenance::start(&store, &metrics.housekeeping_failures)?,
             metrics,
             shutdown: Shutdown::default(),
+            waiters: waiting::Waiters::default(),
             limits,
         }));
         tokio::spawn(writes::sweep_forever(&service.reader, &service.queue));
@@ -78,8 +82,12 @@ impl Service {
     }
 
     pub(crate) fn waiting(&self) -> Waiting<'_> {
-        let Self { reader, pacer, shutdown, metrics, .. } = self;
-        Waiting { reader, pacer, shutdown, watchers: &metrics.watchers }
+        let Self { reader, pacer, shutdown, metrics, waiters, .. } = self;
+        Waiting { reader, pacer, shutdown, metrics, waiters }
+    }
+
+    pub(crate) fn leases(&self, caller: Caller) -> Leases<'_> {
+        Leases { reader: &self.reader, caller }
     }
 
     pub(crate) fn render_metrics(&self) -> String {

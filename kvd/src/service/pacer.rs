@@ -29,7 +29,7 @@ pub(crate) struct Pacer {
     line: mpsc::UnboundedSender<(usize, oneshot::Sender<()>)>,
     /// One for each network thread, so that work in `block_in_place` cannot starve them of CPU.
     blocking_permits: Semaphore,
-    /// Searches of the history have their own, so that slow ones cannot take all of those.
+    /// Searches have their own, so that slow ones cannot take all of those.
     search_permits: Semaphore,
 }
 
@@ -76,8 +76,9 @@ impl Pacer {
         work()
     }
 
-    /// Reads the past, which takes a time that is not known in advance, off the network threads.
-    pub(crate) async fn search_history<T>(&self, read: impl FnOnce() -> T) -> T {
+    /// Runs a read whose length is not known in advance, such as one of the past, off the network
+    /// threads.
+    pub(crate) async fn search<T>(&self, read: impl FnOnce() -> T) -> T {
         let _permit = self.search_permits.acquire().await;
         block_in_place(read)
     }

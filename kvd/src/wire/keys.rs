@@ -84,3 +84,12 @@ pub struct PrefixUsage {
     /// The length of those keys and their values.
     pub bytes: u64,
 }
+
+/// The answer to a push.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "server", derive(schemars::JsonSchema))]
+#[non_exhaustive]
+pub struct Pushed {
+    /// The name that the new key got.
+    pub key: String,
+}

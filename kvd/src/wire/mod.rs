@@ -18,7 +18,7 @@ mod watch;
 pub(crate) use duration::MAX_TTL;
 pub use duration::{InvalidDuration, Ttl, parse_duration};
 pub use history::{HistoryChange, HistoryPage};
-pub use keys::{Claimed, KeyInfo, KeyPage, PrefixUsage, Usage};
+pub use keys::{Claimed, KeyInfo, KeyPage, PrefixUsage, Pushed, Usage};
 pub use leases::{Lease, LeaseInfo, LeasePage};
 pub use logs::{Appended, Deleted, LogEntry, LogInfo, LogList, LogPage};
 pub use payload::Payload;

@@ -48,12 +48,15 @@ impl Events {
         }))
     }
 
-    /// Asserts the next events, a line for each: `progress {"version":3}`.
+    /// Asserts the next events, a line for each: `progress {"version":3}`. The lines leave out the
+    /// `time`, which every change must have.
     #[track_caller]
     pub fn expect(&mut self, script: &str) -> &mut Self {
         for line in script.lines().map(str::trim).filter(|line| !line.is_empty()) {
             let (kind, data) = line.split_once(' ').unwrap();
-            let event = self.try_next().unwrap().expect(line);
+            let mut event = self.try_next().unwrap().expect(line);
+            let time = event.data.as_object_mut().unwrap().remove("time");
+            assert_eq!(time.is_some(), event.kind == "change", "{event:?}");
             let data = data.parse().unwrap();
             assert!(event.kind == kind && is_like(&event.data, &data), "{line}, got {event:?}");
             assert_eq!(event.id, event.data["version"].as_u64());

@@ -87,3 +87,25 @@ fn folded_prefixes_page_with_the_keys_and_none_repeats() {
         assert_eq!(names, ["d/", "d//", "d/a", "d/a/", "d/a0", "d/b/", "d/c"], "limit {limit}");
     }
 }
+
+#[test]
+fn a_list_runs_backwards_and_usage_adds_up() {
+    transcript(
+        r#"
+        PUT /v1/keys/p/a | =12      => 201
+        PUT /v1/keys/p/b/1 | =1234  => 201
+        PUT /v1/keys/p/b/2          => 201
+        PUT /v1/keys/p/c/1          => 201
+        PUT /v1/keys/q              => 201
+        GET /v1/keys?prefix=p/&reverse=true&limit=1 => 200
+            | {"keys":[{"key":"p/c/1","version":4,"size":0}],"next_after":"p/c/1","version":5}
+        GET /v1/keys?prefix=p/&reverse=true&after=p/c/&delimiter=/ => 200 | {"keys":[
+            {"key":"p/a","version":1,"size":2}],"prefixes":["p/b/"],"next_after":null,"version":5}
+        GET /v1/usage => 200 | {"keys":5,"bytes":25,"prefixes":[],"next_after":null}
+        GET /v1/usage?prefix=p/&delimiter=/&limit=1 => 200 | {"keys":3,"bytes":19,
+            "prefixes":[{"prefix":"p/b/","keys":2,"bytes":14}],"next_after":"p/b/"}
+        GET /v1/usage?prefix=p/&delimiter=/&after=p/b/ => 200 | {"keys":1,"bytes":5,
+            "prefixes":[{"prefix":"p/c/","keys":1,"bytes":5}],"next_after":null}
+        "#,
+    );
+}

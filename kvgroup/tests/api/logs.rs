@@ -83,3 +83,25 @@ fn exactly_one_writer_wins_each_number() {
         assert_eq!(statuses, [201, 409, 409, 409, 409, 409, 409, 409]);
     }
 }
+
+#[test]
+fn a_deleted_log_stays_closed_until_it_is_forgotten() {
+    transcript(
+        r#"
+        DELETE /v1/logs/l                 => 404 log-not-found
+        POST /v1/logs/l/entries | =a      => 201 | {"seqno":0}
+        POST /v1/logs/l/entries | Idempotency-Key: k => 201 | {"seqno":1}
+        POST /v1/logs/l/entries | Idempotency-Key: k => 201 | {"seqno":1} | Idempotency-Replayed: true
+        DELETE /v1/logs/l                 => 204
+        DELETE /v1/logs/l                 => 204
+        GET /v1/logs/l/head               => 404 log-not-found
+        GET /v1/logs                      => 200 | {"logs":[],"next_after":null}
+        POST /v1/logs/l/entries           => 410 log-closed | ~forget=true
+        PUT /v1/logs/l/entries/0          => 410 log-closed
+        POST /v1/txn | {"ops":[{"op":"append","log":"l","seqno":2,"value":""}]}
+            => 410 log-closed | {"op":0}
+        DELETE /v1/logs/l?forget=true     => 204
+        POST /v1/logs/l/entries           => 201 | {"seqno":0}
+        "#,
+    );
+}

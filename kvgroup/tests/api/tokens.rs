@@ -20,11 +20,11 @@ fn start() -> Server {
 
 /// Plays `script` with the token `secret-{who}`.
 #[track_caller]
-fn play_as(server: &Server, who: &str, script: &str) {
+pub fn play_as(server: &Server, who: &str, script: &str) {
     server.play(&script.replace(" => ", &format!(" | Authorization: Bearer secret-{who} => ")));
 }
 
-fn reload(server: &Server, grants: &str, logged: &str) {
+pub fn reload(server: &Server, grants: &str, logged: &str) {
     fs::write(server.launch.path("tokens"), grants).unwrap();
     server.signal(Signal::HUP);
     eventually(logged, || server.log().contains(logged));
@@ -36,7 +36,8 @@ fn every_route_has_an_access_rule() {
     let document = server.request("GET /openapi.json").send().is(200).json();
     let (mut open, mut for_admins) = (Vec::new(), Vec::new());
     for (path, operations) in document["paths"].as_object().unwrap() {
-        let target = path.replace("{key}", "k").replace("{name}", "l").replace("{seqno}", "0");
+        let target = path.replace("{key}", "k/").replace("{name}", "l");
+        let target = target.replace("{seqno}", "0").replace("{id}", "0");
         for method in ["GET", "HEAD", "PUT", "POST", "DELETE", "PATCH", "OPTIONS"] {
             let request = server.request(&format!("{method} {target}"));
             let request = request.body(r#"{"ops":[{"op":"delete","key":"k"}]}"#);
@@ -52,7 +53,9 @@ fn every_route_has_an_access_rule() {
                 open.push(path.as_str());
             } else {
                 assert_eq!(request.begin().head().unwrap().status, 401, "{method} {path}");
-                assert_eq!([status_as("wrong"), status_as("app")], [401, 403], "{method} {path}");
+                assert_eq!(status_as("wrong"), 401, "{method} {path}");
+                let is_for_any_writer = path.starts_with("/v1/leases");
+                assert_eq!(status_as("app") != 403, is_for_any_writer, "{method} {path}");
                 assert!(matches!(method, "GET" | "HEAD") || status_as("reader") == 403, "{path}");
                 assert!(![401, 403].contains(&status_as("admin")), "{method} {path}");
                 let is_for_monitors = ["/metrics", "/v1/status"].contains(&path.as_str());

@@ -45,7 +45,7 @@ pub(crate) fn reject_unsupported_write_headers(
             CONTENT_RANGE => "a write stores a whole value",
             IF_UNMODIFIED_SINCE => "keys have versions and not dates, so use If-Match",
             IF_MATCH | IF_NONE_MATCH if !takes_tags => {
-                "only a key's PUT and DELETE take it, and a transaction has checks"
+                "only a key's PUT, DELETE and claim take it, and a transaction has checks"
             }
             _ => continue,
         };

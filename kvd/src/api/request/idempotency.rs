@@ -25,7 +25,7 @@ static AGE: HeaderName = HeaderName::from_static("idempotency-age");
 static KEY: HeaderName = HeaderName::from_static("idempotency-key");
 
 pub(crate) struct Idempotency {
-    id: [u8; 16],
+    pub(crate) id: [u8; 16],
     /// For a retry: its age, and when it had that. The body may take long to follow.
     age: Option<(Duration, Instant)>,
 }
@@ -62,7 +62,10 @@ impl Idempotency {
             let lines = request.headers.get_all(name).iter().map(HeaderValue::as_bytes);
             lines.collect::<Vec<_>>().join(b", ".as_slice())
         });
-        let (method, query) = (request.method.as_str(), request.uri.query().unwrap_or_default());
+        // A retry may wait for only as long as is left, and still be the same request.
+        let query = request.uri.query().unwrap_or_default().split('&');
+        let query = query.filter(|pair| !pair.starts_with("wait=")).collect::<Vec<_>>().join("&");
+        let method = request.method.as_str();
         let parts = [method.as_bytes(), &path, query.as_bytes(), &if_match, &if_none_match, body];
         let write = write.idempotent(self.id, hash(&parts));
         match self.age {

@@ -17,7 +17,10 @@ pub(crate) use body::{Received, read_body};
 pub(crate) use conditions::{Conditions, reject_unsupported_write_headers};
 pub(crate) use headers::{presented_token, reject_encoded_body};
 pub(crate) use idempotency::Idempotency;
-pub(crate) use names::{check_expected_name, check_prefix, key_from, key_in_path, list_hint};
+pub(crate) use names::{
+    check_expected_name, check_prefix, ends_in_slash, key_from, key_in_path, list_hint,
+    percent_encoded,
+};
 pub(crate) use origin::{TrustedHosts, check_host, check_same_origin};
-pub(crate) use query::{Param, ParamKind, Query, parse_number};
+pub(crate) use query::{Param, ParamKind, Query, lifetime, parse_number};
 pub(crate) use range::{Selection, select_range};

@@ -28,6 +28,16 @@ pub(super) fn percent_decoded(text: &[u8]) -> Option<Cow<'_, [u8]>> {
     text.split(|byte| *byte == b'%').skip(1).all(is_escape).then(|| percent_decode(text).into())
 }
 
+/// For a path or a query.
+pub(crate) fn percent_encoded(name: &[u8]) -> impl Display {
+    percent_encode(name, ESCAPED)
+}
+
+/// `in_path` is still encoded.
+pub(crate) fn ends_in_slash(in_path: &str) -> bool {
+    ["/", "%2F", "%2f"].iter().any(|slash| in_path.ends_with(slash))
+}
+
 pub(crate) fn key_in_path(raw: &str, place: &str) -> Result<Key, Refusal> {
     match percent_decoded(raw.as_bytes()) {
         Some(bytes) => key_from(&bytes, place),
@@ -79,9 +89,9 @@ pub(crate) fn list_hint(in_path: &str, query: Option<&str>) -> Option<String> {
     let query = match query {
         Some(query) if in_path.is_empty() => format!("?{query:.1100}"),
         None if in_path.is_empty() => String::new(),
-        _ if ["/", "%2F", "%2f"].iter().any(|slash| in_path.ends_with(slash)) => {
+        _ if ends_in_slash(in_path) => {
             let prefix = percent_decoded(in_path.as_bytes())?;
-            format!("?prefix={}", percent_encode(&prefix, ESCAPED))
+            format!("?prefix={}", percent_encoded(&prefix))
         }
         _ => return None,
     };

@@ -3,15 +3,19 @@
 
 use std::time::Duration;
 
-use kv::Version;
+use jiff::Timestamp;
+use kv::{Lifetime, ReadError, Reader, Topic, Version};
 
-use super::names::{check_prefix, percent_decoded};
+use super::names::{check_prefix, key_from, percent_decoded};
 use crate::api::refusal::Refusal;
-use crate::wire::{Ttl, parse_duration};
+use crate::wire::{MAX_TTL, Ttl, parse_duration};
 
 const DEFAULT_LIMIT: usize = 100;
 const MAX_LIMIT: usize = 1000;
 const MAX_WAIT: Duration = Duration::from_secs(600);
+/// Its lease shows that the client is still there, and asking again would cost it its place in line.
+const MAX_LEASED_WAIT: Duration = Duration::from_secs(24 * 3600);
+const TIME_FORM: &str = "an RFC 3339 time such as 2030-01-31T12:00:00Z";
 
 /// A parameter that some route takes.
 pub(crate) struct Param {
@@ -29,6 +33,9 @@ pub(crate) enum ParamKind {
     Limit,
     Flag,
     Duration,
+    RequiredDuration,
+    /// A version or a time.
+    Moment,
 }
 
 pub(crate) struct Query(Vec<(&'static str, String)>);
@@ -70,6 +77,34 @@ impl Query {
         check_prefix(prefix, name).map(|()| prefix)
     }
 
+    /// What `key` or `prefix` names, and that name.
+    pub(crate) fn topic(&self) -> Result<(Topic, &str), Refusal> {
+        match (self.text("key"), self.prefix("prefix")?) {
+            (None, prefix) => Ok((Topic::Prefix(prefix.to_owned()), prefix)),
+            (Some(key), _) if self.text("prefix").is_none() => {
+                Ok((Topic::Key(key_from(key.as_bytes(), "key")?), key))
+            }
+            _ => Err(Refusal::invalid("pass either key or prefix, not both")),
+        }
+    }
+
+    /// The version that `at` names, by its number or by a time.
+    pub(crate) fn at(&self, reader: &Reader) -> Result<Option<Version>, Refusal> {
+        let Some(text) = self.text("at").filter(|text| text.contains(':')) else {
+            return self.number("at").map_err(|it| it.hint(format_args!("or {TIME_FORM}")));
+        };
+        // In a query a + stands for a space, but few escape the one in `date -Iseconds`.
+        let parse = |text: &str| text.parse::<Timestamp>().ok()?.try_into().ok();
+        let with_plus = || text.rsplit_once(' ').map(|(time, offset)| format!("{time}+{offset}"));
+        let Some(time) = parse(text).or_else(|| parse(&with_plus()?)) else {
+            return Err(Refusal::invalid(format_args!("at must be a version, or {TIME_FORM}")));
+        };
+        reader.version_at(time).map(Some).map_err(|error| match error {
+            ReadError::Gone(oldest) => Refusal::time_gone(oldest),
+            _ => error.into(),
+        })
+    }
+
     pub(crate) fn number(&self, name: &str) -> Result<Option<Version>, Refusal> {
         self.text(name).map(|text| parse_number(text, name)).transpose()
     }
@@ -95,16 +130,47 @@ impl Query {
         ttl.map_err(|cause| Refusal::invalid(format_args!("ttl: {cause}")))
     }
 
+    /// How long a key lives, by `ttl` or `lease`.
+    pub(crate) fn lifetime(&self) -> Result<Lifetime, Refusal> {
+        lifetime(self.ttl()?, self.number("lease")?).map_err(Refusal::invalid)
+    }
+
+    /// How long a claim runs, by `for`.
+    pub(crate) fn hold(&self) -> Result<Option<Duration>, Refusal> {
+        match self.text("for").map(parse_duration).transpose() {
+            Ok(Some(hold)) if hold > MAX_TTL => {
+                Err(Refusal::invalid("for may be at most 100 years"))
+            }
+            hold => hold.map_err(|cause| Refusal::invalid(format_args!("for: {cause}"))),
+        }
+    }
+
     pub(crate) fn wait(&self) -> Result<Option<Duration>, Refusal> {
+        let (max, max_text) =
+            if self.text("lease").is_some() { (MAX_LEASED_WAIT, "24h") } else { (MAX_WAIT, "10m") };
         match self.text("wait").map(parse_duration) {
             None => Ok(None),
             Some(_) if self.text("at").is_some() => {
                 Err(Refusal::invalid("the past does not change; pass either at or wait"))
             }
-            Some(Ok(wait)) if wait <= MAX_WAIT => Ok(Some(wait)),
-            Some(Ok(_)) => Err(Refusal::invalid("wait may be at most 10m; ask again after that")),
+            Some(Ok(wait)) if wait <= max => Ok(Some(wait)),
+            Some(Ok(_)) => Err(Refusal::invalid(format_args!(
+                "wait may be at most {max_text}; ask again after that"
+            ))),
             Some(Err(cause)) => Err(Refusal::invalid(format_args!("wait: {cause}"))),
         }
+    }
+}
+
+pub(crate) fn lifetime(
+    ttl: Option<Duration>,
+    lease: Option<Version>,
+) -> Result<Lifetime, &'static str> {
+    match (ttl, lease) {
+        (None, None) => Ok(Lifetime::Forever),
+        (Some(ttl), None) => Ok(Lifetime::For(ttl)),
+        (None, Some(lease)) => Ok(Lifetime::Lease(lease)),
+        (Some(_), Some(_)) => Err("a key ends with its ttl or with its lease; pass one of them"),
     }
 }
 

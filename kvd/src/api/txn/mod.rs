@@ -28,9 +28,11 @@ pub(super) async fn post(mut call: Call) -> Result<Response, Refusal> {
         })?;
         caller.require(translate::needs(&txn))?;
         let room_bytes = expected_bytes(&txn, &service.reader, &service.limits)?;
-        Ok::<_, Refusal>((translate::to_write(txn, service.limits.max_value_bytes)?, room_bytes))
+        let leases = translate::leases(&txn);
+        let write = translate::to_write(txn, service.limits.max_value_bytes)?;
+        Ok::<_, Refusal>((write, leases, room_bytes))
     };
-    let (write, room_bytes) = service.pacer.run(body.bytes.len(), prepare).await?;
+    let (write, leases, room_bytes) = service.pacer.run(body.bytes.len(), prepare).await?;
 
     let (result, room) = if write.is_read_only() {
         // A write yields while it waits for the committer. A stream of these never would.
@@ -41,12 +43,18 @@ pub(super) async fn post(mut call: Call) -> Result<Response, Refusal> {
     } else {
         // Once it is committed the answer is owed, so its room is taken first.
         let room = service.budget.admit_answer(room_bytes)?;
-        (call.submit(write, body).await?, room)
+        let check = |(op, lease)| call.check_lease(Some(lease)).map_err(|it| it.at_op(op));
+        match leases.into_iter().try_for_each(check) {
+            Ok(()) => (call.submit(write, body).await?, room),
+            // A first attempt may have been stored while the lease lived.
+            Err(refusal) => (Ok(call.recall(body.bytes).await?.ok_or(refusal)?), room),
+        }
     };
     let committed = result.map_err(|error| Refusal::of_write(&error, true))?;
 
     let size = Size::of(committed.results.iter().map(|result| match result {
         OpResult::Found(key, entry) => (key.as_bytes().len(), entry.value().len()),
+        OpResult::Pushed(key) => (key.as_bytes().len(), 0),
         _ => (0, 0),
     }));
     let response =
@@ -90,6 +98,7 @@ fn describe(committed: &Committed, values: &mut Values) -> TxnAnswer {
                 wire::OpResult::Touched { expires_at: deadline.map(answer::timestamp) }
             }
             OpResult::Appended => wire::OpResult::Appended {},
+            OpResult::Pushed(key) => wire::OpResult::Pushed { key: key.to_string() },
             _ => return None,
         })
     };

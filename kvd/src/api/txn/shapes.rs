@@ -14,6 +14,7 @@ pub(super) struct Shape {
 }
 
 const VALUE: &[&str] = &["value", "value_base64"];
+const LIFETIME: &[&str] = &["ttl", "lease"];
 const KEY: Shape = Shape { required: &["key"], one_of: &[], optional: &[] };
 
 /// Besides its `key`.
@@ -23,8 +24,8 @@ pub(super) const CHECK: Shape =
 /// Besides its `op`.
 pub(super) fn of_op(kind: OpKind) -> Shape {
     match kind {
-        OpKind::Put => Shape { one_of: VALUE, optional: &["ttl"], ..KEY },
-        OpKind::Push => Shape { required: &["prefix"], one_of: VALUE, optional: &["ttl"] },
+        OpKind::Put => Shape { one_of: VALUE, optional: LIFETIME, ..KEY },
+        OpKind::Push => Shape { required: &["prefix"], one_of: VALUE, optional: LIFETIME },
         OpKind::Delete | OpKind::Get => KEY,
         OpKind::DeletePrefix => Shape { required: &["prefix"], ..KEY },
         OpKind::Add => Shape { required: &["key", "by"], optional: &["min", "max", "ttl"], ..KEY },

@@ -8,8 +8,9 @@ use bytes::Bytes;
 use kv::{Condition, Key, Op, Version, Write};
 
 use super::shapes;
+use crate::api::keys::put_op;
 use crate::api::refusal::Refusal;
-use crate::api::request::{check_prefix, key_from};
+use crate::api::request::{check_prefix, key_from, lifetime};
 use crate::service::{Level, Need};
 use crate::wire::{self, OpKind, ProblemKind, Ttl, Txn};
 
@@ -20,6 +21,15 @@ pub(super) fn needs(txn: &Txn) -> impl Iterator<Item = Need<'_>> {
         let level = if op.op == OpKind::Get { Level::Read } else { Level::Write };
         [&op.key, &op.prefix, &op.log].into_iter().flatten().map(move |name| (level, name.as_str()))
     }))
+}
+
+/// Each op that uses a lease, by its index. A run of ops with one lease counts as its first.
+pub(super) fn leases(txn: &Txn) -> Vec<(usize, Version)> {
+    let ops = txn.ops.iter().enumerate();
+    let mut leases: Vec<_> =
+        ops.filter_map(|(at, op)| Some((at, Version::new(op.lease?)?))).collect();
+    leases.dedup_by_key(|(_, lease)| *lease);
+    leases
 }
 
 pub(super) fn to_write(txn: Txn, max_value_bytes: u64) -> Result<Write, Refusal> {
@@ -64,11 +74,16 @@ impl Item {
     fn op(&self, op: wire::Op) -> Result<Op, Refusal> {
         shapes::of_op(op.op).check(op.members()).map_err(|fault| self.invalid(fault))?;
         let ttl = op.ttl.flatten().map(Ttl::get);
+        let lease = op.lease.map(|lease| self.number("lease", lease)).transpose()?;
+        let lifetime = lifetime(ttl, lease).map_err(|fault| self.invalid(fault))?;
         let key = || self.key("key", op.key);
         let value = || self.value(op.value, op.value_base64);
         Ok(match op.op {
-            OpKind::Put => Op::Put { key: key()?, value: value()?, ttl },
-            OpKind::Push => return Err(self.invalid("this server has no queues")),
+            OpKind::Put => put_op(key()?, value()?, lifetime),
+            OpKind::Push => {
+                let prefix = self.prefix(op.prefix, "a queue needs a prefix")?;
+                Op::Push { prefix, value: value()?, lifetime }
+            }
             OpKind::Delete => Op::Delete(key()?),
             OpKind::Get => Op::Get(key()?),
             OpKind::Touch => Op::Touch { key: key()?, ttl },
@@ -85,17 +100,18 @@ impl Item {
                 value: value()?,
             },
             OpKind::DeletePrefix => {
-                let prefix = op.prefix.filter(|prefix| !prefix.is_empty());
-                let prefix =
-                    prefix.ok_or_else(|| self.invalid("an empty prefix would delete all"))?;
-                check_prefix(&prefix, format_args!("{self}.prefix"))?;
-                Op::DeletePrefix(prefix)
+                Op::DeletePrefix(self.prefix(op.prefix, "an empty prefix would delete all")?)
             }
         })
     }
 
     fn key(&self, member: &str, name: Option<String>) -> Result<Key, Refusal> {
         key_from(name.unwrap_or_default().as_bytes(), format_args!("{self}.{member}"))
+    }
+
+    fn prefix(&self, prefix: Option<String>, if_empty: &str) -> Result<String, Refusal> {
+        let prefix = prefix.filter(|it| !it.is_empty()).ok_or_else(|| self.invalid(if_empty))?;
+        check_prefix(&prefix, format_args!("{self}.prefix")).map(|()| prefix)
     }
 
     fn number(&self, member: &str, number: u64) -> Result<Version, Refusal> {

@@ -1,5 +1,6 @@
 //! Judging the client of one request against the grants in force.
 
+use kv::Key;
 use tokio::sync::watch;
 
 use super::tokens::{self, Grant, Level, TokenHash, Tokens};
@@ -55,6 +56,16 @@ impl Caller {
     /// What tells this caller's idempotency keys from those of others.
     pub(crate) fn identity(&self) -> &[u8] {
         self.token.as_ref().map_or(&[], |hash| hash)
+    }
+
+    /// The name that the tokens file gives its token.
+    pub(crate) fn name(&self) -> Option<Key> {
+        self.access.0.as_ref()?.borrow().name_of(self.token.as_ref()?).cloned()
+    }
+
+    /// A number that stands for its token, and is safe to store: it is a hash of the token's hash.
+    pub(crate) fn fingerprint(&self) -> Option<u128> {
+        Some(u128::from_be_bytes(*tokens::hash(&self.token?).first_chunk()?))
     }
 
     /// Refuses unless the token is known, and has a grant for each of `needs`.

@@ -149,6 +149,16 @@ impl Queue {
         self.send_and_wait(write, size_bytes, body_charge, true).await
     }
 
+    /// Queues a write that has waited for its turn. Were it shed, the next in its line would be too,
+    /// and a moment's overload would empty the line.
+    pub(crate) async fn submit_in_turn(
+        &self,
+        write: Write,
+        size_bytes: u64,
+    ) -> Result<Result<Committed, WriteError>, QueueError> {
+        self.send_and_wait(write, size_bytes, None, false).await
+    }
+
     /// Queues the sweeper's one write, which no overload may keep out.
     pub(super) async fn submit_sweep(&self) -> Option<Committed> {
         self.send_and_wait(Write::sweep(), 0, None, false).await.ok()?.ok()
