@@ -3,13 +3,12 @@
 //! They hold every kind of frame, of record and of remembered result, and were written with the
 //! clock at the start of the year 2900, so that nothing in them expires.
 
-use std::fs;
-use std::path::Path;
+mod frozen;
+
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use kv::{Change, Key, List, OpResult, Options, Scan, Store, Topic, Version, Write};
 
-const FIXTURES: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/fixtures/format-1");
 const LAST_VERSION: u64 = 15;
 
 fn an_hour_after_writing(more_millis: u64) -> Option<SystemTime> {
@@ -62,10 +61,7 @@ fn assert_holds_the_data(store: &mut Store) -> Result<(), Box<dyn std::error::Er
 
 #[test]
 fn the_data_directory_opens_with_its_history_and_takes_writes() {
-    let copy = tempfile::tempdir().unwrap();
-    for file in fs::read_dir(Path::new(FIXTURES).join("data")).unwrap().map(Result::unwrap) {
-        fs::write(copy.path().join(file.file_name()), fs::read(file.path()).unwrap()).unwrap();
-    }
+    let copy = frozen::copy_of_directory("format-1").unwrap();
     assert_eq!(kv::check(&copy).unwrap().version.get(), LAST_VERSION);
     let mut store = Store::open(&copy, Options::default()).unwrap();
     assert_holds_the_data(&mut store).unwrap();
@@ -81,7 +77,7 @@ fn the_data_directory_opens_with_its_history_and_takes_writes() {
 
 #[test]
 fn the_backup_restores() {
-    let (backup, directory) = (Path::new(FIXTURES).join("backup"), tempfile::tempdir().unwrap());
+    let (backup, directory) = (frozen::backup("format-1"), tempfile::tempdir().unwrap());
     assert_eq!(kv::verify_backup(&backup).unwrap().version.get(), LAST_VERSION);
     kv::restore(&backup, &directory).unwrap();
     assert_holds_the_data(&mut Store::open(&directory, Options::default()).unwrap()).unwrap();

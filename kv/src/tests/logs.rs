@@ -1,7 +1,7 @@
 //! A log's numbers are one unbroken interval, and none is won twice.
 
 use crate::simulation::*;
-use crate::{LogInfo, OpFailure, OpResult, Scan, Write};
+use crate::{LogInfo, Op, OpFailure, OpResult, Options, Scan, Write, WriteError};
 
 /// What can come between two writes.
 const BETWEEN: [fn(&mut Trial); 4] = [
@@ -98,4 +98,16 @@ fn logs_are_listed_by_prefix_and_in_pages() {
     assert_eq!(reader.list_logs("b", "", 2), (vec![info("b", 0), info("b/1", 2)], true));
     assert_eq!(reader.list_logs("b", "b/1", 2), (vec![info("b/2", 0)], false));
     assert_eq!(reader.list_logs("b", "b/2", 2), (vec![], false));
+}
+
+#[test]
+fn a_log_that_is_deleted_and_begun_again_in_one_batch_frees_its_memory_once() {
+    let options = Options { max_memory_bytes: 3000, ..small_options() };
+    let mut trial = Trial::new(0, options).opened();
+    let long = Op::AppendNext { log: key("l"), value: vec![1; 2000].into() };
+    trial.write(Write::new([long])).unwrap();
+    let forget = Write::new([Op::DeleteLog { log: key("l"), forget: true }]);
+    let refill = put("a", [1; 2000]);
+    let writes = [forget, append("l", 0..2), refill, truncate("l", 1), put("b", [1; 2000])];
+    assert!(matches!(trial.commit(&writes)[..], [.., Ok(_), Err(WriteError::MemoryFull)]));
 }
