@@ -28,9 +28,11 @@ fn the_tutorial_runs_in_one_shell() {
 /// Users have copied these, and they read JSON with `sed`, so members must keep their order.
 #[test]
 fn the_recipes_of_the_first_release_still_work() {
-    // One prints an event as it came, which has gained a last member.
+    // Two print what an upgrade is documented to change: an event has gained a last member, and the
+    // lease of `kvctl lock` takes a version before its key does.
     let page = include_str!("fixtures/recipes-1.0.0.md")
-        .replace(r#""value":"green"}]}"#, r#""value":"green"}],"time":"…"}"#);
+        .replace(r#""value":"green"}]}"#, r#""value":"green"}],"time":"…"}"#)
+        .replace("```text\ntoken 1\n", "```text\ntoken 2\n");
     assert_recipes(&page, "sh", STRICT_BASH);
 }
 
