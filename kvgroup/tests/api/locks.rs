@@ -136,7 +136,8 @@ fn a_retry_never_waits_behind_its_own_lock() {
 #[cfg(target_os = "linux")]
 #[test]
 fn a_waiter_that_is_overtaken_stays_first() {
-    let server = crate::batches::faulty("kvgroup", &[]);
+    // This server takes one write for each sync, so the waiter's cannot slip into the held one.
+    let server = crate::batches::faulty("kvd", &[]);
     server.play("PUT /v1/keys/lock => 201");
     let mut line = wait_for_lock(&server, &[LOCK, LOCK]);
     let _writes =
