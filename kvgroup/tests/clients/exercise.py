@@ -4,8 +4,30 @@ import os
 from io import BytesIO
 
 from kvgroup_client import AuthenticatedClient
-from kvgroup_client.api.default import get_key, get_status, list_keys, put_key, transact
-from kvgroup_client.models import KeyPage, OpKind, Problem, Status, Txn, TxnAnswer, TxnCheck, TxnOp
+from kvgroup_client.api.default import (
+    claim,
+    get_key,
+    get_status,
+    grant_lease,
+    list_history,
+    list_keys,
+    push_key,
+    put_key,
+    transact,
+)
+from kvgroup_client.models import (
+    Claimed,
+    HistoryPage,
+    KeyPage,
+    Lease,
+    OpKind,
+    Problem,
+    Status,
+    Txn,
+    TxnAnswer,
+    TxnCheck,
+    TxnOp,
+)
 from kvgroup_client.types import File
 
 client = AuthenticatedClient(
@@ -49,3 +71,17 @@ assert (missing.status, missing.type_) == (404, "/problems/key-not-found")
 
 status = get_status.sync(client=client)
 assert isinstance(status, Status) and status.version == answer.version
+
+lease = grant_lease.sync(client=client, ttl="1m")
+assert isinstance(lease, Lease)
+for content in [b"first", b"second"]:
+    push_key.sync("py/jobs/", client=client, body=File(BytesIO(content)), lease=lease.id)
+claimed = claim.sync(client=client, prefix="py/jobs/", for_="1m")
+assert isinstance(claimed, Claimed)
+assert [(job.value, job.attempts, job.lease) for job in claimed.keys] == [("first", 1, lease.id)]
+
+history = list_history.sync(client=client, key=text.key, values=True)
+assert isinstance(history, HistoryPage)
+assert [change.value for change in history.changes] == ["new", "héllo"]
+past = get_key.sync(text.key, client=client, at=text.version)
+assert isinstance(past, File) and past.payload.read().decode() == "héllo"
