@@ -11,7 +11,7 @@ use crc32fast::Hasher;
 use crate::disk::Name;
 use crate::format::{
     BACKUP_END_BYTES, FRAME_HEADER_BYTES, FileHeader, FileKind, FrameBuilder, FrameKind,
-    FrameReader, HEADER_BYTES, SNAPSHOT_END_BYTES, Salt,
+    FrameReader, HEADER_BYTES, Mark, SNAPSHOT_END_BYTES, Salt,
 };
 use crate::shared::Shared;
 use crate::{Error, Fault, Version};
@@ -24,6 +24,7 @@ const PIECE_BYTES: u64 = 64 << 10;
 /// and the copy stays incomplete. [`restore`](crate::restore) makes a store of it again.
 pub struct Backup {
     version: Version,
+    mark: Option<Mark>,
     /// Opened at the start, so that compaction cannot take them away.
     sources: VecDeque<Source>,
     salt: Salt,
@@ -74,6 +75,7 @@ impl Backup {
         let first_segment = snapshot.map_or(1, Name::id);
         let wal = wal.lock();
         let (tail, start) = (wal.tail, wal.start_positions.get(&first_segment).copied());
+        let mark = shared.state.read().lineage.last();
         drop(wal);
         let lost = || directory.missing(Name::Segment(first_segment), Fault::MissingStart);
         let log_bytes = tail.position - start.ok_or_else(lost)?;
@@ -86,6 +88,7 @@ impl Backup {
         let header = FileHeader::new(FileKind::Backup, 0, salt, 0);
         let mut backup = Self {
             version: tail.version,
+            mark,
             sources,
             salt,
             length: snapshot_bytes.unwrap_or(HEADER_BYTES + SNAPSHOT_END_BYTES)
@@ -104,6 +107,11 @@ impl Backup {
     /// The version of the store that it holds.
     pub fn version(&self) -> Version {
         self.version
+    }
+
+    /// The mark of its last frame, if the store has an identity.
+    pub fn mark(&self) -> Option<Mark> {
+        self.mark
     }
 
     /// How many bytes it has in all.

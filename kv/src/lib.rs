@@ -56,6 +56,7 @@ mod format;
 mod housekeeper;
 mod offline;
 mod recovery;
+pub mod shipping;
 mod snapshot;
 
 // A simulated disk and a model of the store, and the tests that need them.

@@ -15,7 +15,7 @@ use crate::snapshot::SnapshotWriter;
 use crate::space::Space;
 use crate::state::State;
 use crate::subscribers::Subscribers;
-use crate::wal::{Failure, Wal};
+use crate::wal::{Failure, Hold, Wal};
 use crate::{Error, Options, Version};
 
 pub(crate) struct Shared {
@@ -31,6 +31,7 @@ pub(crate) struct Shared {
     /// Write-locked between commits or to apply one, never across the disk. This kind of lock holds off new
     /// readers while a writer waits, so a loop of short reads cannot starve the committer.
     pub(crate) state: RwLock<State>,
+    pub(crate) hold: Hold,
     pub(crate) subscribers: Subscribers,
     pub(crate) space: Mutex<Space>,
     pub(crate) refusals: Mutex<Refusals>,

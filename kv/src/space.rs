@@ -147,7 +147,8 @@ impl Space {
     }
 
     pub(crate) fn note_batch(&mut self, frame_bytes: u64, records: u64, live: LiveBytes) {
-        self.average_record_bytes = (15 * self.average_record_bytes + frame_bytes / records) / 16;
+        self.average_record_bytes =
+            (15 * self.average_record_bytes + frame_bytes / records.max(1)) / 16;
         self.average_frame_bytes = (3 * self.average_frame_bytes + frame_bytes) / 4;
         self.live = live;
         self.peak_live_bytes = self.peak_live_bytes.max(live.total());

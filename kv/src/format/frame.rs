@@ -4,8 +4,8 @@
 //! is valid in one place only, and recovery can search for later frames without being misled by a
 //! stored value that looks like one.
 
-use super::Record;
 use super::fields::{Fields, Out};
+use super::{Mark, MarkedFrame, Record};
 use crate::disk::Directory;
 use crate::{Error, Version};
 
@@ -116,6 +116,22 @@ impl FrameBuilder {
 
     pub(crate) fn push_version(&mut self, version: Version) {
         Out(&mut self.0).version(version);
+    }
+
+    pub(crate) fn push_bytes(&mut self, bytes: &[u8]) {
+        self.0.extend_from_slice(bytes);
+    }
+
+    /// The frame, if it begins with a mark.
+    pub(crate) fn marked(&self) -> Option<MarkedFrame<'_>> {
+        MarkedFrame::parse(&self.0[HEADER..])
+    }
+
+    /// Puts `version` into the mark that it begins with, if there is one.
+    pub(crate) fn set_marked_version(&mut self, version: Version) {
+        if let Some(mark) = self.marked().map(MarkedFrame::mark) {
+            self.0[HEADER..][..Mark::BYTES].copy_from_slice(&Mark { version, ..mark }.encode());
+        }
     }
 
     /// Takes back what was pushed since the frame had this length.

@@ -4,6 +4,7 @@
 mod fields;
 mod frame;
 mod header;
+mod mark;
 mod reader;
 mod receipt;
 mod record;
@@ -14,6 +15,7 @@ pub(crate) use frame::{
     Salt,
 };
 pub(crate) use header::{FileHeader, FileKind, HEADER_BYTES};
+pub use mark::{Mark, MarkedFrame, StoreId};
 pub(crate) use reader::{Frame, FrameReader};
 pub(crate) use receipt::Receipt;
 pub(crate) use record::{Grant, Record, Stamp, decode_records, decode_versions};

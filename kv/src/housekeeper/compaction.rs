@@ -11,6 +11,7 @@ use crate::disk::Name;
 use crate::shared::Shared;
 use crate::snapshot::SnapshotWriter;
 use crate::space::{Installed, Limit, Need};
+use crate::wal::Place;
 use crate::{Error, Version};
 
 /// One stall of the disk must not turn into a long rest, in which no segment is made.
@@ -159,7 +160,7 @@ impl Worker<'_> {
     }
 
     fn install_snapshot(&mut self, snapshot: SnapshotWriter) -> Result<(), Error> {
-        let Shared { counters, directory, retention, state, .. } = self.shared;
+        let Shared { counters, directory, hold, options, retention, state, .. } = self.shared;
         let (id, began) = (snapshot.id, snapshot.began);
         let length = snapshot.install(state)?;
         let _retention = retention.lock();
@@ -172,6 +173,8 @@ impl Worker<'_> {
         (self.files.compacted_to, self.files.live_bytes_at_failure) = (began, None);
         self.files.lost_file = None;
         counters.snapshots.fetch_add(1, Relaxed);
+        let (space, kept) = (self.space(), Place::start_of(id, position));
+        hold.keep_before(kept, directory, space.live_bytes() + options.sizes.bound_extra_bytes);
         directory.remove_below(id)?;
         self.shared.space.lock().note_files(directory);
         Ok(())

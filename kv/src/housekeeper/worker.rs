@@ -32,9 +32,13 @@ impl<'a> Worker<'a> {
 
     /// Like [`Self::space`], with the disk's free space read afresh.
     pub(super) fn measure(&self) -> Result<Space, Error> {
-        let free_bytes = self.shared.directory.free_bytes()?;
+        let Shared { directory, hold, .. } = self.shared;
+        let mut free_bytes = directory.free_bytes()?;
+        if hold.bytes() > free_bytes / 4 && hold.let_go() {
+            free_bytes = directory.free_bytes()?;
+        }
         let mut space = self.shared.space.lock();
-        space.note_free(free_bytes, &self.shared.directory);
+        space.note_free(free_bytes, directory);
         Ok(*space)
     }
 

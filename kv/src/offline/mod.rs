@@ -2,7 +2,9 @@
 //!
 //! A restore and a repair end alike. Each builds a state in memory and writes it out as one snapshot,
 //! at a version far above any that clients may have seen, so that no old ETag or fencing token matches.
+//! It is another store, and so loses the identity of the old one.
 
+mod rebuild;
 mod repair;
 mod restore;
 mod salvage;
@@ -12,10 +14,11 @@ use std::time::{SystemTime, UNIX_EPOCH};
 
 use parking_lot::RwLock;
 
+pub use rebuild::{Keep, Rebuild, Takeover};
 pub use repair::{Repair, Repaired};
 #[cfg(test)]
 pub(crate) use restore::restore_in;
-pub use restore::{restore, restore_stream, verify_backup, verify_backup_stream};
+pub use restore::{Vacancy, restore, restore_stream, verify_backup, verify_backup_stream};
 
 use crate::disk::{Directory, Lock, RealDisk};
 use crate::recovery::Survey;

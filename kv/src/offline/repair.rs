@@ -155,7 +155,8 @@ impl Repair {
     }
 
     pub(crate) fn apply_from(self, least_version: Version) -> Result<Repaired, Error> {
-        let Self { directory, replay, options, last_seen, .. } = self;
+        let Self { directory, mut replay, options, last_seen, .. } = self;
+        replay.state.lineage = Default::default();
         let version = last_seen.next().max(least_version);
         let (names, suffix) = (directory.names(), format!(".damaged-{version}"));
         let kept_aside = names.iter().map(|&name| directory.keep_aside(name, &suffix));

@@ -3,6 +3,7 @@
 //! A restore reads and checks the whole backup before it touches the directory, and refuses one that
 //! holds data. So a wrong argument or a bad file costs nothing.
 
+use std::fmt;
 use std::fs::File;
 use std::io::{BufReader, Read};
 use std::path::Path;
@@ -19,7 +20,7 @@ pub fn verify_backup(path: impl AsRef<Path>) -> Result<Summary, Error> {
 
 /// Like [`verify_backup`], for the bytes of `source`. Errors call it `name`.
 pub fn verify_backup_stream(source: impl Read, name: impl AsRef<Path>) -> Result<Summary, Error> {
-    let mut replay = Replay::counting(&super::options());
+    let mut replay = Replay::counting(&super::options(), None);
     replay.load_backup(BufReader::new(source), name.as_ref())?;
     Ok(replay.summary())
 }
@@ -40,17 +41,43 @@ pub fn restore_stream(
     path: impl AsRef<Path>,
 ) -> Result<Summary, Error> {
     let (path, options) = (path.as_ref(), super::options());
-    if path.exists() {
-        // The directory is checked first too, since the backup may take minutes to read.
-        let disk = RealDisk::open(path)?;
-        let _lock = Lock::take_to_read(&disk)?;
-        require_no_data(&disk.directory()?, &options)?;
-    }
+    // The directory is checked first too, since the backup may take minutes to read.
+    Vacancy::check(path)?;
     let mut replay = Replay::new(&options);
     replay.load_backup(BufReader::new(source), name.as_ref())?;
-    let disk = RealDisk::create(path)?;
-    let _lock = Lock::take(&disk)?;
-    restore_in(&disk.directory()?, replay, super::clock_version(), &options)
+    restore_in(&Vacancy::take(path)?.directory, replay, super::clock_version(), &options)
+}
+
+/// A directory that holds no data, and that no other process can open.
+pub struct Vacancy {
+    pub(super) directory: Directory,
+    _lock: Lock,
+}
+
+impl Vacancy {
+    /// Fails as [`Vacancy::take`] would if `path` holds data or is in use, and changes nothing.
+    pub fn check(path: &Path) -> Result<(), Error> {
+        if !path.exists() {
+            return Ok(());
+        }
+        let disk = RealDisk::open(path)?;
+        let _lock = Lock::take_to_read(&disk)?;
+        require_no_data(&disk.directory()?, &super::options())
+    }
+
+    /// Creates the directory `path` if need be. One that holds data is [`Error::NotEmpty`].
+    pub fn take(path: &Path) -> Result<Self, Error> {
+        let disk = RealDisk::create(path)?;
+        let (_lock, directory) = (Lock::take(&disk)?, disk.directory()?);
+        require_no_data(&directory, &super::options())?;
+        Ok(Self { directory, _lock })
+    }
+}
+
+impl fmt::Debug for Vacancy {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Vacancy").field(&self.directory.path()).finish()
+    }
 }
 
 fn open(path: &Path) -> Result<File, Error> {
@@ -59,14 +86,25 @@ fn open(path: &Path) -> Result<File, Error> {
 
 pub(crate) fn restore_in(
     directory: &Directory,
-    replay: Replay,
+    mut replay: Replay,
     least_version: Version,
+    options: &Options,
+) -> Result<Summary, Error> {
+    replay.state.lineage = Default::default();
+    let version = replay.state.version.next().max(least_version);
+    install_first(directory, replay, version, options)
+}
+
+/// Writes the first files of `directory`.
+pub(super) fn install_first(
+    directory: &Directory,
+    replay: Replay,
+    version: Version,
     options: &Options,
 ) -> Result<Summary, Error> {
     require_no_data(directory, options)?;
     directory.remove_abandoned_drafts()?;
     directory.sync_parents()?;
-    let version = replay.state.version.next().max(least_version);
     let summary = Summary { version, ..replay.summary() };
     super::install(directory, 1, replay.state, version, options).inspect_err(|_| {
         // Even a rename that failed may have named the snapshot. Without its segment it would be
@@ -87,7 +125,7 @@ fn require_no_data(directory: &Directory, options: &Options) -> Result<(), Error
         return Err(not_empty());
     }
     match Survey::of(directory, options) {
-        Ok(survey) if survey.summary().records == 0 => Ok(()),
+        Ok(survey) if survey.tail.position == 0 => Ok(()),
         Ok(_) | Err(Error::Damaged(_)) => Err(not_empty()),
         Err(error) => Err(error),
     }

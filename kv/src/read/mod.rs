@@ -29,6 +29,7 @@ pub use usage::{PrefixUsage, Usage};
 pub use watch::{Change, Event, Watcher};
 
 use crate::decide::{Context, MAX_CLAIM_KEYS, Overlay, Staging, Transaction};
+use crate::format::Mark;
 use crate::shared::Shared;
 use crate::{
     Backup, ClockSteps, Committed, Entry, Error, FORMAT, Key, Op, OpFailure, Version, Write,
@@ -125,6 +126,17 @@ impl Reader {
     /// forwards expires keys early. Each call reads the clock, and so may see a new one.
     pub fn clock_steps(&self) -> ClockSteps {
         self.shared.clock.steps()
+    }
+
+    /// The mark of the newest frame, if the store has an [identity](crate::Store::identify).
+    pub fn mark(&self) -> Option<Mark> {
+        self.shared.state.read().lineage.last()
+    }
+
+    /// Whether the frame with this [`Mark::run`] and [`Mark::serial`] is in the store's past. It
+    /// remembers the last 1,000 runs that wrote anything.
+    pub fn has_passed(&self, run: u64, serial: u64) -> bool {
+        self.shared.state.read().lineage.has_passed(run, serial)
     }
 
     /// Starts a backup of the store as it is now. This one call may wait for a sync.

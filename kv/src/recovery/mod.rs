@@ -11,7 +11,7 @@ mod tally;
 
 use std::io;
 
-pub(crate) use replay::Replay;
+pub(crate) use replay::{Replay, versions_follow};
 pub(crate) use survey::Survey;
 
 use crate::disk::{Directory, Name};

@@ -11,17 +11,19 @@ use std::path::Path;
 use super::Summary;
 use super::tally::Tally;
 use crate::format::{
-    FrameKind, FrameReader, FrameStream, HEADER_BYTES, Record, decode_records, decode_versions,
+    FrameKind, FrameReader, FrameStream, HEADER_BYTES, Mark, Record, decode_records,
+    decode_versions,
 };
 use crate::state::{Garbage, LogStatus, State};
-use crate::{Error, Fault, Key, Options, Version};
+use crate::{Entry, Error, Fault, Key, Options, Version};
 
 pub(crate) struct Replay {
     pub(crate) state: State,
     record_count: u64,
     /// A snapshot's keys rise, and this is the last so far.
     last_key: Option<Key>,
-    /// The records of the frame that was decoded last.
+    /// The marks and the records of the frame that was decoded last.
+    marks: Vec<Mark>,
     pub(crate) records: Vec<Record>,
     garbage: Garbage,
     /// If present, records go here and not into `state`.
@@ -30,20 +32,29 @@ pub(crate) struct Replay {
 
 impl Replay {
     pub(crate) fn new(options: &Options) -> Self {
-        let (last_key, records, garbage) = Default::default();
+        let (last_key, marks, records, garbage) = Default::default();
         Self {
             state: State::new(options),
             record_count: 0,
             last_key,
+            marks,
             records,
             garbage,
             tally: None,
         }
     }
 
-    /// One that checks records and counts them, but builds no state.
-    pub(crate) fn counting(options: &Options) -> Self {
-        Self { tally: Some(Tally::default()), ..Self::new(options) }
+    /// One that checks records and counts them, but builds no state. It keeps the keys with `prefix`.
+    pub(crate) fn counting(options: &Options, prefix: Option<String>) -> Self {
+        Self { tally: Some(Tally::new(prefix)), ..Self::new(options) }
+    }
+
+    pub(crate) fn keeps_everything(&self) -> bool {
+        self.tally.is_none()
+    }
+
+    pub(crate) fn into_kept_entries(self) -> impl Iterator<Item = (Key, Entry)> {
+        self.tally.into_iter().flat_map(|tally| tally.kept)
     }
 
     pub(crate) fn summary(&self) -> Summary {
@@ -108,8 +119,14 @@ impl Replay {
 
     /// Applies one batch of the log, if it is valid and follows the last, and says whether it did.
     pub(crate) fn load_batch(&mut self, payload: &[u8]) -> bool {
+        self.load_batch_up_to(payload, Version::MAX)
+    }
+
+    /// The same, without the writes after version `last`.
+    pub(crate) fn load_batch_up_to(&mut self, payload: &[u8], last: Version) -> bool {
         let is_valid = self.decode(payload) && self.versions_follow() && self.logs_follow();
         if is_valid {
+            self.records.truncate(self.records.partition_point(|it| it.seen_at() <= last));
             self.apply_batch();
         }
         is_valid
@@ -121,8 +138,10 @@ impl Replay {
         if self.state.version < needed { Err(Fault::LogEndsEarly(needed)) } else { Ok(()) }
     }
 
-    /// Decodes a frame's payload into `records`, and says whether it could.
-    pub(crate) fn decode(&mut self, payload: &[u8]) -> bool {
+    /// Decodes a frame's payload into `marks` and `records`, and says whether it could.
+    pub(crate) fn decode(&mut self, mut payload: &[u8]) -> bool {
+        self.marks.clear();
+        self.marks.extend(std::iter::from_fn(|| Mark::take(&mut payload)));
         self.records.clear();
         decode_records(payload, &mut self.records).is_some()
     }
@@ -130,6 +149,7 @@ impl Replay {
     /// Takes in `records` as part of a snapshot, and says whether they all belong in one.
     pub(crate) fn load_items(&mut self) -> bool {
         self.count_records();
+        self.marks.drain(..).for_each(|mark| self.state.lineage.note(mark));
         for record in self.records.drain(..) {
             if let Some(key) = record.key() {
                 if self.last_key.as_ref() >= Some(key) {
@@ -166,16 +186,8 @@ impl Replay {
         self.state.history.restart_at(ended);
     }
 
-    /// Whether `records` begin with the next version, and skip none. A receipt stands at the
-    /// version that it tells of.
     pub(crate) fn versions_follow(&self) -> bool {
-        let mut last = self.state.version;
-        self.records.iter().all(|record| {
-            let Some(version) = record.version() else { return record.seen_at() == last };
-            let follows = version == last.next() || (version == last && last > self.state.version);
-            last = version;
-            follows
-        })
+        versions_follow(&self.records, self.state.version, self.marks.last().map(|it| it.version))
     }
 
     /// Whether `records` leave no log with a gap, a number won twice, or no head, and write to no
@@ -206,6 +218,7 @@ impl Replay {
 
     pub(crate) fn apply_batch(&mut self) {
         self.count_records();
+        self.marks.drain(..).for_each(|mark| self.state.lineage.note(mark));
         let records = &mut self.records;
         match &mut self.tally {
             Some(tally) => {
@@ -215,4 +228,21 @@ impl Replay {
         }
         self.garbage.free(|_| {});
     }
+}
+
+/// Whether `records` begin with the version after `before`, skip none, and end at that of their mark
+/// if they have one. A receipt stands at the version that it tells of.
+pub(crate) fn versions_follow(
+    records: &[Record],
+    before: Version,
+    marked: Option<Version>,
+) -> bool {
+    let mut last = before;
+    let all_follow = records.iter().all(|record| {
+        let Some(version) = record.version() else { return record.seen_at() == last };
+        let follows = version == last.next() || (version == last && last > before);
+        last = version;
+        follows
+    });
+    all_follow && marked.is_none_or(|marked| marked == last)
 }

@@ -2,9 +2,10 @@
 //!
 //! Verifying a backup should not take the memory of the store that made it. A tally keeps eight
 //! bytes for each key and the newest entry of each log, which is enough to check the records that
-//! follow and to say how many keys and logs there are.
+//! follow and to say how many keys and logs there are. It can also keep the keys of one prefix.
 
-use std::collections::HashSet;
+use crate::{Entry, Key};
+use std::collections::{BTreeMap, HashSet};
 use std::hash::{BuildHasher, RandomState};
 
 use crate::format::Record;
@@ -15,9 +16,15 @@ pub(super) struct Tally {
     /// Two keys with one hash would count as one. Nothing but the count depends on it.
     key_hashes: HashSet<u64>,
     hasher: RandomState,
+    prefix: Option<String>,
+    pub(super) kept: BTreeMap<Key, Entry>,
 }
 
 impl Tally {
+    pub(super) fn new(prefix: Option<String>) -> Self {
+        Self { prefix, ..Self::default() }
+    }
+
     pub(super) fn keys(&self) -> u64 {
         self.key_hashes.len() as u64
     }
@@ -25,6 +32,7 @@ impl Tally {
     /// Stands in for [`State::apply`]. Of `state`, it keeps up only the version and the logs' heads.
     pub(super) fn count(&mut self, record: Record, state: &mut State) {
         state.version = record.version().unwrap_or(state.version);
+        self.keep_if_wanted(&record);
         match record {
             Record::Key(key, entry) if entry.is_tombstone() => {
                 self.key_hashes.remove(&self.hasher.hash_one(key));
@@ -38,6 +46,23 @@ impl Tally {
             }
             Record::DeleteLog { log, forget, version } => {
                 state.logs.delete(log, forget, version, &mut Garbage::default());
+            }
+            _ => {}
+        }
+    }
+
+    fn keep_if_wanted(&mut self, record: &Record) {
+        let is_wanted =
+            |key: &Key| self.prefix.as_ref().is_some_and(|it| key.as_str().starts_with(it));
+        match record {
+            Record::Key(key, entry) if entry.is_tombstone() => drop(self.kept.remove(key)),
+            Record::Key(key, entry) if is_wanted(key) => {
+                self.kept.insert(key.clone(), entry.clone());
+            }
+            Record::Amend(key, new) => {
+                if let Some(entry) = self.kept.get_mut(key) {
+                    *entry = Entry::new(new.version(), new.attributes(), entry.value());
+                }
             }
             _ => {}
         }

@@ -41,7 +41,9 @@ impl SnapshotWriter {
         let draft = directory.draft(Name::Snapshot(id))?;
         let header = FileHeader::new(FileKind::Snapshot, id, salt, 0);
         draft.file.write_at(&header.encode(), 0)?;
-        let (cursor, frame) = (Cursor::new(&state.read()), FrameBuilder::default());
+        let (state, mut frame) = (state.read(), FrameBuilder::default());
+        state.lineage.marks().for_each(|mark| frame.push_bytes(&mark.encode()));
+        let cursor = Cursor::new(&state);
         Ok(Self {
             id,
             began,

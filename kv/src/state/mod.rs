@@ -9,6 +9,7 @@ mod history;
 mod index;
 mod keys;
 mod leases;
+mod lineage;
 mod logs;
 mod receipts;
 
@@ -19,6 +20,7 @@ pub(crate) use history::{Change, History};
 pub(crate) use index::PREFETCH_KEYS;
 pub(crate) use keys::{Keys, from_bound};
 pub(crate) use leases::Leases;
+use lineage::Lineage;
 pub(crate) use logs::{LogStatus, Logs, Span};
 pub(crate) use receipts::Receipts;
 
@@ -30,6 +32,7 @@ pub(crate) struct State {
     pub(crate) keys: Keys,
     pub(crate) history: History,
     pub(crate) leases: Leases,
+    pub(crate) lineage: Lineage,
     pub(crate) logs: Logs,
     pub(crate) receipts: Receipts,
     fragmentation: Fragmentation,
@@ -40,6 +43,7 @@ pub(crate) struct State {
 pub(crate) struct LiveBytes {
     /// Of keys, logs and leases.
     pub(crate) data: u64,
+    /// With the lineage, which no delete removes either.
     pub(crate) receipts: u64,
 }
 
@@ -79,6 +83,7 @@ impl State {
             keys: Keys::default(),
             history: History::new(options.history_bytes),
             leases: Leases::default(),
+            lineage: Lineage::default(),
             logs: Logs::default(),
             receipts: Receipts::new(options.idempotency_bytes, options.receipts_disk_bytes),
             fragmentation: Fragmentation::new(options.sizes.defragment_hole_bytes),
@@ -174,6 +179,6 @@ impl State {
     pub(crate) fn live_bytes(&self) -> LiveBytes {
         let data =
             self.keys.snapshot_bytes() + self.logs.snapshot_bytes() + self.leases.snapshot_bytes();
-        LiveBytes { data, receipts: self.receipts.snapshot_bytes() }
+        LiveBytes { data, receipts: self.receipts.snapshot_bytes() + self.lineage.snapshot_bytes() }
     }
 }

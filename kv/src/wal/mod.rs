@@ -13,6 +13,8 @@
 //! would take it for damaged. The log leaves it as soon as there is a next one. Until then, which on
 //! a full disk may be long, it takes only deletes.
 
+mod hold;
+mod mirror;
 mod segment;
 
 use std::collections::BTreeMap;
@@ -20,6 +22,8 @@ use std::ops::Range;
 use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 
+pub(crate) use hold::{Hold, Place};
+pub use mirror::Mirror;
 pub(crate) use segment::{Fill, Segment};
 
 use crate::disk::Directory;
@@ -142,11 +146,12 @@ impl Wal {
     }
 
     /// Writes and syncs the frame of a batch that ends at `version`, and says how long the sync
-    /// took. There must be room for it, if only in the margin.
+    /// took, or the `mirror` if that was slower. There must be room for it, if only in the margin.
     pub(crate) fn append(
         &mut self,
         frame: &mut FrameBuilder,
         version: Version,
+        mirror: Option<&dyn Mirror>,
     ) -> Result<Duration, WriteError> {
         assert!(version >= self.tail.version, "versions only rise");
         let length = frame.length();
@@ -154,8 +159,15 @@ impl Wal {
             self.switch_segment().map_err(WriteError::Unavailable)?;
         }
         assert!(self.has_room_using_margin(length), "a batch has its room before it is decided");
+        frame.set_marked_version(version);
+        let copy = mirror.and_then(|mirror| Some((Instant::now(), mirror.send(frame.marked()?))));
         let synced = self.write(frame, FrameKind::Batch, self.tail.end);
-        let sync_time = synced.map_err(WriteError::OutcomeUnknown)?;
+        let mut sync_time = synced.map_err(WriteError::OutcomeUnknown)?;
+        if let Some((start, wait)) = copy {
+            let failed = |cause| self.fail(Error::io("mirror", self.segment.file.path(), cause));
+            wait().map_err(failed).map_err(WriteError::OutcomeUnknown)?;
+            sync_time = start.elapsed();
+        }
         self.tail.version = version;
         self.tail.position += length;
         Ok(sync_time)

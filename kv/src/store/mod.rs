@@ -11,6 +11,8 @@
 //! no room in the log ends its frame; the *committer*, the thread that calls [`Store::commit`],
 //! then releases the log and the state, and makes room or refuses the write.
 
+mod marks;
+
 use std::fmt;
 use std::path::Path;
 use std::sync::Arc;
@@ -26,7 +28,7 @@ use crate::housekeeper::{Room, Worker};
 use crate::shared::Shared;
 use crate::space::{Effect, Need, Space, share_for_receipts};
 use crate::state::{Garbage, PREFETCH_KEYS};
-use crate::wal::Wal;
+use crate::wal::{Mirror, Wal};
 use crate::{
     Committed, Error, Housekeeper, Options, Reader, Summary, Version, Write, WriteError, recovery,
 };
@@ -46,6 +48,9 @@ pub struct Store {
     /// The version before this commit, whose changes stay in the history until the next, however
     /// many they are, so that watchers can get them.
     began_at: Version,
+    /// The random number that this opening's marks are made of, if the store has an identity.
+    run: u64,
+    mirror: Option<Arc<dyn Mirror>>,
     lock: Option<Lock>,
 }
 
@@ -93,6 +98,7 @@ impl Store {
             survey.unused_ends,
         );
         space.note_wal(&wal, &directory);
+        let run = if state.lineage.last().is_some() { directory.random()? } else { 0 };
         let clock = Clock::new(time);
         state.leases.start_after(Version::default(), &clock);
         let shared = Arc::new(Shared {
@@ -104,14 +110,15 @@ impl Store {
             failure: wal.failure.clone(),
             wal: Mutex::new(wal),
             state: RwLock::new(state),
+            hold: Default::default(),
             subscribers: Default::default(),
             space: Mutex::new(space),
             refusals: Default::default(),
             mailbox: Default::default(),
             counters: Default::default(),
         });
-        let (batch, garbage, began_at) = Default::default();
-        Ok(Self { shared, batch, garbage, recovered, sync_time: None, began_at, lock: None })
+        let (batch, garbage, sync_time, began_at, mirror, lock) = Default::default();
+        Ok(Self { shared, batch, garbage, recovered, sync_time, began_at, run, mirror, lock })
     }
 
     /// What opening found.
@@ -150,6 +157,7 @@ impl Store {
             };
             match worker(&shared).make_room(need) {
                 Ok(room) => shortage.may_use_margin |= room == Room::Margin,
+                Err(_) if shared.hold.let_go() => {}
                 Err(refusal) => {
                     results.push(Err(refusal.clone()));
                     shortage.refused = Some((need, refusal));
@@ -228,6 +236,10 @@ impl Store {
         };
         let mut unmet = None;
         self.batch.clear();
+        if let Some(last) = state.lineage.last() {
+            let mark = self.mark_after(last, &state, now);
+            self.batch.frame.push_bytes(&mark.encode());
+        }
         for (index, write) in writes.iter().enumerate() {
             // A write with many ops prefetches for itself.
             if index % PREFETCH_KEYS == 0 && writes.len() > 1 {
@@ -276,7 +288,7 @@ impl Store {
     /// depend on it: later writes may have read unsynced ones, so they fail if the sync fails.
     fn log(&mut self, wal: &mut Wal, results: &mut Results) -> bool {
         let version = self.batch.overlay.last_version().unwrap_or(wal.tail.version);
-        let error = match wal.append(&mut self.batch.frame, version) {
+        let error = match wal.append(&mut self.batch.frame, version, self.mirror.as_deref()) {
             Ok(sync_time) => {
                 *self.sync_time.get_or_insert_default() += sync_time;
                 return true;
@@ -309,6 +321,9 @@ impl Store {
         let before = state.version;
         state.apply(records, self.began_at, &mut self.garbage);
         state.leases.start_after(before, &shared.clock);
+        if let Some(frame) = self.batch.frame.marked() {
+            state.lineage.note(frame.mark());
+        }
         assert_eq!(state.version, wal.tail.version, "memory holds what the log does");
         let live = state.live_bytes();
         drop(state);
