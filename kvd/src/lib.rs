@@ -15,17 +15,21 @@
 //! # }
 //! ```
 //!
-//! Without the default feature `server`, only [`wire`] remains. That these types implement the
+//! Without the default feature `server`, only [`wire`] remains, and with the feature `archive` the
+//! module of that name. That these types implement the
 //! traits of `clap` and `schemars` holds for the versions of those crates that this one uses.
 
-// Four layers, each of which uses only those after it:
+// Five layers, each of which uses only those after it:
 //
 //   server    the process: flags, sockets, TLS, signals
 //   api       routes: HTTP in, HTTP out
 //   service   what any protocol needs: access, budgets, the write queue, waiting. No HTTP types.
+//   archive   the copy in object storage, which `kvctl` reads too
 //   wire      the JSON types, which clients share
 #[cfg(feature = "server")]
 mod api;
+#[cfg(feature = "archive")]
+pub mod archive;
 #[cfg(feature = "server")]
 mod server;
 #[cfg(feature = "server")]

@@ -99,3 +99,15 @@ impl From<kv::Error> for Failure {
         Self::with_code(code, error)
     }
 }
+
+impl From<kvd::archive::Error> for Failure {
+    fn from(error: kvd::archive::Error) -> Self {
+        use kvd::archive::Error::*;
+        match error {
+            Store(error) => error.into(),
+            Url(_) | Empty(_) => Self::usage(error),
+            NotKept(_) | Missing(_) | Damaged { .. } => Self::no(error),
+            _ => Self::unfinished(error),
+        }
+    }
+}

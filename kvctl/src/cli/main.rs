@@ -103,6 +103,8 @@ enum Command {
     Import(transfer::Import),
     Backup(offline::Backup),
     Restore(offline::Restore),
+    #[command(subcommand)]
+    Archive(offline::Archive),
     Check(offline::Check),
     Repair(offline::Repair),
     /// Print a script that completes kvctl's commands in a shell
@@ -159,6 +161,7 @@ fn run(command: Command, settings: &Settings) -> Result<ExitCode> {
         Command::Import(import) => import.run(settings),
         Command::Backup(backup) => backup.run(settings),
         Command::Restore(restore) => restore.run(settings),
+        Command::Archive(archive) => archive.run(settings),
         Command::Check(check) => check.run(settings),
         Command::Repair(repair) => repair.run(settings),
         Command::Completions { shell } => {

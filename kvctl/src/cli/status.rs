@@ -31,6 +31,11 @@ impl Status {
             let age = HumanDuration(Duration::from_millis(age));
             format!("the oldest remembered answer is {age} old")
         });
+        let archive = status.archive.map(|archive| {
+            let version = archive.version.map_or("unknown".to_owned(), |it| it.to_string());
+            let error = archive.error.map(|it| format!(": {}", output::field(it.as_bytes())));
+            format!("version {version}, {} ms behind{}", archive.lag_ms, error.unwrap_or_default())
+        });
         let rows = [
             ("server", client.server().to_owned()),
             ("version", format!("{}, history from {}", status.version, status.oldest_version)),
@@ -44,6 +49,8 @@ impl Status {
         let rows = (rows.into_iter())
             .chain(status.leases.map(|leases| ("leases", leases.to_string())))
             .chain(health.map(|health| ("health", health)))
+            .chain(status.store.map(|store| ("store", store)))
+            .chain(archive.map(|archive| ("archive", archive)))
             .chain(retries.map(|retries| ("retries", retries)));
         output::text(rows.map(|(name, value)| format!("{name:<10} {value}\n")).collect::<String>())
     }

@@ -10,6 +10,7 @@ use std::time::{Duration, SystemTime};
 use jiff::Timestamp;
 use kvctl::wire::{Ttl, parse_duration};
 use kvctl::{Client, Error};
+use kvd::archive::At;
 
 const LONGEST_TTL: Duration = Duration::from_secs(100 * 365 * 24 * 60 * 60);
 
@@ -26,6 +27,15 @@ impl When {
         match self {
             Self::Version(version) => Ok(version),
             Self::Time(time) => client.version_at(time, prefix),
+        }
+    }
+}
+
+impl From<When> for At {
+    fn from(when: When) -> Self {
+        match when {
+            When::Version(version) => Self::Version(version),
+            When::Time(time) => Self::Time(time),
         }
     }
 }

@@ -26,6 +26,7 @@ mod watch;
 // What they read and write.
 mod answer;
 mod events;
+mod fencing;
 mod json;
 mod openapi;
 mod refusal;

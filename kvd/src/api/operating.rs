@@ -9,11 +9,11 @@ use axum::response::Response;
 use futures_util::stream;
 use tokio::task::spawn_blocking;
 
-use super::answer;
 use super::call::Call;
 use super::refusal::Refusal;
-use crate::service::{Caller, Level, Shutdown, health_name};
-use crate::wire::{Compacted, Health, Outcome, Status};
+use super::{answer, fencing};
+use crate::service::{Caller, Lapse, Level, Service, health_name};
+use crate::wire::{ArchiveStatus, Compacted, Health, Outcome, Status};
 
 const BACKUP_CHUNK_BYTES: u64 = 256 << 10;
 /// Rendering the metrics is about as much work as sending this much.
@@ -28,8 +28,7 @@ pub(super) fn alive() -> Response {
 
 pub(super) async fn health(Call { service, caller, .. }: Call) -> Result<Response, Refusal> {
     let stats = service.reader.stats();
-    let status = health_of(&stats, &service.shutdown);
-    let detail = detail_for(caller, &stats);
+    let (status, detail) = health_of(service, &stats, caller);
     let (keys, last_sequence) = (stats.keys, stats.version.get());
     let mut response =
         answer::json(&Health { status: status.to_owned(), keys, last_sequence, detail });
@@ -39,21 +38,38 @@ pub(super) async fn health(Call { service, caller, .. }: Call) -> Result<Respons
     Ok(response)
 }
 
-fn health_of(stats: &kv::Stats, shutdown: &Shutdown) -> &'static str {
-    if shutdown.has_begun() { "stopping" } else { health_name(stats.health) }
-}
-
-/// Why the health is not ok. Only an admin is told a cause that names files.
-fn detail_for(caller: Caller, stats: &kv::Stats) -> Option<String> {
+/// The word for the server's health, and why that is not ok. Only an admin is told a cause that names
+/// files.
+fn health_of(
+    service: &Service,
+    stats: &kv::Stats,
+    caller: Caller,
+) -> (&'static str, Option<String>) {
     let names_files = !matches!(stats.health, kv::Health::DiskFull | kv::Health::MemoryFull);
-    stats.cause.clone().map(|cause| match caller.require([(Level::Admin, "")]) {
+    let detail = stats.cause.clone().map(|cause| match caller.require([(Level::Admin, "")]) {
         Err(_) if names_files => "the log cannot be written; an admin token shows why".to_owned(),
         _ => cause,
-    })
+    });
+    match service.lapse() {
+        _ if service.shutdown.has_begun() => ("stopping", detail),
+        Some(lapse @ Lapse::Fenced) => ("fenced", Some(fencing::explain(lapse).to_owned())),
+        Some(lapse) => ("unavailable", Some(fencing::explain(lapse).to_owned())),
+        None => (health_name(stats.health), detail),
+    }
+}
+
+fn archive_status(service: &Service, caller: Caller) -> Option<ArchiveStatus> {
+    let mut status = service.ownership.as_ref()?.status();
+    if caller.require([(Level::Admin, "")]).is_err() {
+        status.error =
+            status.error.map(|_| "the archive fails; an admin token shows why".to_owned());
+    }
+    Some(status)
 }
 
 pub(super) async fn status(Call { service, caller, .. }: Call) -> Result<Response, Refusal> {
     let stats = service.reader.stats();
+    let (health, detail) = health_of(service, &stats, caller);
     let status = Status {
         version: stats.version.get(),
         oldest_version: stats.oldest_version.get(),
@@ -64,10 +80,12 @@ pub(super) async fn status(Call { service, caller, .. }: Call) -> Result<Respons
         memory_bytes: stats.memory_bytes,
         disk_bytes: stats.disk_bytes,
         limits: service.limits.clone(),
-        health: Some(health_of(&stats, &service.shutdown).to_owned()),
-        detail: detail_for(caller, &stats),
+        health: Some(health.to_owned()),
+        detail,
         oldest_answer_age_ms: stats.oldest_answer_age.map(|age| age.as_millis() as u64),
         leases: Some(stats.leases),
+        store: service.reader.mark().map(|mark| mark.store.to_string()),
+        archive: archive_status(service, caller),
     };
     Ok(answer::json(&status))
 }

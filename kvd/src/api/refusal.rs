@@ -46,7 +46,7 @@ impl Refusal {
 
     pub(crate) fn stopping(outcome: Outcome) -> Self {
         let detail = "the server is shutting down; try again once it is back";
-        Self::new(ProblemKind::StoreUnavailable, detail).with(|it| it.outcome = Some(outcome))
+        Self::new(ProblemKind::StoreUnavailable, detail).outcome(outcome)
     }
 
     pub(crate) fn condition_failed(current: Option<Version>) -> Self {
@@ -163,6 +163,10 @@ impl Refusal {
     /// Tells the client not to use this connection again.
     pub(crate) fn closing(self) -> Self {
         self.header(axum::http::header::CONNECTION, HeaderValue::from_static("close"))
+    }
+
+    pub(crate) fn outcome(self, outcome: Outcome) -> Self {
+        self.with(|problem| problem.outcome = Some(outcome))
     }
 
     pub(crate) fn etag(self, version: Version) -> Self {

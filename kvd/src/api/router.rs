@@ -21,7 +21,7 @@ use super::request::{
     reject_encoded_body,
 };
 use super::routes::{Content, Endpoint, KEY_PATH, LIVE_PATH, ROUTES, Route};
-use super::{answer, openapi, operating};
+use super::{answer, fencing, openapi, operating};
 use crate::service::{RequestMeter, Service};
 use crate::wire::ProblemKind;
 
@@ -160,7 +160,11 @@ impl Mounted {
             name.filter(|_| reads_key).and_then(|name| list_hint(name, request.uri().query()));
 
         let answer = match Call::admit(self.context, endpoint.rule, endpoint.params, request) {
-            Ok(call) => (endpoint.handler)(call).await,
+            Ok(call) => match (&self.context.service.ownership, (endpoint.handler)(call)) {
+                (None, serve) => serve.await,
+                // Boxed, or every request would carry the room for it.
+                (Some(it), serve) => Box::pin(fencing::guard(it, route.path, is_read, serve)).await,
+            },
             Err(refusal) => Err(refusal),
         };
         answer.map_err(|refusal| match hint {

@@ -115,6 +115,33 @@ pub struct Args {
     #[arg(long, env = "KV_STALL_TIMEOUT", value_name = "TIME", help_heading = "Limits")]
     #[arg(default_value = "30s", value_parser = timeout)]
     pub(crate) stall_timeout: Duration,
+
+    /// Copy the log and snapshots to a directory, or to s3://bucket/prefix with the usual AWS_*
+    /// variables
+    #[arg(long, env = "KV_ARCHIVE", value_name = "URL", help_heading = "Archive")]
+    #[arg(hide_env_values = true)]
+    pub(crate) archive: Option<String>,
+
+    /// How long a write may wait to be shipped
+    #[arg(long, env = "KV_ARCHIVE_EVERY", value_name = "TIME", help_heading = "Archive")]
+    #[arg(default_value = "1s", value_parser = timeout)]
+    pub(crate) archive_every: Duration,
+
+    /// How far back a restore can go
+    #[arg(long, env = "KV_ARCHIVE_KEEP", value_name = "TIME", help_heading = "Archive")]
+    #[arg(default_value = "7d", value_parser = timeout)]
+    pub(crate) archive_keep: Duration,
+
+    /// Answer and show a write only once the archive has it too
+    #[arg(long, env = "KV_ARCHIVE_WAIT", help_heading = "Archive")]
+    #[arg(value_parser = BoolishValueParser::new())]
+    pub(crate) archive_wait: bool,
+
+    /// If the data directory holds no store and the archive does, restore it and take over, even
+    /// from a server that is running
+    #[arg(long, env = "KV_ARCHIVE_RESTORE", help_heading = "Archive")]
+    #[arg(value_parser = BoolishValueParser::new())]
+    pub(crate) archive_restore: bool,
 }
 
 /// Compose and systemd pass a variable that has no value as an empty one. This also covers the

@@ -43,12 +43,14 @@ pub fn serve(args: Args, committer: impl FnOnce(Receiver<Job>, &mut Engine)) -> 
 }
 
 fn run(running: Running, committer: impl FnOnce(Receiver<Job>, &mut Engine)) {
-    let Running { runtime, server, queue, mut engine } = running;
+    let Running { runtime, server, queue, mut engine, owner } = running;
     committer(queue, &mut engine);
+    owner.as_ref().inspect(|owner| owner.flush());
     if let Err(cause) = engine.into_store().close() {
         tracing::error!(%cause, "the log could not be marked as cleanly closed");
     }
     let _ = runtime.block_on(server);
+    owner.inspect(|owner| owner.release());
     runtime.shutdown_background();
     tracing::info!("stopped");
 }

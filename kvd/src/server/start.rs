@@ -6,6 +6,7 @@
 use std::io;
 use std::net::SocketAddr;
 use std::path::PathBuf;
+use std::sync::Arc;
 use std::sync::mpsc::Receiver;
 
 use kv::{Options, Store};
@@ -20,6 +21,8 @@ use super::output::say;
 use super::tls::{Tls, TlsError};
 use super::{limits, listener, machine, signals};
 use crate::api::{Api, Cors, TrustedHosts};
+use crate::archive;
+use crate::archive::owner::{self, Owner};
 use crate::service::{Engine, Job, Service, Tokens, TokensError};
 use crate::wire::Limits;
 
@@ -29,6 +32,7 @@ pub(super) struct Running {
     pub(super) server: JoinHandle<()>,
     pub(super) queue: Receiver<Job>,
     pub(super) engine: Engine,
+    pub(super) owner: Option<Arc<Owner>>,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -40,6 +44,10 @@ pub(super) enum StartError {
     Exposed(SocketAddr),
     #[error("--tokens and --allow-anonymous contradict each other; pass one of them")]
     Contradiction,
+    #[error("--archive-wait and --archive-restore need an archive; pass --archive URL")]
+    NoArchive,
+    #[error(transparent)]
+    Archive(archive::Error),
     #[error(transparent)]
     Tokens(#[from] TokensError),
     #[error(transparent)]
@@ -59,7 +67,13 @@ pub(super) enum StartError {
 
 impl StartError {
     pub(super) fn is_usage(&self) -> bool {
-        matches!(self, Self::Exposed(_) | Self::Contradiction)
+        matches!(
+            self,
+            Self::Exposed(_)
+                | Self::Contradiction
+                | Self::NoArchive
+                | Self::Archive(archive::Error::Url(_))
+        )
     }
 }
 
@@ -79,7 +93,7 @@ pub(super) fn start(args: Args) -> Result<Running, StartError> {
     let _ = signal(SignalKind::from_raw(Signal::XFSZ.as_raw()))?;
 
     let limits = limits::in_force(&args);
-    let store = open_store(&args, &limits)?;
+    let (store, owner) = open_store(&args, &limits)?;
     let kv::Summary { keys, records, torn_bytes, version, .. } = *store.recovered();
     say(format!(
         "recovered {keys} keys from {records} records, cut {torn_bytes} bytes from the end of the log"
@@ -91,7 +105,7 @@ pub(super) fn start(args: Args) -> Result<Running, StartError> {
         true => TrustedHosts::Any,
         false => TrustedHosts::LocalAnd(args.allow_host),
     };
-    let (service, queue, engine) = Service::start(store, limits, tokens)?;
+    let (service, queue, engine) = Service::start(store, limits, tokens, owner.clone())?;
     runtime.spawn(signals::reload_on(hangups, &service.access, args.tokens, tls.clone()));
     let stops = [signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?];
     runtime.spawn(signals::stop_on(stops, &service.shutdown, &service.queue));
@@ -110,7 +124,7 @@ pub(super) fn start(args: Args) -> Result<Running, StartError> {
 
     say(format!("listening on {address}"));
     tracing::info!(%address, data = %args.data.to_string_lossy().escape_debug(), version = version.get(), "serving");
-    Ok(Running { runtime, server, queue, engine })
+    Ok(Running { runtime, server, queue, engine, owner })
 }
 
 fn load_tokens(args: &Args) -> Result<Option<Tokens>, StartError> {
@@ -127,13 +141,33 @@ fn load_tokens(args: &Args) -> Result<Option<Tokens>, StartError> {
     }
 }
 
-fn open_store(args: &Args, limits: &Limits) -> Result<Store, StartError> {
+fn open_store(args: &Args, limits: &Limits) -> Result<(Store, Option<Arc<Owner>>), StartError> {
     let mut options = Options::default();
     options.max_memory_bytes = limits.max_memory_bytes;
     options.history_bytes = limits.history_memory_bytes;
     options.idempotency_bytes = limits.idempotency_memory_bytes;
-    Store::open(&args.data, options).map_err(|error| match error {
+    let open = || Store::open(&args.data, options);
+    let failed = |error| match error {
         kv::Error::Damaged(damage) => StartError::Damaged(damage, args.data.clone()),
         error => StartError::Store(error),
-    })
+    };
+    let Some(url) = &args.archive else {
+        return match args.archive_wait || args.archive_restore {
+            true => Err(StartError::NoArchive),
+            false => Ok((open().map_err(failed)?, None)),
+        };
+    };
+    let settings = owner::Settings {
+        data: args.data.clone(),
+        every: args.archive_every,
+        keep: args.archive_keep,
+        wait: args.archive_wait,
+        restore: args.archive_restore,
+        sizes: owner::Sizes::default(),
+    };
+    match owner::start(url.trim(), settings, open) {
+        Ok((store, owner)) => Ok((store, Some(owner))),
+        Err(archive::Error::Store(error)) => Err(failed(error)),
+        Err(error) => Err(StartError::Archive(error)),
+    }
 }

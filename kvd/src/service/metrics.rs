@@ -13,6 +13,9 @@ use prometheus_client::metrics::gauge::{ConstGauge, Gauge};
 use prometheus_client::metrics::histogram::{Histogram, exponential_buckets};
 use prometheus_client::registry::Registry;
 
+use crate::archive::owner::Lapse;
+use crate::wire::ArchiveStatus;
+
 /// The route and the method, both from the table of routes and never from a client.
 type RouteLabels = [(&'static str, &'static str); 2];
 type StatusLabels = (RouteLabels, [(&'static str, u16); 1]);
@@ -38,6 +41,8 @@ pub(super) struct Readings {
     pub(super) max_memory_bytes: u64,
     pub(super) queue_depth: usize,
     pub(super) in_flight_bytes: u64,
+    pub(super) archive: Option<ArchiveStatus>,
+    pub(super) lapse: Option<Lapse>,
 }
 
 /// Counts the requests of one endpoint. It looks each of its series up once, at the first request
@@ -115,6 +120,7 @@ impl Metrics {
 
     pub(super) fn render(&self, readings: &Readings) -> String {
         let stats = &readings.store;
+        let is_healthy = stats.health == kv::Health::Ok && readings.lapse.is_none();
         let mut registry = Registry::with_prefix("kv");
         registry.register("requests", "Requests answered", self.requests.clone());
         let request_seconds = self.request_seconds.clone();
@@ -141,7 +147,7 @@ impl Metrics {
             registry.register(name, help, ConstCounter::new(count));
         }
         for (name, help, level) in [
-            ("healthy", "1 while writes can be stored", u64::from(stats.health == kv::Health::Ok)),
+            ("healthy", "1 while writes can be stored", u64::from(is_healthy)),
             ("version", "The newest version", stats.version.get()),
             ("oldest_version", "The oldest version in the history", stats.oldest_version.get()),
             ("keys", "Keys", stats.keys),
@@ -165,8 +171,27 @@ impl Metrics {
         registry.register("lock_waiters", "Writes in line for a lock", self.lock_waiters.clone());
         registry.register("claim_waiters", "Claims in line for a job", self.claim_waiters.clone());
         registry.register("connections", "Open connections", self.connections.clone());
+        if let Some(archive) = &readings.archive {
+            register_archive(&mut registry, archive, readings.lapse);
+        }
         let mut text = String::new();
         encode(&mut text, &registry).expect("a string takes any text");
         text
     }
+}
+
+fn register_archive(registry: &mut Registry, archive: &ArchiveStatus, lapse: Option<Lapse>) {
+    for (name, help, level) in [
+        ("archive_version", "The newest version in the archive", archive.version.unwrap_or(0)),
+        ("archive_error", "1 while work on the archive fails", archive.error.is_some().into()),
+        (
+            "archive_fenced",
+            "1 once another server has taken over",
+            (lapse == Some(Lapse::Fenced)).into(),
+        ),
+    ] {
+        registry.register(name, help, ConstGauge::new(level as i64));
+    }
+    let lag = ConstGauge::new(archive.lag_ms as f64 / 1000.0);
+    registry.register("archive_lag_seconds", "Age of the oldest write that is not archived", lag);
 }

@@ -16,12 +16,14 @@ mod leases;
 mod maintenance;
 mod metrics;
 mod monitor;
+mod ownership;
 mod pacer;
 mod shutdown;
 mod waiting;
 mod writes;
 
 use std::io;
+use std::sync::Arc;
 use std::sync::mpsc::Receiver;
 
 use kv::{Reader, Store};
@@ -33,12 +35,15 @@ pub(crate) use leases::{LEASES_SCANNED_PER_PAGE, LeaseError, Leases, owner_name}
 pub(crate) use maintenance::{Maintenance, MaintenanceError};
 pub(crate) use metrics::{Counted, Metrics, RequestMeter};
 pub(crate) use monitor::health_name;
+pub(crate) use ownership::Ownership;
 pub(crate) use pacer::{Pacer, Turn};
 pub(crate) use shutdown::Shutdown;
 pub(crate) use waiting::{Interrupted, Waiting};
 pub use writes::{Engine, Job, Synced};
 pub(crate) use writes::{Queue, QueueError};
 
+pub(crate) use crate::archive::owner::Lapse;
+use crate::archive::owner::Owner;
 use crate::wire::Limits;
 
 pub(crate) struct Service {
@@ -52,6 +57,8 @@ pub(crate) struct Service {
     pub(crate) metrics: &'static Metrics,
     pub(crate) shutdown: Shutdown,
     waiters: waiting::Waiters,
+    /// Present with `--archive`.
+    pub(crate) ownership: Option<Ownership>,
 }
 
 impl Service {
@@ -61,6 +68,7 @@ impl Service {
         store: Store,
         limits: Limits,
         tokens: Option<Tokens>,
+        owner: Option<Arc<Owner>>,
     ) -> io::Result<(&'static Self, Receiver<Job>, Engine)> {
         let metrics = &*Box::leak(Box::new(Metrics::new()));
         let (queue, jobs) = Queue::new(limits.queue as usize, limits.batch as usize);
@@ -74,8 +82,12 @@ impl Service {
             metrics,
             shutdown: Shutdown::default(),
             waiters: waiting::Waiters::default(),
+            ownership: owner.map(Ownership::new),
             limits,
         }));
+        if let Some(ownership) = &service.ownership {
+            tokio::spawn(ownership.watch_forever());
+        }
         tokio::spawn(writes::sweep_forever(&service.reader, &service.queue));
         tokio::spawn(monitor::monitor(&service.reader, &service.shutdown));
         Ok((service, jobs, Engine::new(store, &service.queue, metrics, Handle::current())))
@@ -90,12 +102,19 @@ impl Service {
         Leases { reader: &self.reader, caller }
     }
 
+    /// Why the archive keeps this server from answering, if it does.
+    pub(crate) fn lapse(&self) -> Option<Lapse> {
+        self.ownership.as_ref()?.check().err()
+    }
+
     pub(crate) fn render_metrics(&self) -> String {
         self.metrics.render(&metrics::Readings {
             store: self.reader.stats(),
             max_memory_bytes: self.limits.max_memory_bytes,
             queue_depth: self.queue.depth(),
             in_flight_bytes: self.budget.used_bytes(),
+            archive: self.ownership.as_ref().map(Ownership::status),
+            lapse: self.lapse(),
         })
     }
 }

@@ -1,6 +1,6 @@
 //! The JSON that the server and its clients exchange, and the text formats inside it.
 //!
-//! This module is all that remains of the crate without its `server` feature.
+//! This module is all that remains of the crate without its features.
 
 mod duration;
 mod history;
@@ -23,7 +23,7 @@ pub use leases::{Lease, LeaseInfo, LeasePage};
 pub use logs::{Appended, Deleted, LogEntry, LogInfo, LogList, LogPage};
 pub use payload::Payload;
 pub use problem::{Outcome, Problem, ProblemKind};
-pub use status::{Compacted, Health, Limits, Status};
+pub use status::{ArchiveStatus, Compacted, Health, Limits, Status};
 pub use text::{read_pem, text_reader};
 pub use txn::{
     Check, InvalidTxn, MAX_TXN_ITEMS, Op, OpKind, OpResult, Txn, TxnAnswer, UnknownResult,

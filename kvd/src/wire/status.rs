@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 #[cfg_attr(feature = "server", derive(schemars::JsonSchema))]
 #[non_exhaustive]
 pub struct Health {
-    /// `ok`, `disk-full`, `memory-full`, `unavailable`, `failed` or `stopping`.
+    /// `ok`, `disk-full`, `memory-full`, `unavailable`, `failed`, `fenced` or `stopping`.
     pub status: String,
     /// How many keys it holds.
     pub keys: u64,
@@ -53,6 +53,25 @@ pub struct Status {
     /// How many leases it holds. A release without leases leaves it out.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub leases: Option<u64>,
+    /// The store's identity, which it gets with its first archive and loses in a restore or repair.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub store: Option<String>,
+    /// How far the archive has come, if the server has one.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub archive: Option<ArchiveStatus>,
+}
+
+/// How far a server's archive has come.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "server", derive(schemars::JsonSchema))]
+#[non_exhaustive]
+pub struct ArchiveStatus {
+    /// The newest version in it; null until this server has reached it.
+    pub version: Option<u64>,
+    /// At most how long ago the oldest write that it lacks was made; 0 if it lacks none.
+    pub lag_ms: u64,
+    /// What is failing, or null. Only an admin is told the cause.
+    pub error: Option<String>,
 }
 
 /// The limits in force, each named after its flag.

@@ -10,6 +10,7 @@ mod events;
 mod probes;
 mod transcript;
 
+mod archive;
 mod bank;
 #[cfg(target_os = "linux")]
 mod batches;

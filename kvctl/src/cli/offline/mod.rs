@@ -1,8 +1,9 @@
 //! The commands that read a store's files themselves, through `kv`.
 //!
 //! They use the server's own recovery code, so what they accept is what a server would open. All but
-//! `backup` work without a server, and take the directory's lock to keep one out.
+//! `backup` work without a server, and take a data directory's lock to keep one out.
 
+mod archive;
 mod backup;
 mod check;
 mod repair;
@@ -10,6 +11,7 @@ mod restore;
 
 use serde_json::{Value, json};
 
+pub(crate) use archive::Archive;
 pub(crate) use backup::Backup;
 pub(crate) use check::Check;
 pub(crate) use repair::Repair;

@@ -1,0 +1,75 @@
+//! `kvctl archive`: looking into an archive, with no server and without changing it.
+
+use jiff::Timestamp;
+use kvd::archive::{self, Point};
+use serde_json::{Value, json};
+
+use super::{in_json, in_words};
+use crate::failure::Result;
+use crate::settings::Settings;
+use crate::{output, progress};
+
+/// Look into an archive: a directory, or s3://bucket/prefix with the usual AWS_* variables
+#[derive(clap::Subcommand)]
+#[command(after_help = "Examples:
+  kvctl archive status s3://backups/kv
+  kvctl archive verify /mnt/archive")]
+pub(crate) enum Archive {
+    /// Show the versions and times that can be restored
+    #[command(after_help = "Examples:
+  kvctl archive status s3://backups/kv
+  kvctl archive status /mnt/archive --json | jq .newest.time")]
+    Status {
+        /// The archive
+        url: String,
+    },
+    /// Read all of an archive; exit with 1 if an object is missing or damaged
+    #[command(after_help = "Examples:
+  kvctl archive verify s3://backups/kv")]
+    Verify {
+        /// The archive
+        url: String,
+    },
+}
+
+impl Archive {
+    pub(crate) fn run(self, settings: &Settings) -> Result {
+        match self {
+            Self::Status { url } => status(&archive::Archive::open(&url)?, settings),
+            Self::Verify { url } => verify(&archive::Archive::open(&url)?, settings),
+        }
+    }
+}
+
+fn status(archive: &archive::Archive, settings: &Settings) -> Result {
+    let archive::Status { store, oldest, newest, gaps, .. } = archive.status()?;
+    if settings.json {
+        let gaps = gaps.iter().map(|gap| json!({"from": point(gap.from), "to": point(gap.to)}));
+        let (oldest, newest, gaps) = (point(oldest), point(newest), Vec::from_iter(gaps));
+        return output::json(
+            &json!({"store": store, "oldest": oldest, "newest": newest, "gaps": gaps}),
+        );
+    }
+    let store = output::field(store.as_bytes());
+    let mut text = format!("store   {store}\noldest  {oldest}\nnewest  {newest}\n");
+    text.extend(gaps.iter().map(|gap| format!("gap     between {} and {}\n", gap.from, gap.to)));
+    output::text(text)
+}
+
+fn verify(archive: &archive::Archive, settings: &Settings) -> Result {
+    let archive::Verified { summary, objects, snapshots, .. } =
+        progress::during("verifying", || archive.verify())?;
+    if settings.json {
+        let mut report = in_json(&summary);
+        (report["objects"], report["snapshots"]) = (objects.into(), snapshots.into());
+        return output::json(&report);
+    }
+    let summary = in_words(&summary);
+    output::line(format_args!(
+        "no damage in {objects} objects and {snapshots} snapshots: {summary}"
+    ))
+}
+
+fn point(Point { version, time, .. }: Point) -> Value {
+    json!({"version": version, "time": Timestamp::try_from(time).ok()})
+}

@@ -1,0 +1,152 @@
+//! Finding and reading the objects of the chain.
+//!
+//! A week of one object a second is too many to list or to read. So the head is looked for only from
+//! the newest snapshot on, and the past by bisecting the headers.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use bytes::Bytes;
+
+use super::bucket::{Bucket, LARGE_REQUESTS, Pending, SMALL_REQUESTS, pipeline};
+use super::error::{Error, Result};
+use super::object::{self, Header, MAX_HEADER_BYTES, Object, Snapshot};
+use super::snapshot;
+
+/// An object's length is unknown until its header is read. Asking for this much first lets many
+/// small objects load at once, and only a few large ones.
+const FIRST_READ_BYTES: u64 = 256 << 10;
+/// How many unreadable headers in a row a search steps over.
+const MAX_SKIPPED: u64 = 8;
+
+#[derive(Clone)]
+pub(super) struct Chain {
+    pub(super) bucket: Arc<dyn Bucket>,
+}
+
+impl Chain {
+    pub(super) fn new(bucket: Arc<dyn Bucket>) -> Self {
+        Self { bucket }
+    }
+
+    /// The newest object, if there is any. Only a list can tell the end from a missing object.
+    pub(super) fn find_head(&self) -> Result<Option<Header>> {
+        let folders = snapshot::folders(&*self.bucket)?;
+        let mut least = folders.into_iter().map(|(after, _)| after).max().unwrap_or(0);
+        while let Some(number) = self.numbers(least..u64::MAX)?.into_iter().max() {
+            if let Some(head) = self.find_header(number)()? {
+                return Ok(Some(head));
+            }
+            // Retention has passed it since the list.
+            least = number + 1;
+        }
+        if least == 0 { Ok(None) } else { Err(Error::Missing(object::name(least))) }
+    }
+
+    pub(super) fn head(&self) -> Result<Header> {
+        self.find_head()?.ok_or_else(|| Error::Empty(self.bucket.url().to_owned()))
+    }
+
+    /// Runs `read` on the head, and again on a newer one if retention took objects from under it.
+    pub(super) fn beside_retention<T>(&self, read: impl Fn(&Header) -> Result<T>) -> Result<T> {
+        let mut head = self.head()?;
+        loop {
+            let error = match read(&head) {
+                Err(error) if error.is_damage() => error,
+                result => return result,
+            };
+            let kept_after = head.oldest.after;
+            head = self.head()?;
+            if head.oldest.after == kept_after {
+                return Err(error);
+            }
+        }
+    }
+
+    /// Which objects of `range` there are, in any order.
+    pub(super) fn numbers(&self, range: Range<u64>) -> Result<Vec<u64>> {
+        let between =
+            format!("{:020}", range.start.saturating_sub(1))..format!("{:020}", range.end);
+        let names = self.bucket.list(object::FOLDER, between)?;
+        Ok(names.iter().filter(|it| it.len() == 20).filter_map(|it| it.parse().ok()).collect())
+    }
+
+    pub(super) fn find_header(&self, number: u64) -> Pending<Option<Header>> {
+        let answer = self.bucket.get(&object::name(number), 0..MAX_HEADER_BYTES);
+        Box::new(move || answer()?.map(|bytes| Ok(Header::decode(number, &bytes)?.0)).transpose())
+    }
+
+    pub(super) fn header(&self, number: u64) -> Result<Header> {
+        self.find_header(number)()?.ok_or_else(|| Error::Missing(object::name(number)))
+    }
+
+    /// The objects of `range` in order, each checked by itself.
+    pub(super) fn objects(&self, range: Range<u64>) -> impl Iterator<Item = Result<Object>> {
+        let beginnings = range.map(|number| -> Pending<_> {
+            let answer = self.require(object::name(number), 0..FIRST_READ_BYTES);
+            Box::new(move || Ok((number, answer()?)))
+        });
+        let wholes = pipeline(beginnings, SMALL_REQUESTS).map(|beginning| {
+            let rest = beginning.and_then(|(number, bytes)| self.read_rest(number, bytes));
+            rest.unwrap_or_else(|error| Box::new(|| Err(error)))
+        });
+        pipeline(wholes, LARGE_REQUESTS)
+    }
+
+    /// The newest snapshot that is kept and `is_early_enough`, which must hold for every snapshot up
+    /// to some point and for none after it.
+    pub(super) fn find_snapshot(
+        &self,
+        head: &Header,
+        is_early_enough: impl Fn(&Snapshot) -> bool,
+    ) -> Result<Option<Snapshot>> {
+        if is_early_enough(&head.snapshot) {
+            return Ok(Some(head.snapshot.clone()));
+        }
+        if !is_early_enough(&head.oldest) {
+            return Ok(None);
+        }
+        let (mut found, mut range) = (head.oldest.clone(), head.oldest.after + 1..head.number);
+        while !range.is_empty() {
+            let middle = range.start.midpoint(range.end);
+            let header = self.readable_header_from(middle)?;
+            if !is_early_enough(&header.snapshot) {
+                range.end = middle;
+                continue;
+            }
+            range.start = header.number + 1;
+            if header.snapshot.at.serial > found.at.serial {
+                found = header.snapshot;
+            }
+        }
+        Ok(Some(found))
+    }
+
+    /// One bad object must not hide the snapshots that do not need it.
+    fn readable_header_from(&self, number: u64) -> Result<Header> {
+        match self.header(number) {
+            Err(error) if error.is_damage() => {
+                (number + 1..=number + MAX_SKIPPED).find_map(|it| self.header(it).ok()).ok_or(error)
+            }
+            result => result,
+        }
+    }
+
+    fn read_rest(&self, number: u64, mut beginning: Bytes) -> Result<Pending<Object>> {
+        let (header, header_bytes) = Header::decode(number, &beginning)?;
+        let (read, length) =
+            (beginning.len() as u64, header.bytes.saturating_add(header_bytes as u64));
+        let lines = beginning.split_to(header_bytes);
+        // All of the frames are asked for again, so that they need not be copied into one piece.
+        let body = match read == FIRST_READ_BYTES && read < length {
+            true => self.require(object::name(number), header_bytes as u64..length),
+            false => Box::new(|| Ok(beginning)),
+        };
+        Ok(Box::new(|| Object::verified(header, lines, body()?)))
+    }
+
+    fn require(&self, name: String, range: Range<u64>) -> Pending<Bytes> {
+        let answer = self.bucket.get(&name, range);
+        Box::new(|| answer()?.ok_or(Error::Missing(name)))
+    }
+}

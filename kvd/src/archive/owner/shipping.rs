@@ -1,0 +1,188 @@
+//! Putting the log's frames into the chain.
+//!
+//! One object is in flight at a time, and after a failure it is sent again with the same bytes, so
+//! number N+1 is tried only once N is known to be ours.
+//!
+//! By default the frames come from a cursor over the log, and commits never wait. If the store has
+//! had to let go of them, the chain goes on from a new snapshot, with a *gap*. With `--archive-wait`
+//! the owner is the store's [`Mirror`] instead: the committer uploads each frame while it syncs it,
+//! and tries until the archive has it.
+
+use std::io;
+use std::time::Duration;
+
+use kv::shipping::{Cursor, MarkedFrame, Mirror};
+
+use super::clock::Backoff;
+use super::{Job, Owner};
+use crate::archive::bucket::Pending;
+use crate::archive::error::{Error, Result};
+use crate::archive::object::{Body, Header, Kind, Object};
+
+pub(super) const MAX_BACKOFF: Duration = Duration::from_secs(5);
+
+pub(super) struct Shipper {
+    /// `None` once commits bring their frames themselves.
+    pub(super) cursor: Option<Cursor>,
+    /// The object whose upload has had no answer.
+    in_flight: Option<Object>,
+    /// Set from a gap's discovery until its snapshot is uploaded.
+    is_in_gap: bool,
+}
+
+impl Shipper {
+    pub(super) fn new(cursor: Option<Cursor>) -> Self {
+        Self { cursor, in_flight: None, is_in_gap: false }
+    }
+}
+
+impl Owner {
+    /// Uploads at most one object, and says whether more may be waiting from before this call.
+    pub(in crate::archive) fn ship(&self) -> Result<bool> {
+        let mut shipper = self.shipper.lock();
+        if self.standing.has_ended() {
+            return Ok(false);
+        }
+        let Some(head) = self.head() else {
+            return self.claim(None).map(|()| true).inspect_err(|error| {
+                if let Error::NotOwner(cause) = error {
+                    self.fence(cause);
+                }
+            });
+        };
+        let began_ms = self.claimant.clock.now().wall_ms;
+        let serial = self.reader.mark().map_or(0, |mark| mark.serial);
+        if shipper.in_flight.is_none() && head.to.serial < serial {
+            shipper.in_flight = self.gather(&mut shipper, &head)?;
+        }
+        let mut shipped = head.to;
+        if let Some(object) = &shipper.in_flight {
+            self.finish_upload(object, self.start_upload(object))?;
+            shipped = object.header.to;
+            shipper.in_flight = None;
+        }
+        let is_behind = shipped.serial < serial && shipper.cursor.is_some();
+        let until_ms = &mut self.progress.lock().shipped_until_ms;
+        *until_ms = if is_behind { shipped.time_ms.max(*until_ms) } else { began_ms };
+        Ok(is_behind)
+    }
+
+    /// Ships what is left when the server stops. Call it before the store is closed.
+    pub(crate) fn flush(&self) {
+        let mut more = Ok(!self.settings.wait);
+        while let Ok(true) = more {
+            more = self.ship();
+        }
+        if let Err(cause) = more {
+            tracing::warn!(%cause, "the last writes are not in the archive until the next start");
+        }
+    }
+
+    /// Gives up the right to answer, and tells the next owner that it need not wait.
+    pub(crate) fn release(&self) {
+        let was_owner = !self.standing.has_ended();
+        self.standing.stop();
+        let shipper = self.shipper.lock();
+        let serial = self.reader.mark().map(|mark| mark.serial);
+        // After a failed sync the head must stay the frame that the next start adopts.
+        let Some(head) = self.head().filter(|head| Some(head.to.serial) == serial) else { return };
+        let header = Header { window_ms: 0, ..self.next_header(&head, Kind::Log, head.to.serial) };
+        let has_news = head.window_ms > 0 || header.snapshot != head.snapshot;
+        if was_owner && has_news && shipper.in_flight.is_none() {
+            let _ = self.claimant.create(&Object::seal(header, Body::default()))();
+        }
+    }
+
+    fn gather(&self, shipper: &mut Shipper, head: &Header) -> Result<Option<Object>> {
+        let Some(cursor) = &mut shipper.cursor else { return Ok(None) };
+        if !shipper.is_in_gap {
+            let (mut body, max_bytes) = (Body::default(), self.settings.sizes.object_bytes);
+            cursor.read(head.to.serial, max_bytes, |frame| body.push(frame))?;
+            if let Some(last) = body.last {
+                return Ok(Some(Object::seal(
+                    self.next_header(head, Kind::Log, last.serial),
+                    body,
+                )));
+            }
+            tracing::warn!(
+                after_version = head.to.version,
+                "the log was compacted before it was archived; the archive goes on from a new \
+                 snapshot, and will have a gap"
+            );
+            shipper.is_in_gap = true;
+        }
+        cursor.skip_to_end();
+        let snapshot = self.upload_snapshot(head.number, head.total_bytes)?;
+        shipper.is_in_gap = false;
+        let header = self.next_header(head, Kind::Gap, head.to.serial);
+        let header = Header { to: snapshot.at, snapshot, last_gap: header.number, ..header };
+        Ok(Some(Object::seal(header, Body::default())))
+    }
+
+    /// The header of the next object, whose frames end at `serial`, with the other jobs' news.
+    fn next_header(&self, head: &Header, kind: Kind, serial: u64) -> Header {
+        let mut header = head.next(kind, self.claimant.clock.now().wall_ms);
+        header.window_ms = self.claimant.window_ms;
+        let mut progress = self.progress.lock();
+        // A gap's snapshot may have overtaken it.
+        if let Some(new) = progress.new_snapshot.clone().filter(|it| it.at.serial <= serial)
+            && new.at.serial > head.snapshot.at.serial
+            && new.after >= head.snapshot.after
+        {
+            header.snapshot = new;
+        }
+        if let Some(new) =
+            progress.new_oldest.take().filter(|it| it.at.serial > head.oldest.at.serial)
+        {
+            header.oldest = new;
+        }
+        header
+    }
+
+    fn start_upload(&self, object: &Object) -> Pending<bool> {
+        let clock = &self.claimant.clock;
+        let pause = self.progress.lock().yield_until.saturating_sub(clock.now().steady);
+        if !pause.is_zero() {
+            clock.sleep(pause);
+        }
+        self.progress.lock().attempted = object.header.number;
+        self.claimant.create(object)
+    }
+
+    fn finish_upload(&self, object: &Object, is_ours: Pending<bool>) -> Result<()> {
+        if !is_ours()? {
+            return Err(self.taken_over());
+        }
+        let (header, mut progress) = (object.header.clone(), self.progress.lock());
+        progress.new_snapshot.take_if(|new| new.at.serial <= header.to.serial);
+        progress.head = Some(header);
+        Ok(())
+    }
+}
+
+impl Mirror for Owner {
+    fn send<'a>(&'a self, frame: MarkedFrame) -> Box<dyn FnOnce() -> io::Result<()> + 'a> {
+        let shipper = self.shipper.lock();
+        let ended = || io::Error::other("this server no longer owns the archive");
+        let Some(head) = self.head().filter(|_| !self.standing.has_ended()) else {
+            return Box::new(move || Err(ended()));
+        };
+        assert_eq!(frame.mark().serial, head.to.serial + 1, "the archive has every frame before");
+        let header = self.next_header(&head, Kind::Log, frame.mark().serial);
+        let object = Object::seal(header, Body::of(frame));
+        let mut answer = self.start_upload(&object);
+        Box::new(move || {
+            let (_shipper, mut backoff) = (shipper, Backoff::up_to(MAX_BACKOFF));
+            while let Err(error) = self.finish_upload(&object, answer) {
+                self.standing.note(Job::Shipping, Some(&error));
+                if self.standing.has_ended() {
+                    return Err(ended());
+                }
+                self.claimant.clock.sleep(backoff.next());
+                answer = self.start_upload(&object);
+            }
+            self.standing.note(Job::Shipping, None);
+            Ok(())
+        })
+    }
+}

@@ -1,0 +1,184 @@
+//! Real servers with a directory for an archive. Races and faults are for the simulation in `kvd`.
+
+use std::fs;
+use std::path::PathBuf;
+use std::process::{Command, Output};
+
+use serde_json::Value;
+use tempfile::TempDir;
+
+use crate::events::Events;
+use crate::harness::{Launch, Server, Signal, binary, eventually};
+
+struct Archive(TempDir);
+
+impl Archive {
+    fn new() -> Self {
+        Self(tempfile::tempdir().unwrap())
+    }
+
+    fn path(&self) -> PathBuf {
+        self.0.path().join("archive")
+    }
+
+    fn launch(&self, flags: &[&str]) -> Launch {
+        Launch::new("kvgroup").flags(&["--archive", self.path().to_str().unwrap()]).flags(flags)
+    }
+
+    fn objects(&self) -> usize {
+        fs::read_dir(self.path().join("log")).unwrap().count()
+    }
+
+    /// Runs kvctl beside the archive, which it knows as `archive`.
+    #[track_caller]
+    fn kvctl(&self, code: i32, line: &str) -> String {
+        let mut kvctl = Command::new(binary("kvctl"));
+        kvctl.args(line.split(' ')).env_clear().current_dir(self.0.path());
+        text(kvctl.output().unwrap(), code)
+    }
+}
+
+#[track_caller]
+fn text(output: Output, code: i32) -> String {
+    let text = String::from_utf8([output.stdout, output.stderr].concat()).unwrap();
+    assert_eq!(output.status.code(), Some(code), "{text}");
+    text
+}
+
+#[track_caller]
+fn refused(launch: &Launch, code: i32, words: &str) {
+    let said = text(launch.command("127.0.0.1:0").output().unwrap(), code);
+    assert!(said.contains(words), "{said}");
+}
+
+fn status(server: &Server) -> Value {
+    server.request("GET /v1/status").send().json()
+}
+
+fn await_shipping(server: &Server) {
+    eventually("all is shipped", || {
+        let status = status(server);
+        status["archive"]["version"] == status["version"] && status["archive"]["lag_ms"] == 0
+    });
+}
+
+#[test]
+fn a_successor_has_what_was_shipped_and_the_old_server_is_fenced_for_good() {
+    let archive = Archive::new();
+    let mut old = archive.launch(&["--archive-every", "20ms"]).start();
+    old.play("PUT /v1/keys/a | =one | Idempotency-Key: k => 201 | ETag: \"1\"");
+    await_shipping(&old);
+    let (store, objects) = (status(&old)["store"].clone(), archive.objects());
+
+    let stranger = archive.launch(&[]);
+    refused(&stranger, 1, "pass --archive-restore");
+    assert!(!stranger.path("data").exists());
+    let mut stranger = Server::start();
+    stranger.play("PUT /v1/keys/b | =mine => 201");
+    stranger.stop();
+    stranger.launch.flags = archive.launch(&["--archive-restore"]).flags;
+    refused(&stranger.launch, 1, "is the archive of another store");
+    assert_eq!(archive.objects(), objects);
+
+    let mut new = archive.launch(&["--archive-restore"]).start();
+    new.play(
+        "GET /v1/keys/a => 200 | =one | ETag: \"1\"
+         PUT /v1/keys/a | =one | Idempotency-Key: k => 201 | ETag: \"1\"
+         PUT /v1/keys/a | =two => 204",
+    );
+    assert_eq!(status(&new)["store"], store);
+    assert!(status(&new)["version"].as_u64().unwrap() > 1 << 32);
+
+    eventually("it finds the fence", || old.request("GET /healthz").send().status == 503);
+    old.play(
+        r#"GET /healthz => 503 | ~"fenced"
+           GET /livez => 200
+           GET /metrics => 200 | ~kv_archive_fenced 1 | ~kv_healthy 0
+           GET /v1/keys/a => 503 store-unavailable | ~fenced
+           GET /v1/status => 503 store-unavailable
+           PUT /v1/keys/a | =fork => 503 store-unavailable | {"outcome":"not-applied"}"#,
+    );
+    old.stop();
+    // A stop ships what is left.
+    new.play("PUT /v1/keys/a | =three => 204");
+    let version = status(&new)["version"].clone();
+    assert!(new.stop().success());
+    assert!(archive.kvctl(0, "archive status archive").contains(&format!("version {version} ")));
+
+    // The old directory remembers the fence even where the archive cannot tell it.
+    fs::rename(archive.path(), archive.0.path().join("away")).unwrap();
+    refused(&old.launch, 1, "move the data directory aside");
+}
+
+#[test]
+fn with_wait_a_paused_server_that_was_replaced_tells_nothing_stale() {
+    let archive = Archive::new();
+    let old = archive.launch(&["--archive-wait"]).start();
+    old.play("PUT /v1/keys/a | =one => 201");
+    let mut watch = Events::open(old.request("GET /v1/watch"));
+    watch.expect(r#"progress {"version":1}"#);
+    old.signal(Signal::STOP);
+
+    let new = archive.launch(&["--archive-restore"]).start();
+    new.play("GET /v1/keys/a => 200 | =one \n PUT /v1/keys/a | =two => 204");
+    let mut waiting = ["GET /v1/keys/a", "PUT /v1/keys/a"].map(|line| old.request(line).begin());
+    old.signal(Signal::CONT);
+    for connection in &mut waiting {
+        connection.answer().unwrap().meets("503 store-unavailable");
+    }
+    watch.expect_end();
+}
+
+#[test]
+fn with_wait_an_outage_refuses_writes_until_it_ends() {
+    let archive = Archive::new();
+    let (server, away) =
+        (archive.launch(&["--archive-wait"]).start(), archive.0.path().join("away"));
+    fs::rename(archive.path(), &away).unwrap();
+    server.play(
+        r#"PUT /v1/keys/a | =one => 503 store-unavailable
+           GET /v1/keys/a => 503 store-unavailable
+           GET /healthz => 503 | ~"unavailable"
+           GET /v1/status => 200 | ~No such file
+           GET /metrics => 200 | ~kv_archive_error 1"#,
+    );
+    fs::rename(&away, archive.path()).unwrap();
+    eventually("it resumes", || server.request("PUT /v1/keys/b").send().status < 300);
+    assert!(server.log().contains("the archive failed") && server.log().contains("works again"));
+}
+
+#[test]
+fn kvctl_restores_any_version_as_another_store_and_names_damage() {
+    let archive = Archive::new();
+    let mut server = archive.launch(&["--archive-wait"]).start();
+    server.play(
+        "PUT /v1/keys/a | =one => 201 \n PUT /v1/keys/a | =two => 204 \n DELETE /v1/keys/a => 204",
+    );
+    server.stop();
+    let status: Value = archive.kvctl(0, "archive status archive --json").parse().unwrap();
+    assert_eq!([&status["oldest"]["version"], &status["newest"]["version"]], [0, 3]);
+    assert!(archive.kvctl(0, "archive verify archive").contains("0 keys and 0 logs at version 3"));
+    assert!(archive.kvctl(1, "restore archive --data d --at 4").contains("newest is version 3"));
+    assert!(archive.kvctl(1, "restore archive --data d --at 1d").contains("oldest is version 0"));
+    assert!(archive.kvctl(2, "archive status .").contains("holds no archive"));
+    assert!(archive.kvctl(0, "restore archive --data d --at 2").contains("restored version 2"));
+
+    let data = archive.0.path().join("d");
+    let data = ["--data", data.to_str().unwrap()];
+    refused(&archive.launch(&data), 1, "needs an empty one of its own");
+    Server::with(&data).play("GET /v1/keys/a => 200 | =two");
+
+    fs::remove_file(archive.path().join("log/00000000000000000003")).unwrap();
+    for line in ["archive verify archive", "restore archive --data e"] {
+        assert!(archive.kvctl(1, line).contains("log/00000000000000000003 is missing"));
+    }
+    assert!(!archive.0.path().join("e").exists());
+}
+
+#[test]
+fn flags_that_cannot_work_stop_the_start() {
+    let launch = |flags| Launch::new("kvgroup").flags(flags);
+    refused(&launch(&["--archive-wait"]), 2, "pass --archive URL");
+    refused(&launch(&["--archive", "gs://bucket"]), 2, "s3://bucket/prefix");
+    refused(&launch(&["--archive", "/dev/null/archive"]), 2, "Not a directory");
+}
