@@ -58,7 +58,7 @@ fn parse_queue(text: &str) -> Result<String, &'static str> {
 /// between. Finish it with `kvctl del KEY --if-match VERSION`, or it returns to the queue when the
 /// claim lapses. With no job to take, the exit code is 1.
 ///
-/// With --key it changes when that job's claim lapses, and prints the job's new version.
+/// With --key it extends that job's claim and prints its new version, or gives the job back.
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   kvctl claim jobs/ --for 5m --wait
@@ -132,15 +132,16 @@ fn take(
 }
 
 fn extend(client: &Client, key: &str, version: u64, hold: Duration, settings: &Settings) -> Result {
-    let version = client.extend_claim(key, version, hold).map_err(|error| {
-        let stale = error.is(ProblemKind::ConditionFailed);
-        let failure = Failure::from(error);
-        if stale { failure.context("the job has been claimed or changed since") } else { failure }
-    })?;
-    if settings.json {
-        output::json(&json!({"key": key, "version": version}))
-    } else {
-        output::line(version)
+    const STALE: &str = "the job has been claimed or changed since";
+    match client.extend_claim(key, version, hold) {
+        Err(error) if error.is(ProblemKind::ConditionFailed) => {
+            Err(Failure::from(error).context(STALE))
+        }
+        Err(error) => Err(error.into()),
+        Ok(None) if !hold.is_zero() => Err(Failure::no(STALE)),
+        Ok(version) if settings.json => output::json(&json!({"key": key, "version": version})),
+        Ok(Some(version)) if !hold.is_zero() => output::line(version),
+        Ok(_) => output::line("given back"),
     }
 }
 

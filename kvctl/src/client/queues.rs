@@ -6,18 +6,13 @@
 
 use std::time::Duration;
 
-use kvd::wire::{Claimed, KeyInfo};
+use kvd::wire::{Claimed, KeyInfo, Pushed};
 use ureq::http::Method;
 
 use super::attempt::{json, version};
 use super::keys::Condition;
 use super::request::Request;
 use super::{Client, Error, PutOptions};
-
-#[derive(serde::Deserialize)]
-struct Pushed {
-    key: String,
-}
 
 const CLAIM: &str = "/v1/claim";
 
@@ -90,16 +85,23 @@ impl Client {
 
     /// Lets the claim on a job that has this `version` lapse `hold` from now, and gives the job's
     /// new version. If another has claimed it since, the refusal is `ConditionFailed`.
-    pub fn extend_claim(&self, key: &str, version: u64, hold: Duration) -> Result<u64, Error> {
+    ///
+    /// `None` means that the claim is lost too: it was extended, but the answer went missing, and
+    /// the job had changed again by the time of the retry.
+    pub fn extend_claim(
+        &self,
+        key: &str,
+        version: u64,
+        hold: Duration,
+    ) -> Result<Option<u64>, Error> {
         let mut request =
             Request::new(Method::POST, CLAIM).param("key", Some(key)).duration("for", Some(hold));
         request.headers.push(Condition::Version(version).header());
-        self.call(request.body(&[]), |response| self::version(&response))
+        Ok(self.call(request.body(&[]), json::<Claimed>)?.keys.first().map(|job| job.version))
     }
 
-    /// Ends the claim on a job that has this `version`, so that the next claim can take it. Gives
-    /// the job's new version.
-    pub fn give_back(&self, key: &str, version: u64) -> Result<u64, Error> {
-        self.extend_claim(key, version, Duration::ZERO)
+    /// Ends the claim on a job that has this `version`, so that the next claim can take it.
+    pub fn give_back(&self, key: &str, version: u64) -> Result<(), Error> {
+        self.extend_claim(key, version, Duration::ZERO).map(drop)
     }
 }

@@ -1,10 +1,11 @@
 //! What the client sends, when it sends it again, and what it then claims to know.
 
 use std::net::TcpListener;
+use std::sync::OnceLock;
 use std::time::Duration;
 
 use kvctl::wire::{Op, ProblemKind, Txn};
-use kvctl::{Client, Error};
+use kvctl::{Client, Condition, Error, PutOptions};
 use serde_json::json;
 
 use crate::mock::{Mock, Reply, Request, hang_up, ok, problem, reply, stored};
@@ -227,5 +228,45 @@ fn the_timeout_holds_for_requests_that_the_server_may_take_long_over() {
         let mock = Mock::replying([vec![shed(); 8], vec![too_late]].concat());
         let (code, _, errors) = mock.run(&[command, &["--timeout", "300ms"]].concat(), "");
         assert_eq!((code, errors.as_str()), (3, "kvctl: overloaded\n"), "{command:?}");
+    }
+}
+
+#[test]
+fn a_retry_waits_only_for_what_is_left_and_the_wait_does_not_use_up_the_timeout() {
+    let mock = Mock::new(|index, _| {
+        if index > 0 {
+            return stored(7);
+        }
+        std::thread::sleep(Duration::from_millis(1200));
+        hang_up()
+    });
+    let options = PutOptions::default().condition(Condition::Absent).wait(Duration::from_secs(60));
+    let client = client(&mock).with_timeout(Duration::from_secs(1));
+    assert_eq!(client.put_with("k", "v", options.lease(3)).unwrap(), 7);
+    let [first, retry] = <[Request; 2]>::try_from(mock.requests()).unwrap();
+    assert_eq!(first.line, "PUT /v1/keys/k?lease=3&wait=60000ms");
+    assert_eq!(first.headers["idempotency-key"], retry.headers["idempotency-key"]);
+    let left = retry.line.strip_prefix("PUT /v1/keys/k?lease=3&wait=").unwrap();
+    assert!(left.trim_end_matches("ms").parse::<u64>().unwrap() <= 58_800, "{left}");
+}
+
+#[test]
+fn a_lock_whose_waiting_put_meets_silence_is_found_or_asked_for_again() {
+    for stored_in_silence in [true, false] {
+        let first_put = OnceLock::new();
+        let mock = Mock::new(move |_, request| match request.line.split('?').next().unwrap() {
+            "PUT /v1/keys/l" if first_put.set(request.body.clone()).is_ok() => Reply::Silence,
+            "PUT /v1/keys/l" => stored(9),
+            "GET /v1/keys/l" if request.line.contains("wait=") => reply(304, "", ""),
+            "GET /v1/keys/l" => match first_put.get().filter(|_| stored_in_silence) {
+                Some(holder) => reply(200, "etag: \"8\"\r\nlease: 7\r\n", holder),
+                None => problem(404, "key-not-found", None),
+            },
+            _ => ok(json!({"id": 7, "ttl_ms": 2000, "version": 10, "results": []})),
+        });
+        let lock = "lock l --ttl 2s --wait 1m -- /usr/bin/printenv KV_FENCING_TOKEN";
+        let (code, token, errors) = mock.run(&lock.split(' ').collect::<Vec<_>>(), "");
+        assert_eq!((code, &*token), (0, if stored_in_silence { "8\n" } else { "9\n" }), "{errors}");
+        assert!(mock.requests().iter().all(|request| request.line != "PUT /v1/keys/l?lease=7"));
     }
 }

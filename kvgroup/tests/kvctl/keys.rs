@@ -61,6 +61,25 @@ fn lists_fold_limit_and_escape() {
     assert_eq!(rig.ok(&["list", "--delimiter", "/"]), "a\nb/\nc\n");
     assert_eq!(rig.ok(&["list", "b/", "--values", "--limit", "1"]), "b/1\tx\\ty\\n\n");
     assert_eq!(rig.ok(&["list", "--after", "a", "--at", "2"]), "b/1\n");
+    assert_eq!(rig.ok(&["list", "--delimiter", "/", "--reverse"]), "c\nb/\na\n");
+    assert_eq!(rig.ok(&["list", "--reverse", "--after", "b/2"]), "b/1\na\n");
+}
+
+#[test]
+fn a_reverse_list_and_a_count_go_through_every_page() {
+    let rig = Rig::start(&[]);
+    let keys: Vec<_> = (0..2000).map(|n| format!("d/{n:04}/k")).collect();
+    for batch in keys.chunks(1000) {
+        let ops: Vec<_> = batch.iter().map(|key| Op::put(key, "vv")).collect();
+        rig.client().txn(&Txn::new([], ops)).unwrap();
+    }
+    rig.ok(&["put", "top", "v"]);
+    assert!(rig.ok(&["list", "d/", "--reverse"]).lines().eq(keys.iter().rev()));
+    assert_eq!(rig.ok(&["du"]), "20000\t2000\td/\n20004\t2001\ttotal\n");
+    assert_eq!(rig.ok(&["du", "d/", "--delimiter", ""]), "20000\t2000\ttotal\n");
+    let usage = rig.json(&["du", "d/"]);
+    assert_eq!((&usage["keys"], &usage["bytes"]), (&2000.into(), &20_000.into()));
+    assert_eq!(usage["prefixes"][1999]["prefix"], "d/1999/");
 }
 
 #[test]

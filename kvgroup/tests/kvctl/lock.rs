@@ -3,19 +3,30 @@
 //! A command's children share its standard error, so `Running::finish`, which reads that to its
 //! end, returns only once they are all gone.
 
-use std::fs;
 use std::io::Write;
 use std::os::unix::fs::PermissionsExt;
 use std::process::{Command, Stdio};
+use std::time::{Duration, SystemTime};
+use std::{fs, mem};
 
 use crate::harness::{Signal, binary, eventually};
 use crate::rig::{Rig, Running};
 
 /// Runs `script` under the lock, and waits until it has printed its first line.
-fn hold(rig: &Rig, ttl: &str, script: &str) -> (Running, String) {
+pub(crate) fn hold(rig: &Rig, ttl: &str, script: &str) -> (Running, String) {
     let mut holder = rig.spawn(&["lock", "l", "--ttl", ttl, "--", "sh", "-c", script]);
     let line = holder.line();
     (holder, line)
+}
+
+/// Waits until the first lease is renewed, and gives the time at which it would then end.
+fn await_renewal(rig: &Rig) -> SystemTime {
+    let (client, mut left) = (rig.client(), u64::MAX);
+    eventually("the lease is renewed", || {
+        let before = mem::replace(&mut left, client.lease_get(1).unwrap().unwrap().remaining_ms);
+        left > before
+    });
+    SystemTime::now() + Duration::from_millis(left)
 }
 
 #[test]
@@ -30,32 +41,67 @@ fn the_commands_exit_code_is_passed_on_and_the_lock_released() {
 }
 
 #[test]
-fn renewals_keep_others_out_past_the_time_to_live() {
+fn renewals_keep_a_holder_and_a_waiter_past_the_time_to_live_and_write_nothing() {
     let rig = Rig::start(&[]);
     let (mut holder, token) = hold(&rig, "2s", "echo $KV_FENCING_TOKEN; read -r _");
-    assert_eq!(token, "1");
-    let waiter =
-        rig.spawn(&["lock", "l", "--wait", "--", "sh", "-c", "echo $KV_FENCING_TOKEN >&2"]);
-    // Five renewals take more than one time to live.
-    eventually("the lock is renewed", || rig.client().get("l").unwrap().unwrap().version > 5);
+    let script = "echo $KV_FENCING_TOKEN";
+    let mut waiter = rig.spawn(&["lock", "l", "--ttl", "2s", "--wait", "--", "sh", "-c", script]);
+    rig.await_line_of(1);
+    let client = rig.client();
+    let clock = client.lease_grant("3s".parse().unwrap()).unwrap().id;
+    eventually("more than one time to live is over", || client.status().unwrap().version > clock);
+    // Only the clock has ended, and nothing else was written.
+    assert_eq!(client.lease_list(None).unwrap().leases.len(), 2);
+    assert_eq!(client.status().unwrap().version, clock + 1);
+    assert_eq!(client.get("l").unwrap().unwrap().version.to_string(), token);
+
     assert!(rig.fails(1, &["lock", "l", "--", "true"]).contains("is held by"));
     assert!(rig.fails(1, &["lock", "l", "--wait", "50ms", "--", "true"]).contains("wait is over"));
     holder.type_line();
     assert_eq!(holder.finish(), (0, String::new()));
-    let (code, errors) = waiter.finish();
-    assert_eq!(code, 0);
-    assert!(errors.lines().last().unwrap().parse::<u64>().unwrap() > 6, "{errors}");
+    assert!(waiter.line().parse::<u64>().unwrap() > clock);
+    assert_eq!(waiter.finish().0, 0);
+    assert_eq!(rig.ok(&["lease", "list"]), "");
 }
 
 #[test]
-fn rivals_take_turns_with_rising_tokens() {
+fn waiters_are_served_in_order_of_arrival_and_one_that_is_killed_passes_its_turn_on() {
     let rig = Rig::start(&[]);
-    let script = "mkdir inside && echo $KV_FENCING_TOKEN >> tokens && sleep 0.05 && rmdir inside";
-    for rival in [(); 6].map(|()| rig.spawn(&["lock", "l", "--wait", "--", "sh", "-c", script])) {
-        assert_eq!(rival.finish().0, 0);
+    let (mut holder, _) = hold(&rig, "30s", "echo up; read -r _");
+    let mut waiters = Vec::from_iter((1..=6).map(|place| {
+        let script = format!("mkdir inside && echo {place} >> order && sleep 0.02 && rmdir inside");
+        let waiter = rig.spawn(&["lock", "l", "--wait", "--", "sh", "-c", &script]);
+        rig.await_line_of(place);
+        waiter
+    }));
+    drop(waiters.remove(1));
+    rig.await_line_of(5);
+    holder.type_line();
+    waiters.into_iter().for_each(|waiter| assert_eq!(waiter.finish().0, 0));
+    assert_eq!(fs::read_to_string(rig.path("order")).unwrap(), "1\n3\n4\n5\n6\n");
+}
+
+#[test]
+fn a_waiter_that_loses_its_lease_gets_another() {
+    let rig = Rig::start(&[]);
+    rig.ok(&["put", "l", "another"]);
+    let mut waiter = rig.spawn(&["lock", "l", "--wait", "--", "true"]);
+    waiter.await_note("never expires as a lock would");
+    rig.ok(&["lease", "revoke", "2"]);
+    rig.ok(&["del", "l"]);
+    assert_eq!(waiter.finish().0, 0);
+}
+
+#[test]
+fn the_loss_of_the_key_or_the_lease_is_noticed_long_before_a_renewal() {
+    let rig = Rig::start(&[]);
+    for loss in [&["lease", "revoke", "1"][..], &["del", "l"], &["put", "l", "usurper"]] {
+        let (holder, _) = hold(&rig, "1h", "echo up; sleep 600; true");
+        rig.ok(loss);
+        let (code, errors) = holder.finish();
+        assert!(code == 3 && errors.contains("taken over"), "{loss:?}: {code}: {errors}");
     }
-    let tokens = fs::read_to_string(rig.path("tokens")).unwrap();
-    assert_eq!(tokens, "1\n3\n5\n7\n9\n11\n");
+    assert_eq!(rig.ok(&["get", "l"]), "usurper");
 }
 
 #[test]
@@ -79,17 +125,13 @@ fn without_a_server_even_a_stubborn_command_is_gone_before_the_lock_lapses() {
     let mut rig = Rig::start(&[]);
     let script = "trap '' TERM; (while :; do echo >> alive; sleep 0.02; done) & echo up; wait";
     let (holder, _) = hold(&rig, "3s", script);
-    let version = rig.client().status().unwrap().version;
+    let deadline = await_renewal(&rig);
     rig.kill();
     let (code, errors) = holder.finish();
     assert_eq!(code, 3);
     assert!(errors.contains("could not be renewed"), "{errors}");
 
     let last_alive = fs::metadata(rig.path("alive")).unwrap().modified().unwrap();
-    let last_alive = jiff::Timestamp::try_from(last_alive).unwrap();
-    rig.restart();
-    let newest = (version..version + 3).rev().find_map(|at| rig.client().get_at("l", at).ok()?);
-    let deadline = newest.unwrap().expires_at.unwrap().parse::<jiff::Timestamp>().unwrap();
     assert!(last_alive < deadline, "{last_alive:?} is after {deadline:?}");
 }
 
@@ -100,20 +142,9 @@ fn a_short_outage_does_not_cost_the_lock() {
     rig.kill();
     rig.restart();
     rig.lose_answers(3);
-    eventually("the lock is renewed", || rig.client().get("l").unwrap().unwrap().version > 1);
+    await_renewal(&rig);
     holder.type_line();
     assert_eq!(holder.finish(), (0, String::new()));
-}
-
-#[test]
-fn a_lock_that_was_taken_over_stops_the_command_and_is_left_to_its_new_holder() {
-    let rig = Rig::start(&[]);
-    let (holder, _) = hold(&rig, "2s", "echo up; sleep 600; true");
-    rig.ok(&["put", "l", "usurper"]);
-    let (code, errors) = holder.finish();
-    assert_eq!(code, 3);
-    assert!(errors.contains("taken over"), "{errors}");
-    assert_eq!(rig.ok(&["get", "l"]), "usurper");
 }
 
 /// Starts a process in another group, and an orphan in another session that ignores SIGTERM.
@@ -183,10 +214,15 @@ fn a_waiter_outlasts_an_outage_that_is_longer_than_its_timeout() {
 #[test]
 fn a_waiter_does_not_wait_for_a_lock_that_it_took_without_hearing_so() {
     let rig = Rig::start(&[]);
-    rig.lose_answers(usize::MAX);
+    rig.ok(&["put", "l", "another"]);
     let mut waiter =
         rig.spawn(&["lock", "l", "--ttl", "1h", "--wait", "--timeout", "1s", "--", "true"]);
+    waiter.await_note("waiting");
+    rig.await_line_of(1);
+    rig.lose_answers(usize::MAX);
+    rig.client().delete("l").unwrap();
     waiter.await_note("trying until it is back");
+    assert_eq!(rig.client().get("l").unwrap().unwrap().lease, Some(2));
     rig.lose_answers(0);
     assert_eq!(waiter.finish().0, 0);
 }

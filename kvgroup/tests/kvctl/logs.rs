@@ -22,6 +22,19 @@ fn a_log_is_extended_read_and_truncated() {
 }
 
 #[test]
+fn a_deleted_log_stays_closed_until_it_is_forgotten() {
+    let rig = Rig::start(&[]);
+    rig.fails(1, &["log", "delete", "a/b"]);
+    rig.ok(&["log", "append", "a/b", "old"]);
+    assert_eq!(rig.json(&["log", "delete", "a/b"])["closed"], true);
+    assert_eq!(rig.ok(&["log", "list"]), "");
+    assert!(rig.fails(1, &["log", "append", "a/b", "stale"]).contains("closed"));
+    rig.fails(1, &["log", "append", "a/b", "stale", "--seqno", "0"]);
+    assert_eq!(rig.json(&["log", "delete", "a/b", "--forget"])["closed"], false);
+    assert_eq!(rig.ok(&["log", "append", "a/b", "new"]), "0\n");
+}
+
+#[test]
 fn racing_appends_each_win_a_number_and_a_follower_sees_them_across_a_restart() {
     let mut rig = Rig::start(&[]);
     let mut follower = rig.spawn(&["log", "scan", "l", "--follow", "--limit", "9"]);

@@ -13,11 +13,19 @@ fn each_kind_of_write_happens_once_and_reports_its_own_result() {
         (&["txn", ADD], "{\"version\":2,\"results\":[{\"value\":\"1\"}]}\n"),
         (&["del", "k"], "1 deleted\n"),
         (&["log", "append", "l", "v", "--seqno", "0"], "0\n"),
+        (&["log", "append", "l", "v"], "1\n"),
+        (&["log", "delete", "l", "--forget"], "deleted, and the name is free\n"),
+        (&["lease", "grant", "--ttl", "1h"], "7\n"),
+        (&["put", "k", "v", "--lease", "7"], "8\n"),
+        (&["lease", "revoke", "7"], "revoked\n"),
+        (&["push", "q/", "v"], "q/0000000000000010-000\n"),
+        (&["claim", "q/", "--wait", "1m"], "q/0000000000000010-000\t11\t1\tv\n"),
+        (&["claim", "--key", "q/0000000000000010-000", "--if-match", "11", "--for", "1m"], "12\n"),
     ] {
         rig.lose_answers(2);
         assert_eq!(rig.ok(write), result);
     }
-    assert_eq!(rig.json(&["status"])["version"], 4);
+    assert_eq!(rig.json(&["status"])["version"], 12);
 }
 
 #[test]

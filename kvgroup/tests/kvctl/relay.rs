@@ -1,15 +1,18 @@
-//! A relay that loses a server's answers on demand.
+//! A relay that loses a server's answers on demand, or makes it pass for the first release.
 
 use std::io::{self, Read};
 use std::net::{Shutdown, TcpListener, TcpStream};
 use std::sync::{Arc, Mutex};
 use std::thread;
 
+#[derive(Default)]
 pub(crate) struct Route {
     /// The server's address, while it runs.
     pub(crate) target: Option<String>,
     /// So many of the next answers end in a closed connection instead.
     pub(crate) answers_to_lose: usize,
+    /// Whether requests for leases and for a log's next number miss their routes.
+    pub(crate) first_release: bool,
 }
 
 /// Starts relaying, and gives the URL to use.
@@ -33,7 +36,7 @@ fn connect(client: &TcpStream, server: &TcpStream, route: &Mutex<Route>) {
     let _ = client.set_nodelay(true).and(server.set_nodelay(true));
     thread::scope(|scope| {
         scope.spawn(|| {
-            let _ = io::copy(&mut &*client, &mut &*server);
+            let _ = io::copy(&mut Rerouted { client, route }, &mut &*server);
             let _ = server.shutdown(Shutdown::Both);
         });
         let _ = io::copy(&mut Lossy { server, route }, &mut &*client);
@@ -53,6 +56,27 @@ impl Read for Lossy<'_> {
         if read > 0 && route.answers_to_lose > 0 {
             route.answers_to_lose -= 1;
             return Ok(0);
+        }
+        Ok(read)
+    }
+}
+
+struct Rerouted<'a> {
+    client: &'a TcpStream,
+    route: &'a Mutex<Route>,
+}
+
+impl Read for Rerouted<'_> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let read = self.client.read(buffer)?;
+        let swaps = [("POST /v1/leases", "POST /v1/absent"), ("POST /v1/logs/", "LINK /v1/logs/")];
+        for (new, unknown) in swaps {
+            // kvctl sends a small request as one packet.
+            if buffer[..read].starts_with(new.as_bytes())
+                && self.route.lock().unwrap().first_release
+            {
+                buffer[..new.len()].copy_from_slice(unknown.as_bytes());
+            }
         }
         Ok(read)
     }

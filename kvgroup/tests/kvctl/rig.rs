@@ -25,7 +25,7 @@ pub(crate) struct Rig {
 impl Rig {
     pub(crate) fn start(flags: &[&str]) -> Self {
         let server = Server::with(flags);
-        let route = Route { target: Some(server.address.clone()), answers_to_lose: 0 };
+        let route = Route { target: Some(server.address.clone()), ..Route::default() };
         let route = Arc::new(Mutex::new(route));
         Self { server, url: relay::start(route.clone()), route }
     }
@@ -49,6 +49,18 @@ impl Rig {
         self.route.lock().unwrap().answers_to_lose
     }
 
+    /// Hides the routes from kvctl that it has to do without on the first release's server.
+    pub(crate) fn pass_for_first_release(&self, pass: bool) {
+        self.route.lock().unwrap().first_release = pass;
+    }
+
+    /// Waits until the server holds so many puts that wait for a lock.
+    pub(crate) fn await_line_of(&self, waiters: usize) {
+        let gauge = format!("\nkv_lock_waiters {waiters}\n");
+        let metrics = || self.server.request("GET /metrics").send().text();
+        harness::eventually(&gauge, || metrics().contains(&gauge));
+    }
+
     pub(crate) fn path(&self, name: &str) -> PathBuf {
         self.server.launch.path(name)
     }
@@ -65,7 +77,7 @@ impl Rig {
     }
 
     /// Runs kvctl, which must exit with `code`, and gives its output and its errors.
-    fn run(&self, code: i32, arguments: &[&str]) -> [String; 2] {
+    pub(crate) fn run(&self, code: i32, arguments: &[&str]) -> [String; 2] {
         let output = self.command(arguments).output().unwrap();
         let [out, errors] =
             [output.stdout, output.stderr].map(|text| String::from_utf8(text).unwrap());

@@ -2,8 +2,8 @@
 //!
 //! A waiter sends one put, which the server holds in a line until the key is absent. That blocks a
 //! thread of its own, while this one renews the lease and now and then looks at the key. The look
-//! names the holder to the user. It also finds a key that is ours although the put's answer was
-//! lost, which we would otherwise keep alive and wait for.
+//! names the holder to the user. It also finds out if the put's connection has died in silence: the
+//! key is then ours without an answer, or it stays free although we should be in line.
 //!
 //! A server without leases has no line either. There a waiter waits for the key to change, and then
 //! races the others.
@@ -20,8 +20,8 @@ use crate::failure::{Failure, Result};
 use crate::outage::Outage;
 use crate::{LONG_POLL, output};
 
-/// The longest that the server lets one request wait.
-const MAX_WAIT: Duration = Duration::from_secs(10 * 60);
+/// The longest that the server lets a put with a lease wait.
+const MAX_WAIT: Duration = Duration::from_secs(24 * 60 * 60);
 
 /// A put that takes longer than this is probably waiting.
 const FIRST_LOOK: Duration = Duration::from_millis(100);
@@ -124,7 +124,8 @@ impl Waiter<'_> {
         let options = PutOptions::default().condition(Condition::Absent).lease(lease).wait(wait);
         let (key, (sender, answer)) = (self.key.clone(), mpsc::channel());
         thread::spawn(move || sender.send(key.client.put_with(&key.name, &key.holder, options)));
-        let mut next_look = Instant::now() + FIRST_LOOK;
+        let period = self.key.ttl.get().min(LONG_POLL);
+        let (mut next_look, mut free_since) = (Instant::now() + FIRST_LOOK, None);
         loop {
             let until_look = next_look.saturating_duration_since(Instant::now());
             let pause = self.key.until_due(self.since).min(until_look).max(FIRST_LOOK);
@@ -138,13 +139,23 @@ impl Waiter<'_> {
             }
             // Whatever fails here, an outage or the end of the lease, also ends the put.
             let _ = self.renew_if_due();
-            if Instant::now() >= next_look
-                && let Ok(Some(entry)) = self.key.renewer.get(&self.key.name)
-            {
-                if let Some(version) = self.ours_or_wait(&entry)? {
-                    return Ok(Some(version));
+            if Instant::now() < next_look {
+                continue;
+            }
+            match self.key.renewer.get(&self.key.name) {
+                Ok(Some(entry)) => {
+                    if let Some(version) = self.ours_or_wait(&entry)? {
+                        return Ok(Some(version));
+                    }
+                    (next_look, free_since) = (Instant::now() + self.left().min(period), None);
                 }
-                next_look = Instant::now() + self.left().min(LONG_POLL);
+                Ok(None) => {
+                    let free_for = free_since.get_or_insert_with(Instant::now).elapsed();
+                    if wait.is_some() && free_for > period {
+                        return Ok(None);
+                    }
+                }
+                Err(_) => {}
             }
         }
     }
