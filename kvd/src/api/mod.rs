@@ -9,6 +9,7 @@ mod call;
 mod cors;
 mod router;
 mod routes;
+mod submit;
 
 // The handlers.
 mod history;
