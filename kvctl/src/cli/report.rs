@@ -73,6 +73,9 @@ fn advice(error: &Error, server: &str) -> Option<String> {
                  server is too old for this command"
             )
         }
+        _ if error.is(ProblemKind::MethodNotAllowed) => {
+            "the server is too old for this command".to_owned()
+        }
         _ => return None,
     })
 }

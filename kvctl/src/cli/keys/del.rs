@@ -47,7 +47,7 @@ impl Del {
                 let ended = deletion.of_prefix(&client, &prefix);
                 if let Some(version) = deletion.rollback_to.filter(|_| !settings.json) {
                     let command = rollback::command(settings, &prefix, version);
-                    output::note(format_args!("to undo this: {command}"));
+                    output::note(format_args!("to undo this while the history lasts: {command}"));
                 }
                 ended?;
             }
