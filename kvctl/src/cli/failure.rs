@@ -3,8 +3,9 @@
 //! Scripts branch on the code, so it is chosen where the cause is known, and the callers above add
 //! only context. This module prints nothing; `report` does that, once, at the end of `main`.
 
+use std::ffi::OsStr;
 use std::fmt::Display;
-use std::io::ErrorKind;
+use std::io::{self, ErrorKind};
 
 use kvctl::Error;
 use kvctl::wire::ProblemKind;
@@ -43,6 +44,12 @@ impl Failure {
 
     pub(crate) fn unfinished(message: impl Display) -> Self {
         Self::with_code(UNFINISHED, message)
+    }
+
+    /// Another program could not be started. The codes are a shell's.
+    pub(crate) fn cannot_run(program: &OsStr, error: &io::Error) -> Self {
+        let code = if error.kind() == ErrorKind::NotFound { 127 } else { 126 };
+        Self::with_code(code, format!("cannot run {}: {error}", program.display()))
     }
 
     /// Whoever read the output has had enough, as `head` does.

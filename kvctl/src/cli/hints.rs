@@ -11,6 +11,13 @@ pub(crate) fn prefix(prefix: Option<&str>, settings: &Settings) {
     }
 }
 
+/// For a prefix that is put before names, or taken off them.
+pub(crate) fn bare_prefix(prefix: &str, settings: &Settings) {
+    if !settings.json && prefix.ends_with(char::is_alphanumeric) {
+        output::note(format_args!("no / is added to a prefix; did you mean \"{prefix}/\"?"));
+    }
+}
+
 pub(crate) fn watched_key(key: Option<&str>, settings: &Settings) {
     if !settings.json && key.is_some_and(|key| key.ends_with(['/', '*'])) {
         output::note(

@@ -17,7 +17,7 @@ use crate::failure::{Failure, Result};
 use crate::output;
 
 /// What a server accepts as a value unless it was told otherwise.
-const USUAL_VALUE_BYTES: u64 = 8 << 20;
+pub(crate) const USUAL_VALUE_BYTES: u64 = 8 << 20;
 
 /// The most that is held in memory for a server that does not tell its limit.
 pub(crate) const MAX_VALUE_BYTES: u64 = 1 << 30;

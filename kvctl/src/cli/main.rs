@@ -80,6 +80,7 @@ struct Cli {
 enum Command {
     Get(keys::Get),
     Put(keys::Put),
+    Edit(keys::Edit),
     Del(keys::Del),
     List(keys::List),
     Du(keys::Du),
@@ -89,6 +90,7 @@ enum Command {
     Rollback(rollback::Rollback),
     #[command(subcommand)]
     Lease(leases::Lease),
+    Env(keys::Env),
     Lock(lock::Lock),
     Push(queues::Push),
     Claim(queues::Claim),
@@ -140,6 +142,7 @@ fn run(command: Command, settings: &Settings) -> Result<ExitCode> {
     match command {
         Command::Get(get) => get.run(settings),
         Command::Put(put) => put.run(settings),
+        Command::Edit(edit) => edit.run(settings),
         Command::Del(del) => del.run(settings),
         Command::List(list) => list.run(settings),
         Command::Du(du) => du.run(settings),
@@ -148,6 +151,7 @@ fn run(command: Command, settings: &Settings) -> Result<ExitCode> {
         Command::History(history) => history.run(settings),
         Command::Rollback(rollback) => rollback.run(settings),
         Command::Lease(lease) => lease.run(settings),
+        Command::Env(env) => env.run(settings),
         Command::Lock(lock) => return lock.run(settings),
         Command::Push(push) => push.run(settings),
         Command::Claim(claim) => claim.run(settings),

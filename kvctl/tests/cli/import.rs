@@ -4,7 +4,7 @@
 use kvctl::wire::{Op, Txn};
 use serde_json::json;
 
-use crate::mock::{Mock, Reply, Request, as_people_save, ok, problem, reply};
+use crate::mock::{Mock, Reply, Request, as_people_save, ok, problem, reply, stored};
 
 const CONSUL: &str = include_str!("../fixtures/consul.json");
 const ETCD: &str = include_str!("../fixtures/etcd.json");
@@ -15,25 +15,30 @@ const EXPORT: &str = r#"{"kvctl_export":1,"prefix":"","version":9}
 {"kvctl_export_end":3}
 "#;
 
-fn accept(request: &Request) -> Reply {
+pub(crate) fn accept(request: &Request) -> Reply {
     match request.line.split(' ').next() {
         Some("GET") => problem(404, "log-not-found", None),
+        Some("PUT") if !request.headers.contains_key("if-match") => stored(1),
         Some("PUT") => problem(412, "condition-failed", None),
         _ => ok(json!({"version": 1, "results": []})),
     }
 }
 
+/// The ops of all transactions that `mock` has had.
+pub(crate) fn ops(mock: &Mock) -> Vec<Op> {
+    let txns = mock.requests().into_iter().filter(|request| request.line == "POST /v1/txn");
+    txns.flat_map(|txn| Txn::parse(&txn.body).unwrap().ops).collect()
+}
+
 /// Imports `text` in every saved form, and checks that each stores `expected` and tells of `note`.
-fn assert_stores(text: &str, expected: &[(&str, &[u8])], note: &str) {
+pub(crate) fn assert_stores(text: &str, expected: &[(&str, &[u8])], note: &str) {
     let expected: Vec<_> = expected.iter().map(|(key, value)| Op::put(*key, value)).collect();
     for file in as_people_save(text) {
         let mock = Mock::new(|_, request| accept(request));
         let (code, out, errors) = mock.run(&["import", "-"], file);
         assert_eq!(code, 0, "{errors}");
         assert!(format!("{errors}{out}").contains(note), "{errors}{out}");
-        let txns = mock.requests().into_iter().filter(|request| request.line == "POST /v1/txn");
-        let ops: Vec<_> = txns.flat_map(|txn| Txn::parse(&txn.body).unwrap().ops).collect();
-        assert_eq!(ops, expected);
+        assert_eq!(ops(&mock), expected);
     }
 }
 
@@ -169,4 +174,49 @@ fn batches_shrink_to_what_a_proxy_lets_through() {
     let (passed, refused): (Vec<_>, Vec<_>) = txns.partition(|txn| txn.body.len() < 5000);
     assert_eq!(passed.iter().flat_map(|txn| Txn::parse(&txn.body).unwrap().ops).count(), 2500);
     assert!(refused.len() < 10, "it did not learn the size: {} refusals", refused.len());
+}
+
+#[test]
+fn every_format_takes_a_prefix_and_skips_what_is_invalid() {
+    let entries = r#"{"log":"l\t","seqno":0,"value":""}
+{"log":"l\t","seqno":1,"value":""}"#;
+    for (file, keys, place) in [
+        (EXPORT.replace("old", "../x"), 2, "line 3"),
+        (EXPORT.replace("\"old\"", "\"held\",\"lease\":4"), 2, "line 3"),
+        (format!("{EXPORT}{entries}"), 2, "line 6"),
+        (CONSUL.replace("app/empty", ".."), 4, "item 2"),
+        (ETCD.replace("L2FwcC9uYW1l", "/w=="), 4, "item 5"),
+        ("A=1\nB\nC=3\n".into(), 2, "line 2"),
+    ] {
+        let mock = Mock::new(|_, request| accept(request));
+        let arguments = ["import", "-", "--prefix", "p/", "--skip-invalid", "--json"];
+        let (code, out, errors) = mock.run(&arguments, &file);
+        assert_eq!(code, 0, "{errors}");
+        let report: serde_json::Value = serde_json::from_str(&out).unwrap();
+        let [skipped] = &report["skipped"].as_array().unwrap()[..] else { panic!("{out}") };
+        assert!(skipped.as_str().unwrap().starts_with(place), "{out}");
+        let under_prefix = |op: &Op| json!(op)["key"].as_str().unwrap().starts_with("p/");
+        assert_eq!(ops(&mock).iter().map(under_prefix).collect::<Vec<_>>(), vec![true; keys]);
+        assert!(mock.run(&arguments[..5], file).2.contains(&format!("left out: {place}")));
+    }
+}
+
+#[test]
+fn a_format_overrides_the_guess_and_damage_is_never_skipped() {
+    for (flags, file, cause) in [
+        ("--format jsonl", "A=1", "line 1: it is not a JSON object"),
+        ("--format etcd", EXPORT, "read as etcdctl's JSON"),
+        ("--format consul", "A=1", "read as a Consul export"),
+        ("--format env", EXPORT, "line 1: it is not NAME=VALUE"),
+        ("--format dir", EXPORT, "not a folder"),
+        ("--format jsonl", "\n", "it is empty"),
+        ("--skip-invalid", &EXPORT[..70], "cut short"),
+        ("--skip-invalid --prefix ../", EXPORT, "with this --prefix"),
+    ] {
+        let mock = Mock::new(|_, request| accept(request));
+        let arguments: Vec<_> = ["import", "-"].into_iter().chain(flags.split(' ')).collect();
+        let (code, _, errors) = mock.run(&arguments, file);
+        assert!(code == 2 && errors.contains(cause), "{flags}: {code}: {errors}");
+        assert!(mock.requests().is_empty());
+    }
 }

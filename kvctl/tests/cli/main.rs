@@ -3,6 +3,9 @@
 
 #![allow(clippy::unwrap_used)]
 
+mod dotenv;
+mod edit;
+mod folder;
 mod import;
 mod mock;
 mod offline;

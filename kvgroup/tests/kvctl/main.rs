@@ -7,6 +7,7 @@ mod harness;
 
 mod acked;
 mod backup;
+mod configuration;
 mod crashes;
 mod health;
 mod history;

@@ -5,6 +5,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::thread;
 
 use kvctl::wire::{Op, Txn};
+use kvctl::{ClaimOptions, PutOptions};
 use serde_json::{Value, json};
 
 use crate::rig::Rig;
@@ -122,4 +123,93 @@ fn consuls_format_says_what_it_leaves_out() {
     let notes = String::from_utf8(output.stderr).unwrap();
     let counts: Vec<_> = notes.lines().filter_map(|note| note.rsplit(": ").next()).collect();
     assert_eq!(counts, ["1", "1", "2"], "{notes}");
+}
+
+#[test]
+fn an_export_of_the_first_release_still_imports() {
+    let rig = Rig::start(&[]);
+    let frozen = include_str!("../fixtures/export-1.0.0.jsonl");
+    fs::write(rig.path("export"), frozen).unwrap();
+    let tally = rig.json(&["import", "export"]);
+    assert_eq!(tally, json!({"keys": 4, "log_entries": 3, "expired": 1}));
+    let values = "binary\t\\x00\\xff\nempty\t\ngrüße/\"a\"\ttwo\\r\\nlines\nsession\ts\n";
+    assert_eq!(rig.ok(&["list", "--values"]), values);
+    assert!(rig.client().get("session").unwrap().unwrap().expires_at.is_some());
+    assert_eq!(rig.ok(&["log", "scan", "cut"]), "2\tc\n3\td\n");
+    assert_eq!(rig.ok(&["log", "scan", "whole"]), "0\ta\n");
+}
+
+#[test]
+fn an_export_at_a_version_shows_the_store_as_it_was() {
+    let rig = Rig::start(&[]);
+    rig.ok(&["put", "changed", "old"]);
+    rig.ok(&["put", "deleted", "old"]);
+    append(&rig, "l", 0..2);
+    let then = rig.ok(&["export"]);
+    rig.ok(&["put", "changed", "new"]);
+    rig.ok(&["del", "deleted"]);
+    append(&rig, "l", 2..3);
+    append(&rig, "later", 0..1);
+    assert_eq!(rig.ok(&["export", "--at", "3"]), then);
+    rig.ok(&["export", "--at", "3", "--format", "dir", "out"]);
+    assert_eq!(fs::read_to_string(rig.path("out/deleted")).unwrap(), "old");
+    rig.client().log_truncate("l", 1).unwrap();
+    assert!(rig.fails(3, &["export", "--at", "3"]).contains("log \"l\""));
+    for log in ["l", "later"] {
+        rig.client().log_delete(log).unwrap();
+    }
+    let notes = rig.command(&["export", "--at", "3"]).output().unwrap().stderr;
+    assert!(String::from_utf8(notes).unwrap().contains("a log has been deleted since"));
+    assert_eq!(rig.command(&["export", "--at", "0s"]).output().unwrap().stderr, b"");
+}
+
+#[test]
+fn a_copy_has_every_job_unclaimed_but_no_leased_key_and_no_deleted_log() {
+    let (source, target) = (Rig::start(&[]), Rig::start(&[]));
+    let client = source.client();
+    let jobs = ["a", "b", "c"].map(|job| client.push("jobs/", job).unwrap().0);
+    let hour = ClaimOptions::default().hold(std::time::Duration::from_secs(3600));
+    assert_eq!(client.claim("jobs/", hour.limit(2)).unwrap().len(), 2);
+    let lease = client.lease_grant("1h".parse().unwrap()).unwrap().id;
+    for key in ["leader", "nodes/1"] {
+        client.put_with(key, "leased", PutOptions::default().lease(lease)).unwrap();
+    }
+    append(&source, "deleted", 0..2);
+    client.log_delete("deleted").unwrap();
+
+    for format in [&["jsonl"][..], &["consul"], &["dir", "out"]] {
+        let output = source.command(&[&["export", "--format"], format].concat()).output().unwrap();
+        let notes = String::from_utf8(output.stderr).unwrap();
+        assert!(notes.lines().count() == 1 && notes.ends_with("leased keys: 2\n"), "{notes}");
+        fs::write(source.path(format[0]), output.stdout).unwrap();
+    }
+    let copied = format!("{}\ta\n{}\tb\n{}\tc\n", jobs[0], jobs[1], jobs[2]);
+    let import = |rig: &Rig, name| {
+        rig.ok(&["import", source.path(name).to_str().unwrap()]);
+        assert_eq!(rig.ok(&["list", "--values"]), copied, "{name}");
+    };
+    ["consul", "out"].into_iter().for_each(|name| import(&Rig::start(&[]), name));
+    import(&target, "jsonl");
+    assert_eq!(target.ok(&["log", "list"]), "");
+
+    // The import took version 1, so these pushes come to the names of the second and third job.
+    let client = target.client();
+    for taken in &jobs[1..] {
+        let (key, _) = client.push("jobs/", "new").unwrap();
+        assert!(key.starts_with(taken) && key != *taken, "{key}");
+    }
+    let claimed = client.claim("jobs/", hour.limit(10)).unwrap();
+    assert!(claimed.iter().all(|job| job.attempts == Some(1)));
+    let values: Vec<_> = claimed.iter().map(|job| job.value.as_ref().unwrap().as_bytes()).collect();
+    assert_eq!(values.join(&b' '), b"a b new c new");
+}
+
+#[test]
+fn an_import_into_a_closed_log_stores_nothing() {
+    let rig = Rig::start(&[]);
+    append(&rig, "l", 0..1);
+    rig.ok(&["put", "largest", "value"]);
+    fs::write(rig.path("export"), rig.ok(&["export"])).unwrap();
+    rig.client().log_delete("l").unwrap();
+    assert!(rig.fails(1, &["import", "export"]).contains("nothing was imported: log \"l\""));
 }

@@ -3,6 +3,8 @@
 
 mod del;
 mod du;
+mod edit;
+mod env;
 mod get;
 mod list;
 mod put;
@@ -11,6 +13,8 @@ mod watch;
 
 pub(crate) use del::Del;
 pub(crate) use du::Du;
+pub(crate) use edit::Edit;
+pub(crate) use env::Env;
 pub(crate) use get::Get;
 pub(crate) use list::List;
 pub(crate) use put::Put;

@@ -7,8 +7,8 @@
 use std::ffi::{OsStr, OsString};
 use std::os::unix::process::CommandExt;
 use std::process::Command;
+use std::thread;
 use std::time::Duration;
-use std::{io, thread};
 
 use rustix::io::Errno;
 use rustix::process::{
@@ -37,11 +37,7 @@ impl Job {
                 _ => Err(error),
             }
         });
-        let leader = leader.map_err(|error| {
-            // The codes of a shell.
-            let code = if error.kind() == io::ErrorKind::NotFound { 127 } else { 126 };
-            Failure::with_code(code, format!("cannot run {}: {error}", program.display()))
-        })?;
+        let leader = leader.map_err(|error| Failure::cannot_run(program, &error))?;
         Ok(Self { leader: Pid::from_child(&leader) })
     }
 

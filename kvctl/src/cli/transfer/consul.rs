@@ -9,7 +9,6 @@ use std::io::BufRead;
 
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
-use kvctl::wire::Payload;
 use serde::de::DeserializeSeed;
 use serde::{Deserialize, Deserializer};
 use serde_json::json;
@@ -118,9 +117,8 @@ pub(super) fn read(text: impl BufRead, sink: Sink) -> Result<Vec<String>> {
     let (mut survey, mut failure) = (Survey::default(), None);
     let mut each = |item: Item| {
         survey.add(&item);
-        let value = Payload::new(item.value.as_ref().map_or(&[], |value| &value.0));
-        let record = record::name(item.key).map(|key| Record::Key { key, value, deadline: None });
-        sink(Place::Item(survey.items), record)
+        let record = Record::key(item.key, item.value.as_ref().map_or(&[], |value| &value.0));
+        sink(Place::Item(survey.items), Ok(record))
     };
     let mut json = serde_json::Deserializer::from_reader(text);
     let read = Items::new(&mut each, &mut failure).deserialize(&mut json).and_then(|()| json.end());

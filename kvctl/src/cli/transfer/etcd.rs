@@ -3,12 +3,11 @@
 use std::fmt;
 use std::io::BufRead;
 
-use kvctl::wire::Payload;
 use serde::de::{self, IgnoredAny, MapAccess, Visitor};
 use serde::{Deserialize, Deserializer};
 
 use super::json_array::{Items, fault, string};
-use super::record::{self, InvalidName, Place, Record, Sink};
+use super::record::{self, Invalid, Place, Record, Sink};
 use crate::failure::{Failure, Result};
 
 /// What the object may start with.
@@ -29,10 +28,10 @@ fn key<'de, D: Deserializer<'de>>(json: D) -> Result<Vec<u8>, D::Error> {
     string(json, record::base64)
 }
 
-fn name(key: Vec<u8>) -> Result<String, InvalidName> {
-    record::name(String::from_utf8(key).map_err(|error| {
-        InvalidName(format!("the key \"{}\" is not UTF-8", error.as_bytes().escape_ascii()))
-    })?)
+fn name(key: Vec<u8>) -> Result<String, Invalid> {
+    String::from_utf8(key).map_err(|error| {
+        Invalid(format!("the key \"{}\" is not UTF-8", error.as_bytes().escape_ascii()))
+    })
 }
 
 fn value<'de, D: Deserializer<'de>>(json: D) -> Result<Option<Vec<u8>>, D::Error> {
@@ -46,8 +45,7 @@ pub(super) fn read(text: impl BufRead, sink: Sink) -> Result<Vec<String>> {
         keys += 1;
         values += u64::from(value.is_some());
         leased += u64::from(lease.is_some_and(|lease| lease.as_u64() != Some(0)));
-        let value = Payload::new(&value.unwrap_or_default());
-        sink(Place::Item(keys), name(key).map(|key| Record::Key { key, value, deadline: None }))
+        sink(Place::Item(keys), name(key).map(|key| Record::key(key, &value.unwrap_or_default())))
     };
     let mut json = serde_json::Deserializer::from_reader(text);
     let read = json.deserialize_map(Answer(Items::new(&mut each, &mut failure)));

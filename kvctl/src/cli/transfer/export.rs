@@ -1,40 +1,53 @@
 //! `kvctl export`.
 //!
 //! All pages are read at one version, which makes the export a consistent snapshot. The server keeps
-//! old versions only for a while, so under heavy writes the export may have to start again.
+//! old versions only for a while, so under heavy writes the export may have to start again. Whatever
+//! a format cannot hold is counted on standard error.
 
-use indicatif::ProgressBar;
+use std::path::{Path, PathBuf};
+
 use jiff::Timestamp;
-use kvctl::wire::{KeyInfo, LogEntry, ProblemKind};
-use kvctl::{Client, ListQuery, ScanQuery};
+use kvctl::Client;
+use kvctl::wire::ProblemKind;
+use serde_json::json;
 
-use super::record::{self, Record};
-use super::{consul, json_lines};
+use super::record::Record;
+use super::snapshot::Snapshot;
+use super::{consul, folder, json_lines};
 use crate::failure::{Failure, Result};
 use crate::hints;
-use crate::logs::for_each_log;
 use crate::output::{self, Buffered};
 use crate::settings::Settings;
-use crate::spool::Spool;
-use crate::{FULL_PAGE, progress};
+use crate::when::When;
 
 const ATTEMPTS: u32 = 4;
 
-/// Write keys and logs to standard output, as they were at one version
+/// Write keys and logs to standard output or a folder, as they were at one version
 ///
-/// Nothing is written until the whole snapshot is in a temporary file.
+/// Nothing is written until the whole snapshot is in a temporary file. Keys that belong to a lease
+/// are left out, and claims are dropped.
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   kvctl export > all.jsonl
   kvctl export --prefix config/ | kvctl import - --server http://staging:7001
+  kvctl export --prefix config/ --at 1h --format dir ./config
   kvctl export --format consul | consul kv import -")]
 pub(crate) struct Export {
-    /// Only keys and logs that start with this
-    #[arg(long)]
-    prefix: Option<String>,
+    /// The folder to write to, with --format dir
+    #[arg(required_if_eq("format", "dir"))]
+    dir: Option<PathBuf>,
+    /// Only keys and logs that start with this; files are named without it
+    #[arg(long, default_value = "", hide_default_value = true)]
+    prefix: String,
+    /// Export the store as it was at this version or time, or this long ago
+    #[arg(long, value_name = "WHEN")]
+    at: Option<When>,
     /// What to write
     #[arg(long, value_enum, default_value_t = Format::Jsonl)]
     format: Format,
+    /// List the keys that cannot be files, and write the rest
+    #[arg(long, requires = "dir")]
+    skip_invalid: bool,
 }
 
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
@@ -43,21 +56,42 @@ enum Format {
     Jsonl,
     /// JSON for `consul kv import`, which has neither
     Consul,
+    /// A file for each key, in DIR
+    Dir,
 }
 
 impl Export {
     pub(crate) fn run(self, settings: &Settings) -> Result {
+        if self.dir.is_some() && self.format != Format::Dir {
+            return Err(Failure::usage(
+                "for a folder add --format dir; the other formats go to standard output",
+            ));
+        }
+        hints::prefix(Some(&self.prefix), settings);
         let client = settings.client()?;
-        hints::prefix(self.prefix.as_deref(), settings);
-        let prefix = self.prefix.unwrap_or_default();
+        let snapshot = self.snapshot(&client)?;
+        if self.at.is_some()
+            && self.format == Format::Jsonl
+            && snapshot.may_lack_a_log(&client, &self.prefix)
+        {
+            output::note("a log has been deleted since then, and no export can hold it");
+        }
+        let leased = snapshot.leased;
+        match &self.dir {
+            Some(dir) => self.write_folder(snapshot, dir, settings),
+            None if self.format == Format::Consul => write_for_consul(snapshot),
+            None => write_lines(snapshot, &self.prefix),
+        }?;
+        note_left_out("a lease ends with its holder", [("leased keys", leased)]);
+        Ok(())
+    }
+
+    fn snapshot(&self, client: &Client) -> Result<Snapshot> {
+        let at = self.at.map(|when| when.version(client, &self.prefix)).transpose()?;
         for _ in 0..ATTEMPTS {
-            match Snapshot::take(&client, &prefix, self.format) {
-                Err(failure) if failure.is(ProblemKind::HistoryGone) => {}
-                Err(failure) => return Err(failure),
-                Ok(snapshot) if self.format == Format::Consul => {
-                    return snapshot.write_for_consul();
-                }
-                Ok(snapshot) => return snapshot.write_lines(&prefix),
+            match Snapshot::take(client, &self.prefix, at, self.format == Format::Jsonl) {
+                Err(failure) if failure.is(ProblemKind::HistoryGone) && at.is_none() => {}
+                taken => return taken,
             }
         }
         Err(Failure::unfinished(format!(
@@ -65,106 +99,62 @@ impl Export {
              exported; use `kvctl backup`, which works under any load, or a narrower --prefix"
         )))
     }
+
+    fn write_folder(&self, mut snapshot: Snapshot, dir: &Path, settings: &Settings) -> Result {
+        hints::bare_prefix(&self.prefix, settings);
+        let (files, skipped) =
+            folder::write(dir, &mut snapshot.spool, &self.prefix, self.skip_invalid)?;
+        let Snapshot { version, logs, deadlines, leased, .. } = snapshot;
+        note_left_out("files cannot hold them", [("logs", logs), (DEADLINES, deadlines)]);
+        if settings.json {
+            return output::json(
+                &json!({"files": files, "version": version, "leased": leased, "skipped": skipped}),
+            );
+        }
+        skipped.iter().for_each(|fault| output::note(format_args!("left out: {fault}")));
+        output::line(format_args!("{files} files written, as of version {version}"))
+    }
 }
 
-struct Snapshot {
-    version: u64,
-    spool: Spool<Record>,
-    records: u64,
-    logs: u64,
+const DEADLINES: &str = "deadlines, whose keys will never expire there";
+
+fn write_lines(mut snapshot: Snapshot, prefix: &str) -> Result {
+    let mut out = Buffered::default();
+    out.push(&[&json_lines::header(snapshot.version, prefix), "\n"])?;
+    snapshot.spool.replay(|record| out.push(&[&json_lines::line(&record)?, "\n"]))?;
+    out.push(&[&json_lines::trailer(snapshot.records), "\n"])?;
+    out.flush()
 }
 
-impl Snapshot {
-    fn take(client: &Client, prefix: &str, format: Format) -> Result<Self> {
-        let bar = progress::counting("records", None);
-        let mut query = ListQuery::default();
-        query.prefix = prefix.to_owned();
-        query.limit = Some(FULL_PAGE);
-        query.values = true;
-        let mut page = client.list(&query)?;
-        let mut snapshot =
-            Self { version: page.version, spool: Spool::new()?, records: 0, logs: 0 };
-        // Logs come first, since one truncation ends their past, however long the history is.
-        for_each_log(client, prefix, |log| {
-            snapshot.logs += 1;
-            if format == Format::Consul {
-                Ok(())
-            } else {
-                snapshot.add_log(client, &log.name, &bar)
-            }
-        })?;
-        loop {
-            let more = query.advance(&page);
-            for KeyInfo { key, value, expires_at, .. } in page.keys {
-                let value = value.ok_or_else(|| Failure::unfinished("the server sent no value"))?;
-                let deadline = expires_at.as_deref().map(record::deadline).transpose();
-                let deadline = deadline.map_err(Failure::unfinished)?;
-                snapshot.add(&Record::Key { key, value, deadline }, &bar)?;
-            }
-            if !more {
-                return Ok(snapshot);
-            }
-            page = client.list(&query)?;
+fn write_for_consul(mut snapshot: Snapshot) -> Result {
+    let (mut separator, mut deadlines, mut expired, mut unfit) = ("\n", 0, 0, 0);
+    let mut out = Buffered::default();
+    out.push(&["["])?;
+    snapshot.spool.replay(|record| {
+        let Record::Key { key, value, deadline } = record else { return Ok(()) };
+        if deadline.is_some_and(|deadline| deadline <= Timestamp::now()) {
+            expired += 1;
+            return Ok(());
         }
-    }
+        let Some(item) = consul::item(&key, value.as_bytes()) else {
+            unfit += 1;
+            return Ok(());
+        };
+        deadlines += u64::from(deadline.is_some());
+        out.push(&[std::mem::replace(&mut separator, ",\n"), &item])
+    })?;
+    out.push(&["\n]\n"])?;
+    out.flush()?;
+    note_left_out(
+        "Consul cannot hold them",
+        [("logs", snapshot.logs), (DEADLINES, deadlines), (consul::UNFIT, unfit)],
+    );
+    note_left_out("they have expired by now", [("keys", expired)]);
+    Ok(())
+}
 
-    fn add_log(&mut self, client: &Client, log: &str, bar: &ProgressBar) -> Result {
-        let mut query = ScanQuery::default();
-        query.limit = Some(FULL_PAGE);
-        query.at = Some(self.version);
-        loop {
-            let page = client.log_scan(log, &query)?;
-            for LogEntry { seqno, value, .. } in page.entries {
-                self.add(&Record::Entry { log: log.to_owned(), seqno, value }, bar)?;
-            }
-            let Some(next) = page.next_from else { return Ok(()) };
-            query.from = next;
-        }
-    }
-
-    fn add(&mut self, record: &Record, bar: &ProgressBar) -> Result {
-        self.records += 1;
-        bar.inc(1);
-        self.spool.push(record)
-    }
-
-    fn write_lines(mut self, prefix: &str) -> Result {
-        let mut out = Buffered::default();
-        out.push(&[&json_lines::header(self.version, prefix), "\n"])?;
-        self.spool.replay(|record| out.push(&[&json_lines::line(&record)?, "\n"]))?;
-        out.push(&[&json_lines::trailer(self.records), "\n"])?;
-        out.flush()
-    }
-
-    fn write_for_consul(mut self) -> Result {
-        let (mut separator, mut deadlines, mut unfit) = ("\n", 0, 0);
-        let mut out = Buffered::default();
-        out.push(&["["])?;
-        self.spool.replay(|record| {
-            let Record::Key { key, value, deadline } = record else { return Ok(()) };
-            if deadline.is_some_and(|deadline| deadline <= Timestamp::now()) {
-                return Ok(());
-            }
-            let Some(item) = consul::item(&key, value.as_bytes()) else {
-                unfit += 1;
-                return Ok(());
-            };
-            deadlines += u64::from(deadline.is_some());
-            out.push(&[std::mem::replace(&mut separator, ",\n"), &item])
-        })?;
-        out.push(&["\n]\n"])?;
-        out.flush()?;
-        for (what, count) in [
-            ("logs", self.logs),
-            ("deadlines, whose keys will never expire there", deadlines),
-            (consul::UNFIT, unfit),
-        ] {
-            if count > 0 {
-                output::note(format_args!(
-                    "left out, since Consul cannot hold them: {what}: {count}"
-                ));
-            }
-        }
-        Ok(())
+fn note_left_out<const N: usize>(reason: &str, counts: [(&str, u64); N]) {
+    for (what, count) in counts.into_iter().filter(|&(_, count)| count > 0) {
+        output::note(format_args!("left out, since {reason}: {what}: {count}"));
     }
 }

@@ -3,66 +3,81 @@
 //! An import is too large for one transaction, so it cannot be atomic. Instead, all that can be
 //! known to fail is tried before the first write, and every write is safe to repeat.
 
-use std::io::{BufRead, Read};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
-use kvctl::wire::{ProblemKind, text_reader};
-use kvctl::{Client, Condition, Error, PutOptions};
+use kvctl::Client;
+use kvctl::wire::ProblemKind;
+use serde::Serialize;
 
-use super::json_lines::{self, MAX_SEQNO};
+use super::folder;
+use super::format::{self, Format};
 use super::log_plan::LogPlan;
-use super::record::{InvalidName, Record, Sink};
+use super::probe::{self, Sizes, TooLarge};
+use super::record::{self, Invalid, Record, Sink};
 use super::upload::{Tally, Upload};
-use super::{consul, etcd};
 use crate::failure::{Failure, Result};
-use crate::input::Source;
+use crate::input::{MAX_VALUE_BYTES, Source, USUAL_VALUE_BYTES};
 use crate::settings::Settings;
 use crate::spool::Spool;
-use crate::{output, progress};
+use crate::{hints, output, progress};
 
-/// How much of a file is looked at to tell its format.
-const SNIFFED_BYTES: u64 = 64 << 10;
-
-/// Store what a file from kvctl, Consul or etcd holds
+/// Store a folder, a .env file, or an export from kvctl, Consul or etcd
 ///
-/// It recognises `kvctl export`, `consul kv export`, Consul's HTTP answer and `etcdctl get --prefix
-/// -w json`, and checks the whole file before it stores anything. Keys are overwritten; logs never
-/// are. An import that failed can be run again.
+/// It checks everything before it stores anything. Keys are overwritten; logs never are. An import
+/// that failed can be run again.
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   kvctl import all.jsonl
+  kvctl import ./config --prefix config/
+  kvctl import .env --prefix app/
   consul kv export | kvctl import -
-  etcdctl get --prefix '' -w json | kvctl import -")]
+  etcdctl get --prefix '' -w json | kvctl import - --skip-invalid")]
 pub(crate) struct Import {
-    /// The file, or - for standard input
-    file: PathBuf,
+    /// The file or the folder, or - for standard input
+    path: PathBuf,
+    /// Put this before the name of every key and log
+    #[arg(long, default_value = "", hide_default_value = true)]
+    prefix: String,
+    /// What it holds, if the guess is wrong
+    #[arg(long, value_enum)]
+    format: Option<Format>,
+    /// List what cannot be stored, and import the rest
+    #[arg(long)]
+    skip_invalid: bool,
 }
 
-/// A file that has been read to its end without a fault.
+/// A source that has been read to its end, and will be accepted.
 struct Checked {
     spool: Spool<Record>,
     records: u64,
     logs: LogPlan,
-    largest: Option<Record>,
+    /// Keys in the spool with a value of this size or more are among the `skipped`.
+    refused_size: usize,
+    skipped: Vec<String>,
     not_kept: Vec<String>,
+}
+
+#[derive(Serialize)]
+struct Report {
+    #[serde(flatten)]
+    tally: Tally,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    skipped: Option<Vec<String>>,
 }
 
 impl Import {
     pub(crate) fn run(self, settings: &Settings) -> Result {
         let client = settings.client()?;
-        let Source { name, reader } = Source::open(&self.file)?;
-        let checked =
-            check(reader).map_err(|failure| failure.context(name)).and_then(|mut file| {
-                file.largest.iter().try_for_each(|record| would_fit(&client, record))?;
-                file.logs.compare(&client, &mut file.spool)?;
-                Ok(file)
-            });
-        let Checked { mut spool, records, logs, not_kept, .. } =
-            checked.map_err(|failure| failure.context("nothing was imported"))?;
+        hints::bare_prefix(&self.prefix, settings);
+        let Checked { mut spool, records, logs, refused_size, skipped, not_kept } =
+            self.check(&client).map_err(|failure| failure.context("nothing was imported"))?;
 
         let bar = progress::counting("records", Some(records));
         let mut upload = Upload::new(&client, logs, &bar);
-        let uploaded = spool.replay(|record| upload.push(record)).and_then(|()| upload.finish());
+        let uploaded = spool.replay(|record| {
+            if record.value().len() < refused_size { upload.push(record) } else { Ok(()) }
+        });
+        let uploaded = uploaded.and_then(|()| upload.finish());
         bar.finish_and_clear();
         uploaded.map_err(|failure| {
             failure.midway(format_args!(
@@ -71,94 +86,106 @@ impl Import {
             ))
         })?;
         not_kept.into_iter().for_each(output::note);
-        let Tally { keys, log_entries, expired } = upload.done;
         if settings.json {
-            return output::json(&upload.done);
+            let skipped = self.skip_invalid.then_some(skipped);
+            return output::json(&Report { tally: upload.done, skipped });
         }
+        skipped.iter().for_each(|fault| output::note(format_args!("left out: {fault}")));
+        let Tally { keys, log_entries, expired } = upload.done;
+        let invalid = self.skip_invalid.then(|| format!(", {} invalid left out", skipped.len()));
         output::line(format_args!(
-            "{keys} keys and {log_entries} log entries imported, {expired} expired keys skipped"
+            "{keys} keys and {log_entries} log entries imported, {expired} expired keys skipped{}",
+            invalid.unwrap_or_default()
         ))
     }
-}
 
-fn check(file: impl Read) -> Result<Checked> {
-    let bar = progress::counting("records checked", None);
-    let (mut spool, mut logs, mut largest) = (Spool::new()?, LogPlan::default(), None::<Record>);
-    let (mut faults, mut last_invalid) = (Vec::new(), None::<InvalidName>);
-    let not_kept = read(text_reader(file), &mut |place, record| {
-        let record = match record {
-            Ok(record) => record,
-            Err(invalid) => {
-                // Every entry of a log has the same name.
-                if last_invalid.as_ref() != Some(&invalid) {
-                    faults.push(format!("{place}: {}", invalid.0));
+    fn check(&self, client: &Client) -> Result<Checked> {
+        record::check_name(&format!("{}x", self.prefix))
+            .map_err(|Invalid(cause)| Failure::usage(format!("with this --prefix, {cause}")))?;
+        let bar = progress::counting("records checked", None);
+        let (mut spool, mut logs, mut sizes) =
+            (Spool::new()?, LogPlan::default(), Sizes::default());
+        let (mut faults, mut last_log) = (Vec::new(), None);
+        let read = self.read(client, &mut |place, record| {
+            let log = match &record {
+                Ok(Record::Entry { log, .. }) => Some(log.clone()),
+                _ => None,
+            };
+            let same_log = log.is_some() && log == last_log;
+            last_log = log;
+            match record.and_then(|record| record.under(&self.prefix)) {
+                Ok(record) => {
+                    if let Record::Entry { log, seqno, .. } = &record {
+                        logs.note(log, *seqno)?;
+                    }
+                    spool.push(&record)?;
+                    sizes.note(record);
+                    bar.inc(1);
                 }
-                last_invalid = Some(invalid);
-                return Ok(());
+                // Its name has been listed.
+                Err(_) if same_log => {}
+                Err(Invalid(cause)) => faults.push(format!("{place}: {cause}")),
             }
+            Ok(())
+        });
+        let not_kept = match read {
+            Ok(not_kept) if faults.is_empty() || self.skip_invalid => not_kept,
+            Ok(_) => {
+                let message = format!(
+                    "what cannot be stored: {}; mend it, or pass --skip-invalid",
+                    faults.len()
+                );
+                return Err(Failure { faults, ..Failure::usage(message) });
+            }
+            Err(failure) => return Err(Failure { faults, ..failure }),
         };
-        if let Record::Entry { log, seqno, .. } = &record {
-            logs.note(log, *seqno)?;
-        }
-        spool.push(&record)?;
-        bar.inc(1);
-        if largest.as_ref().is_none_or(|largest| largest.value().len() < record.value().len()) {
-            largest = Some(record);
-        }
-        Ok(())
-    });
-    let failure = match not_kept {
-        Ok(not_kept) if faults.is_empty() => {
-            return Ok(Checked { spool, records: bar.position(), logs, largest, not_kept });
-        }
-        Ok(_) => Failure::usage(format!(
-            "names that cannot be stored: {}; rename or remove them",
-            faults.len()
-        )),
-        Err(failure) => failure,
-    };
-    Err(Failure { faults, ..failure })
-}
 
-/// Reads any of the formats, and says what of the file the records cannot carry.
-fn read(mut text: impl BufRead, sink: Sink) -> Result<Vec<String>> {
-    let mut start = Vec::new();
-    text.by_ref().take(SNIFFED_BYTES).read_to_end(&mut start).map_err(Failure::usage)?;
-    let tokens: Vec<u8> = start.iter().copied().filter(|b| !b.is_ascii_whitespace()).collect();
-    let opens_with = |member: &&str| tokens.starts_with(format!("{{\"{member}\":").as_bytes());
-    let text = start.as_slice().chain(text);
-    match tokens.as_slice() {
-        [] => Err(Failure::usage("it is empty; did the export fail?")),
-        [0, b'{' | b'[', ..] | [b'{' | b'[', 0, ..] => {
-            Err(Failure::usage("it is not UTF-8 text; save it as UTF-8"))
+        let (mut records, mut refused_size) = (bar.position(), usize::MAX);
+        if let Some(TooLarge { size, refusal }) = sizes.too_large(client)? {
+            // A log has no gaps, so none of its entries can be skipped.
+            let mut skippable = self.skip_invalid;
+            spool.replay(|record| {
+                if record.value().len() >= size {
+                    let Invalid(cause) = too_large(record.value().len() as u64);
+                    faults.push(format!("{record}: {cause}"));
+                    skippable &= matches!(record, Record::Key { .. });
+                    records -= 1;
+                }
+                Ok(())
+            })?;
+            if !skippable {
+                return Err(Failure { faults, ..refusal });
+            }
+            refused_size = size;
         }
-        [b'[', ..] => consul::read(text, sink),
-        _ if etcd::MEMBERS.iter().any(opens_with) => etcd::read(text, sink),
-        [b'{', ..] => json_lines::read(text, sink).map(|()| Vec::new()),
-        _ => Err(Failure::usage(format!(
-            "it starts with \"{}\", which is not the output of `kvctl export`, `consul kv export` \
-             or `etcdctl get -w json`; for a backup, use `kvctl restore`",
-            tokens[..tokens.len().min(16)].escape_ascii()
-        ))),
+        logs.compare(client, &mut spool)?;
+        Ok(Checked { spool, records, logs, refused_size, skipped: faults, not_kept })
+    }
+
+    /// Reads the records, and says what of the source they cannot carry.
+    fn read(&self, client: &Client, sink: Sink) -> Result<Vec<String>> {
+        let is_folder = self.path != Path::new("-") && self.path.is_dir();
+        if is_folder && matches!(self.format, None | Some(Format::Dir)) {
+            return folder::read(&self.path, &|name, size| self.admit(client, name, size), sink);
+        }
+        let Source { name, reader } = Source::open(&self.path)?;
+        format::read(reader, &self.path, self.format, sink).map_err(|failure| failure.context(name))
+    }
+
+    /// Judges a file by its size, so that a huge one is never read.
+    fn admit(&self, client: &Client, name: &str, size: u64) -> Result<Result<(), Invalid>> {
+        let key = format!("{}{name}", self.prefix);
+        Ok(match record::check_name(&key) {
+            Ok(()) if size > MAX_VALUE_BYTES => Err(too_large(size)),
+            Ok(()) if size > USUAL_VALUE_BYTES => match probe::put(client, &key, size as usize) {
+                Err(failure) if failure.is(ProblemKind::TooLarge) => Err(too_large(size)),
+                probed => Ok(probed?),
+            },
+            checked => checked,
+        })
     }
 }
 
-/// Tries a write under a condition that cannot hold. Any token that may write can learn the limit
-/// on values this way, while the server tells it only to an admin.
-fn would_fit(client: &Client, record: &Record) -> Result {
-    let refusal = match record {
-        Record::Key { key, .. } => {
-            let never = PutOptions::default().condition(Condition::Version(MAX_SEQNO));
-            client.put_with(key, record.value(), never).err()
-        }
-        Record::Entry { log, .. } => client.log_append(log, MAX_SEQNO, record.value()).err(),
-    };
-    match refusal {
-        Some(error) if error.is(ProblemKind::ConditionFailed) => Ok(()),
-        Some(error) if error.is(ProblemKind::ExpectationMismatch) => Ok(()),
-        Some(error) if error.problem().is_some() => Err(Failure::from(error).context(record)),
-        Some(Error::Unknown(cause)) => Err(Error::NoAnswer(cause).into()),
-        Some(error) => Err(error.into()),
-        None => Ok(()),
-    }
+fn too_large(size: u64) -> Invalid {
+    Invalid(format!("it has {size} bytes, which is over the limit on values"))
 }

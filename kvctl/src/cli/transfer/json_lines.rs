@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use super::json_array::cause;
-use super::record::{self, InvalidName, Place, Record, Sink};
+use super::record::{self, Invalid, Place, Record, Sink};
 use crate::failure::{Failure, Result};
 use crate::input::MAX_VALUE_BYTES;
 use crate::lines::for_each_line;
@@ -57,7 +57,7 @@ pub(super) fn line(record: &Record) -> Result<String> {
     })
 }
 
-/// Any line. `version` and `size` are allowed, so that what `get --json` prints can be imported.
+/// Any line. All that `get --json` and `list --json` tell of a key is allowed.
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 struct Line {
@@ -74,6 +74,11 @@ struct Line {
     _version: Option<IgnoredAny>,
     #[serde(rename = "size")]
     _size: Option<IgnoredAny>,
+    lease: Option<IgnoredAny>,
+    #[serde(rename = "attempts")]
+    _attempts: Option<IgnoredAny>,
+    #[serde(rename = "claimed_until")]
+    _claimed_until: Option<IgnoredAny>,
 }
 
 pub(super) fn read(text: impl BufRead, sink: Sink) -> Result {
@@ -123,7 +128,7 @@ fn parse(text: &str) -> Result<Line, String> {
 
 impl Line {
     /// The outer error is a line that is malformed.
-    fn into_record(self) -> Result<Result<Record, InvalidName>, String> {
+    fn into_record(self) -> Result<Result<Record, Invalid>, String> {
         let value = match (self.value, self.value_base64) {
             (Some(text), None) => Payload::Text(text),
             (None, Some(encoded)) => Payload::Binary(record::base64(&encoded)?),
@@ -132,10 +137,13 @@ impl Line {
         match (self.key, self.log, self.seqno, self.expires_at, self.prefix) {
             (Some(key), None, None, expires_at, None) => {
                 let deadline = expires_at.as_deref().map(record::deadline).transpose()?;
-                Ok(record::name(key).map(|key| Record::Key { key, value, deadline }))
+                Ok(match self.lease {
+                    Some(_) => Err(Invalid(format!("{key:?} belongs to a lease"))),
+                    None => Ok(Record::Key { key, value, deadline }),
+                })
             }
             (None, Some(log), Some(seqno @ ..=MAX_SEQNO), None, None) => {
-                Ok(record::name(log).map(|log| Record::Entry { log, seqno, value }))
+                Ok(Ok(Record::Entry { log, seqno, value }))
             }
             _ => Err("a record has a key and perhaps expires_at, or a log and a seqno below 2^53"
                 .to_owned()),

@@ -9,6 +9,7 @@ use std::collections::{BTreeMap, VecDeque};
 use kvctl::wire::LogEntry;
 use kvctl::{Client, ScanQuery};
 
+use super::probe;
 use super::record::Record;
 use crate::FULL_PAGE;
 use crate::failure::{Failure, Result};
@@ -57,7 +58,12 @@ impl LogPlan {
     /// Finds how far each log has come on the server, and refuses one that is not the file's.
     pub(super) fn compare(&mut self, client: &Client, spool: &mut Spool<Record>) -> Result {
         for (name, log) in &mut self.0 {
-            let Some(head) = client.log_head(name)? else { continue };
+            let Some(head) = client.log_head(name)? else {
+                // A log that was deleted has no head either, but takes no entry.
+                probe::append(client, name, 0)
+                    .map_err(|failure| failure.context(format_args!("log {name:?}")))?;
+                continue;
+            };
             let filler = head.value.as_bytes() == FILLER.as_bytes();
             if head.seqno > log.head {
                 return Err(Failure::no(format!(

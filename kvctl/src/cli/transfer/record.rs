@@ -1,6 +1,7 @@
 //! What is exported and imported, whatever the format, and the checks on its parts.
 
 use std::fmt;
+use std::path::Path;
 
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
@@ -17,6 +18,18 @@ pub(super) enum Record {
 }
 
 impl Record {
+    /// A key that never expires.
+    pub(super) fn key(key: String, value: &[u8]) -> Self {
+        Self::Key { key, value: Payload::new(value), deadline: None }
+    }
+
+    /// The same record with `prefix` before its name, if the server takes that name.
+    pub(super) fn under(mut self, prefix: &str) -> Result<Self, Invalid> {
+        let (Self::Key { key: name, .. } | Self::Entry { log: name, .. }) = &mut self;
+        name.insert_str(0, prefix);
+        check_name(name).map(|()| self)
+    }
+
     pub(super) fn value(&self) -> &[u8] {
         let (Self::Key { value, .. } | Self::Entry { value, .. }) = self;
         value.as_bytes()
@@ -32,40 +45,38 @@ impl fmt::Display for Record {
     }
 }
 
-/// Where a record stands in its file, counted from 1.
+/// Where a record stands in its source. Numbers count from 1.
 #[derive(Clone, Copy)]
-pub(super) enum Place {
+pub(super) enum Place<'a> {
     Line(u64),
     /// Of an array, which may all be on one line.
     Item(u64),
+    File(&'a Path),
 }
 
-impl fmt::Display for Place {
+impl fmt::Display for Place<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Line(number) => write!(f, "line {number}"),
             Self::Item(number) => write!(f, "item {number}"),
+            Self::File(path) => write!(f, "{path:?}"),
         }
     }
 }
 
-/// Why a key or a log's name cannot be stored. Unlike other faults it does not stop the reading,
-/// so that one run lists all the names that need changing.
-#[derive(Clone, PartialEq)]
-pub(super) struct InvalidName(pub(super) String);
+/// Why one record cannot be stored. Unlike a fault in the source as a whole it does not stop the
+/// reading, so that one run lists all that needs changing, or skips it.
+pub(super) struct Invalid(pub(super) String);
 
 /// Where a format's reader puts each record.
-pub(super) type Sink<'a> = &'a mut dyn FnMut(Place, Result<Record, InvalidName>) -> Result;
+pub(super) type Sink<'a> = &'a mut dyn FnMut(Place, Result<Record, Invalid>) -> Result;
 
 /// Checks a key or a log's name by the server's rules.
-pub(super) fn name(name: String) -> Result<String, InvalidName> {
-    match kv::Key::new(&name) {
-        Ok(_) => Ok(name),
-        Err(error) => {
-            let start: String = name.chars().take(80).collect();
-            Err(InvalidName(format!("{start:?} cannot be stored: {error}")))
-        }
-    }
+pub(super) fn check_name(name: &str) -> Result<(), Invalid> {
+    kv::Key::new(name).map(drop).map_err(|error| {
+        let start: String = name.chars().take(80).collect();
+        Invalid(format!("{start:?} cannot be stored: {error}"))
+    })
 }
 
 pub(super) fn base64(text: &str) -> Result<Vec<u8>, String> {

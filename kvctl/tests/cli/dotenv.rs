@@ -1,0 +1,75 @@
+//! `.env` files.
+
+use std::fs;
+
+use kvctl::wire::Op;
+
+use crate::import::{accept, assert_stores, ops};
+use crate::mock::Mock;
+
+#[test]
+fn values_keep_their_text() {
+    let lines: [(&str, &str, &[u8]); 13] = [
+        ("# it's=\"a comment\nexport PORT = 0080", "PORT", b"0080"),
+        ("BARE=pa$$w$KV_SERVER${PORT}$(id)`id`", "BARE", b"pa$$w$KV_SERVER${PORT}$(id)`id`"),
+        (r#"DOUBLE="$PORT ${X:-y} \$ \"\t\d" # note"#, "DOUBLE", b"$PORT ${X:-y} $ \"\t\\d"),
+        (r"SINGLE=' $PORT \\n # '", "SINGLE", br" $PORT \\n # "),
+        ("URL=http://h/?a=b#top # note", "URL", b"http://h/?a=b#top"),
+        ("COLOUR=#fff", "COLOUR", b"#fff"),
+        (r"SHARE=\\host\new\$", "SHARE", br"\\host\new\$"),
+        ("WORDS=it's 1.10", "WORDS", b"it's 1.10"),
+        (r#"JSON={"a": true}"#, "JSON", br#"{"a": true}"#),
+        ("EMPTY=", "EMPTY", b""),
+        ("größe.max-1=é", "größe.max-1", "é".as_bytes()),
+        ("\u{feff}JOINED=1", "JOINED", b"1"),
+        ("TWICE=1\nTWICE=2", "TWICE", b"2"),
+    ];
+    let text: String = lines.iter().map(|(line, ..)| format!("{line}\n")).collect();
+    assert_stores(&text, &lines.map(|(_, key, value)| (key, value)), "TWICE is replaced by line");
+}
+
+#[test]
+fn a_value_of_several_lines_reads_the_same_with_any_line_end() {
+    for end in ["\n", "\r\n", "\r"] {
+        let mock = Mock::new(|_, request| accept(request));
+        mock.run(&["import", "-"], "A=\"x\n\n y=\"\nB='x\n#y'\n".replace('\n', end));
+        assert_eq!(ops(&mock), [Op::put("A", "x\n\n y="), Op::put("B", "x\n#y")]);
+    }
+}
+
+#[test]
+fn a_fault_names_its_line_and_never_shows_it() {
+    for (rest, cause, skippable) in [
+        (&b"secret\n"[..], "line 2: it has no =", true),
+        (b"my name=secret\n", "line 2: it is not NAME=VALUE", true),
+        (b"B=\"secret\"x\n", "line 2: unexpected text after the closing quote", true),
+        (b"B=\"secret\nsecret==\n", "line 2: its quote is not closed", false),
+        (b"B=\"secret\nC=\"x\"\n", "line 2: its quote is not closed", false),
+        (b"B=\"secret\rC=\"x\"\r", "line 2: its quote is not closed", false),
+        (b"B=secret\xe9\n", "line 2: it is not UTF-8", false),
+        (&vec![b'#'; 16 << 20], "over the limit of 16", false),
+    ] {
+        let (mock, file) = (Mock::new(|_, request| accept(request)), [b"A=1\n", rest].concat());
+        let (code, _, errors) = mock.run(&["import", "-"], &file);
+        assert!(code == 2 && errors.contains(cause) && !errors.contains("secret"), "{errors}");
+        assert!(mock.requests().is_empty());
+        assert_eq!(mock.run(&["import", "-", "--skip-invalid"], file).0 == 0, skippable, "{cause}");
+    }
+}
+
+#[test]
+fn a_file_is_known_by_its_name_unless_it_holds_json() {
+    let (mock, folder) = (Mock::new(|_, request| accept(request)), tempfile::tempdir().unwrap());
+    for (name, text, said) in [
+        (".env", "", "0 keys"),
+        (".env.local", "# nothing yet\n", "0 keys"),
+        ("app.env", "Settings\nA=1\n", "line 1: it has no ="),
+        ("app.txt", "Settings\nA=1\n", "name its --format"),
+        ("prod.env", r#"{"key":"a","value":"b=c"}"#, "1 keys"),
+    ] {
+        let path = folder.path().join(name);
+        fs::write(&path, text).unwrap();
+        let (_, out, errors) = mock.run(&["import", path.to_str().unwrap()], "");
+        assert!(format!("{out}{errors}").contains(said), "{name}: {out}{errors}");
+    }
+}
