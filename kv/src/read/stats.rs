@@ -36,6 +36,8 @@ pub struct Stats {
     pub memory_bytes: u64,
     /// The size of its files.
     pub disk_bytes: u64,
+    /// That plus the disk's free space, as last measured. The data may grow to a third of it.
+    pub disk_capacity_bytes: u64,
     /// How many leases it holds, with those that have expired but were not swept.
     pub leases: u64,
 }
@@ -62,6 +64,7 @@ impl Reader {
             snapshots: counters.snapshots.load(Relaxed),
             memory_bytes: state.memory_bytes(),
             disk_bytes,
+            disk_capacity_bytes: space.capacity_bytes,
             leases: state.leases.len(),
         }
     }

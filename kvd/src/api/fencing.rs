@@ -7,7 +7,7 @@ use axum::response::Response;
 use futures_util::{StreamExt, stream};
 
 use super::refusal::Refusal;
-use super::routes::LIVE_PATH;
+use super::routes::{LIVE_PATH, PAGES};
 use crate::service::{Lapse, Ownership};
 use crate::wire::{Outcome, ProblemKind};
 
@@ -20,6 +20,7 @@ pub(super) async fn guard(
 ) -> Result<Response, Refusal> {
     // Operators must be able to see why the rest is refused.
     if matches!(path, LIVE_PATH | "/healthz" | "/metrics")
+        || PAGES.iter().any(|page| page.path == path)
         || (path == "/v1/status" && ownership.check() != Err(Lapse::Fenced))
     {
         return serve.await;

@@ -12,6 +12,7 @@ mod routes;
 mod submit;
 
 // The handlers.
+mod console;
 mod history;
 mod keys;
 mod leases;

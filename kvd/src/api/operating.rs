@@ -79,6 +79,7 @@ pub(super) async fn status(Call { service, caller, .. }: Call) -> Result<Respons
         syncs: stats.syncs,
         memory_bytes: stats.memory_bytes,
         disk_bytes: stats.disk_bytes,
+        disk_capacity_bytes: Some(stats.disk_capacity_bytes),
         limits: service.limits.clone(),
         health: Some(health.to_owned()),
         detail,

@@ -20,7 +20,7 @@ use super::request::{
     TrustedHosts, check_expected_name, check_host, check_same_origin, list_hint,
     reject_encoded_body,
 };
-use super::routes::{Content, Endpoint, KEY_PATH, LIVE_PATH, ROUTES, Route};
+use super::routes::{Content, Endpoint, KEY_PATH, LIVE_PATH, PAGES, ROUTES, Route};
 use super::{answer, fencing, openapi, operating};
 use crate::service::{RequestMeter, Service};
 use crate::wire::ProblemKind;
@@ -68,7 +68,7 @@ impl Api {
         let unknown = mount(None);
         let mut router = Router::new().fallback(move |request| unknown.answer(request));
         let mut keys = unknown;
-        for route in ROUTES {
+        for route in ROUTES.iter().chain(PAGES) {
             let mounted = mount(Some(route));
             let handler = any(move |request| mounted.answer(request));
             if route.path == KEY_PATH {

@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 use super::call::{Call, Rule};
 use super::refusal::Refusal;
 use super::request::{Param, ParamKind};
-use super::{history, keys, leases, list, logs, operating, queues, terraform, txn, watch};
+use super::{console, history, keys, leases, list, logs, operating, queues, terraform, txn, watch};
 use crate::service::Level;
 use crate::wire;
 
@@ -523,6 +523,29 @@ const STORE_STATE: Endpoint = Endpoint {
     answers: &[(200, Content::None), (423, json::<terraform::TerraformLock>())],
     problems: &[413, 415],
     handler: |call| Box::pin(terraform::post(call)),
+};
+
+/// Routes for people, which the OpenAPI document leaves out.
+pub(super) static PAGES: &[Route] = &[
+    Route { path: "/", endpoints: &[HOME] },
+    Route {
+        path: "/console/{file}",
+        endpoints: &[Endpoint {
+            id: "getConsoleFile",
+            summary: "A file that the console loads",
+            handler: |call| Box::pin(console::file(call)),
+            ..HOME
+        }],
+    },
+];
+
+const HOME: Endpoint = Endpoint {
+    id: "getHome",
+    summary: "The console, or where to start",
+    rule: Rule::Open,
+    answers: &[],
+    handler: |call| Box::pin(console::home(call)),
+    ..STATUS
 };
 
 const STATUS: Endpoint = Endpoint {

@@ -59,6 +59,9 @@ pub struct Status {
     /// How far the archive has come, if the server has one.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub archive: Option<ArchiveStatus>,
+    /// The store's files plus the disk's free space. The data may grow to a third of it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub disk_capacity_bytes: Option<u64>,
 }
 
 /// How far a server's archive has come.

@@ -94,6 +94,7 @@ fn a_successor_has_what_was_shipped_and_the_old_server_is_fenced_for_good() {
         r#"GET /healthz => 503 | ~"fenced"
            GET /livez => 200
            GET /metrics => 200 | ~kv_archive_fenced 1 | ~kv_healthy 0
+           GET /console/main.js => 200
            GET /v1/keys/a => 503 store-unavailable | ~fenced
            GET /v1/status => 503 store-unavailable
            PUT /v1/keys/a | =fork => 503 store-unavailable | {"outcome":"not-applied"}"#,

@@ -5,7 +5,7 @@ use crate::transcript::transcript;
 fn unknown_routes_and_methods_are_problems_and_nothing_redirects() {
     transcript(
         "
-        GET /                        => 404 no-such-route | ~/openapi.json
+        GET /v1                      => 404 no-such-route | ~/openapi.json
         GET /v1/status/              => 404 no-such-route
         GET //v1/keys/a              => 404 no-such-route
         GET /v1/logs/a/b/head        => 404 no-such-route

@@ -16,6 +16,7 @@ mod bank;
 mod batches;
 mod browsers;
 mod conditions;
+mod console;
 mod errors;
 mod expiry;
 #[cfg(target_os = "linux")]

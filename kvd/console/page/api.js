@@ -1,0 +1,148 @@
+// The routes that the console uses, and the types of their answers. All are in docs/api.md.
+
+import { Problem, hasStatus, request, send, token, unanswered } from "./http.js";
+
+/**
+ * @typedef {{value?: string, value_base64?: string}} Payload
+ * @typedef {Payload & {key: string, version: number, size: number, expires_at?: string,
+ *   lease?: number, attempts?: number, claimed_until?: string}} KeyInfo
+ * @typedef {{keys: KeyInfo[], prefixes?: string[], next_after: string | null, version: number}} KeyPage
+ * @typedef {{keys: number, bytes: number}} Count
+ * @typedef {Count & {prefixes: (Count & {prefix: string})[], next_after: string | null}} Usage
+ * @typedef {{version: number, time?: string, by?: string, type: string, key: string}} Change
+ * @typedef {{changes: Change[], next_before: number | null, oldest_version: number}} HistoryPage
+ * @typedef {{id: number, ttl_ms: number, remaining_ms: number, keys: number}} Lease
+ * @typedef {{name: string, first: number, head: number}} LogInfo
+ * @typedef {Payload & {seqno: number}} LogEntry
+ * @typedef {{status: string, keys: number, last_sequence: number, detail?: string}} Health
+ * @typedef {{version: number | null, lag_ms: number, error: string | null}} Archive
+ * @typedef {{version: number, oldest_version: number, keys: number, logs: number, leases: number,
+ *   memory_bytes: number, disk_bytes: number, disk_capacity_bytes: number, archive?: Archive | null,
+ *   limits: {max_memory_bytes: number, queue: number, max_connections: number}}} Status
+ * @typedef {{ttl?: string, lease?: number}} Lifetime
+ * @typedef {import("./http.js").Options} Options
+ */
+
+/** @param {string} path @param {Options["query"]} query @param {AbortSignal} [signal] */
+async function get(path, query, signal) {
+  return (await request(path, { query, signal })).json().catch(unanswered);
+}
+
+/** A request with a name in its path, which no proxy can turn into another unnoticed.
+ * @param {(encoded: string) => string} path @param {string} name @param {Options} options */
+function named(path, name, options) {
+  // The browser would resolve these, and ask for another route.
+  if (name === "." || name === "..") throw new Problem(400, "a name cannot be . or ..");
+  const encoded = encodeURIComponent(name);
+  const headers = { ...options.headers, "Expect-Name": encoded };
+  return request(path(encoded), { ...options, headers });
+}
+
+/** @param {number | null} version `null` for a key that must be absent
+ * @returns {Record<string, string>} */
+function condition(version) {
+  return version === null ? { "If-None-Match": "*" } : { "If-Match": `"${version}"` };
+}
+
+/**
+ * @param {{prefix: string, delimiter?: string, after?: string | null, limit: number,
+ *   values?: boolean, claimed?: boolean, at?: number}} query
+ * @param {AbortSignal} [signal]
+ * @returns {Promise<KeyPage>}
+ */
+export function listKeys(query, signal) {
+  return get("v1/keys", query, signal);
+}
+
+/** Reads through a list, which unlike a GET tells from which version on to watch.
+ * @param {string} key @param {{at?: number, signal?: AbortSignal}} [options] */
+export async function readKey(key, { at, signal } = {}) {
+  const { keys, version } = await listKeys({ prefix: key, limit: 1, values: true, at }, signal);
+  return { entry: keys.find((it) => it.key === key) ?? null, version };
+}
+
+/** Stores a value if the key is still at version `base`.
+ * @param {string} key @param {Blob} body @param {number | null} base @param {Lifetime} query */
+export async function putKey(key, body, base, query) {
+  const headers = condition(base);
+  await named((it) => `v1/keys/${it}`, key, { method: "PUT", body, headers, query });
+}
+
+/** @param {KeyInfo} entry */
+export async function deleteKey({ key, version }) {
+  await named((it) => `v1/keys/${it}`, key, { method: "DELETE", headers: condition(version) });
+}
+
+/** Asks with a transaction whose checks contradict each other, so it can never change anything.
+ * @param {string} key @param {AbortSignal} signal */
+export async function mayWrite(key, signal) {
+  if (!token.get()) return true;
+  const checks = [true, false].map((exists) => ({ key, exists }));
+  const body = JSON.stringify({ checks, ops: [{ op: "touch", key, ttl: null }] });
+  return request("v1/txn", { method: "POST", body, signal }).then(
+    () => true,
+    (error) => !hasStatus(error, 403),
+  );
+}
+
+/** @param {{prefix: string, delimiter?: string, after?: string | null}} query
+ * @param {AbortSignal} signal @returns {Promise<Usage>} */
+export function usage(query, signal) {
+  return get("v1/usage", query, signal);
+}
+
+/** @param {{key?: string, prefix?: string, before?: number | null, limit: number}} query
+ * @param {AbortSignal} signal @returns {Promise<HistoryPage>} */
+export function history(query, signal) {
+  return get("v1/history", query, signal);
+}
+
+/** @param {number | null} after @param {AbortSignal} signal
+ * @returns {Promise<{leases: Lease[], next_after: number | null}>} */
+export function listLeases(after, signal) {
+  return get("v1/leases", { after }, signal);
+}
+
+/** @param {number} id */
+export async function revokeLease(id) {
+  await request(`v1/leases/${id}`, { method: "DELETE" });
+}
+
+/** Ends a claim, so that another worker can take the job. @param {KeyInfo} job */
+export async function releaseClaim({ key, version }) {
+  const query = { key, for: 0 };
+  await request("v1/claim", { method: "POST", query, headers: condition(version) });
+}
+
+/** @param {{prefix: string, after?: string | null, limit: number}} query @param {AbortSignal} signal
+ * @returns {Promise<{logs: LogInfo[], next_after: string | null}>} */
+export function listLogs(query, signal) {
+  return get("v1/logs", query, signal);
+}
+
+/** @param {string} name @param {{from: number, limit: number, wait?: string}} query
+ * @param {AbortSignal} signal
+ * @returns {Promise<{entries: LogEntry[], next_from: number | null, first: number}>} */
+export async function scanLog(name, query, signal) {
+  return (await named((it) => `v1/logs/${it}/entries`, name, { query, signal }))
+    .json()
+    .catch(unanswered);
+}
+
+/** @param {AbortSignal} signal @returns {Promise<Health>} */
+export async function health(signal) {
+  // An unhealthy server answers 503 with the same body. A proxy's 502 or 503 has another.
+  const answer = await (await send("healthz", { signal })).json();
+  if (typeof answer.status === "string") return answer;
+  throw new Problem(0, answer.detail);
+}
+
+/** @param {AbortSignal} signal @returns {Promise<Status>} */
+export function status(signal) {
+  return get("v1/status", {}, signal);
+}
+
+/** @param {AbortSignal} signal */
+export async function metrics(signal) {
+  return (await request("metrics", { signal })).text().catch(unanswered);
+}

@@ -1,0 +1,142 @@
+// A key's history: the list of its versions, what one of them changed, and putting it back.
+//
+// The list has no values, which may be large. Those of the chosen version and the one before it are
+// read with `at`.
+
+import { keyLink } from "./address.js";
+import * as api from "./api.js";
+import { diffView } from "./diff.js";
+import { h, update } from "./dom.js";
+import { lifetimeOf } from "./editor.js";
+import { Problem, hasStatus } from "./http.js";
+import { readPages } from "./live.js";
+import { bytesOf, download } from "./value.js";
+import { button, clock, confirm, empty, name, toast } from "./widgets.js";
+
+/** @type {Record<string, string>} */
+const VERBS = { put: "written", delete: "deleted", expire: "expired" };
+
+/** @param {api.Change} change */
+export function changeTag({ type }) {
+  return h("span", { class: type === "put" ? "tag" : "tag bad" }, VERBS[type] ?? type);
+}
+
+/** @param {api.KeyInfo} old @param {api.KeyInfo | null} present */
+function putBack(old, present) {
+  const effect = present ? `It replaces version ${present.version}.` : "It creates the key again.";
+  const question = [`Store the value of version ${old.version} in `, name(old.key), `? ${effect}`];
+  confirm("Put back", question, async () => {
+    try {
+      await api.putKey(
+        old.key,
+        new Blob([bytesOf(old)]),
+        present?.version ?? null,
+        lifetimeOf(present),
+      );
+    } catch (error) {
+      throw hasStatus(error, 412)
+        ? new Problem(412, "the key has changed meanwhile; look at it again")
+        : error;
+    }
+    toast(`Put back version ${old.version}`);
+    location.assign(keyLink(old.key));
+  });
+}
+
+/** @param {string} key @param {number} version @param {AbortSignal} signal */
+async function readSides(key, version, signal) {
+  const read = async (/** @type {number} */ at) => (await api.readKey(key, { at, signal })).entry;
+  try {
+    const [before, after] = await Promise.all([read(version - 1), read(version)]);
+    return { version, before, after };
+  } catch (error) {
+    if (hasStatus(error, 400, 410)) return undefined;
+    throw error;
+  }
+}
+
+export class History {
+  element = h("div", { class: "history" });
+  #list = h("nav", { "aria-label": "Versions" });
+  #detail = h("div");
+  /** It is drawn once for each version, since that can be slow. */
+  #diff = h("div", { "data-id": "diff" });
+  #pages = 1;
+  /** @type {Awaited<ReturnType<typeof readSides>>} */
+  #sides;
+  #key;
+  #reload;
+
+  /** @param {string} key @param {() => void} reload */
+  constructor(key, reload) {
+    this.#key = key;
+    this.#reload = reload;
+    this.element.append(this.#list, this.#detail);
+  }
+
+  /**
+   * @param {number | undefined} chosen the newest if none
+   * @param {{entry: api.KeyInfo | null, isWritable: boolean}} present @param {AbortSignal} signal
+   */
+  async show(chosen, { entry, isWritable }, signal) {
+    const key = this.#key;
+    const { items, hasMore } = await readPages(
+      this.#pages,
+      async (/** @type {number?} */ before) => {
+        const page = await api.history({ key, before, limit: 50 }, signal);
+        return [page.changes, page.next_before];
+      },
+    );
+    const version = chosen ?? items[0]?.version;
+    if (version !== this.#sides?.version) {
+      this.#sides = version === undefined ? undefined : await readSides(key, version, signal);
+      update(this.#diff, this.#sides && diffView(this.#sides.before, this.#sides.after));
+    }
+
+    const rows = items.map((change) => {
+      const href = keyLink(key, { tab: "history", version: change.version });
+      return h(
+        "a",
+        { href, "data-id": change.version, "aria-current": change.version === version && "true" },
+        h("span", {}, h("b", {}, String(change.version)), changeTag(change)),
+        h(
+          "small",
+          {},
+          change.time && clock(change.time, "ago"),
+          change.by && [" by ", name(change.by)],
+        ),
+      );
+    });
+    const more = () => {
+      this.#pages += 1;
+      this.#reload();
+    };
+    update(this.#list, rows, hasMore && button("Show older", more));
+    if (!this.#sides) {
+      const title =
+        version === undefined
+          ? "No recent changes"
+          : `The history does not hold version ${version}`;
+      const why =
+        "The server keeps the newest changes in --history-memory, and fewer after a restart.";
+      return update(this.#detail, empty(title, h("p", {}, why)));
+    }
+
+    const { before, after } = this.#sides;
+    const time = items.find((it) => it.version === version)?.time;
+    // The version before is on offer too, since its own change may have left the history.
+    const offers = [after, before].flatMap((it) =>
+      it && it.version !== entry?.version ? [it] : [],
+    );
+    const actions = offers.map((it) =>
+      button(`Put back version ${it.version}`, () => putBack(it, entry), { disabled: !isWritable }),
+    );
+    const shown = after ?? before;
+    update(
+      this.#detail,
+      h("h3", {}, `Version ${version} `, time && h("small", {}, new Date(time).toLocaleString())),
+      this.#diff,
+      h("div", { class: "actions" }, actions, shown && button("Download", () => download(shown))),
+    );
+  }
+}

@@ -1,0 +1,159 @@
+// One key: its value or its history, and the way to change it.
+
+import { keyLink, link } from "./address.js";
+import * as api from "./api.js";
+import { h, update } from "./dom.js";
+import { draftOf, drafts, editor } from "./editor.js";
+import { bytes } from "./format.js";
+import { History } from "./history.js";
+import { Problem, hasStatus, now } from "./http.js";
+import { follow } from "./live.js";
+import { download, isJson, valueView } from "./value.js";
+import { button, clock, confirm, empty, errorBox, name, toast } from "./widgets.js";
+
+/** The key, with each folder as a link to it. @param {string} key */
+function breadcrumbs(key) {
+  let prefix = "";
+  const parts = key.split(/(?<=\/)/).map((part) => {
+    prefix += part;
+    return prefix === key ? part : h("a", { href: link("keys", { prefix }) }, part);
+  });
+  return h("h2", { class: "name" }, parts);
+}
+
+/** @param {api.KeyInfo} entry */
+function facts({ version, size, expires_at, lease, attempts, claimed_until }) {
+  /** @param {string} term @param {string | Node} value */
+  const fact = (term, value) => h("div", {}, h("dt", {}, term), h("dd", {}, value));
+  const isClaimed = claimed_until !== undefined && Date.parse(claimed_until) > now();
+  return [
+    fact("Version", String(version)),
+    fact("Size", bytes(size)),
+    expires_at && fact("Expires in", clock(expires_at, "left")),
+    lease !== undefined && fact("Lease", h("a", { href: link("leases") }, String(lease))),
+    isClaimed && fact("Claimed for", clock(claimed_until, "left")),
+    Boolean(attempts) && fact("Attempts", String(attempts)),
+  ];
+}
+
+/** @param {api.KeyInfo} entry */
+function remove(entry) {
+  confirm("Delete", ["Delete ", name(entry.key), "?"], async () => {
+    try {
+      await api.deleteKey(entry);
+    } catch (error) {
+      throw hasStatus(error, 412)
+        ? new Problem(412, "the key has changed meanwhile; look at it again")
+        : error;
+    }
+    toast("Deleted");
+  });
+}
+
+/** @param {string} key @param {AbortSignal} signal @returns {Required<import("./address.js").Screen>} */
+export function keyPane(key, signal) {
+  /** `undefined` until it has been read. @type {api.KeyInfo | null | undefined} */
+  let entry;
+  /** @type {import("./address.js").Params} */
+  let params = {};
+  /** @type {HTMLElement | undefined} */
+  let form;
+  let [isWritable, isRaw] = [true, false];
+  const [actions, details, tabs] = [
+    h("div", { class: "actions" }),
+    h("dl", { class: "facts" }),
+    h("nav", { class: "tabs", "aria-label": "Key" }),
+  ];
+  const [body, value, news] = [h("div"), h("div"), h("div")];
+  const errors = errorBox();
+
+  const reload = follow({ key }, signal, errors.report, async (signal) => {
+    const read = await api.readKey(key, { signal });
+    entry = read.entry;
+    draw();
+    if (params.tab === "history") {
+      await history.show(Number(params.version) || undefined, { entry, isWritable }, signal);
+    }
+    return read.version;
+  });
+  const history = new History(key, reload);
+  void api.mayWrite(key, signal).then((may) => {
+    isWritable = may;
+    if (!may) reload();
+  });
+
+  function edit() {
+    drafts.set(key, draftOf(key, entry ?? null));
+    if (params.tab) location.assign(keyLink(key));
+    else draw();
+  }
+
+  function closeEditor() {
+    draw();
+    reload();
+    actions.querySelector("button")?.focus();
+  }
+
+  function draw() {
+    if (entry === undefined) return;
+    const [shown, draft, isHistory] = [entry, drafts.get(key), params.tab === "history"];
+    const disabled = !isWritable;
+    if (!draft) form = undefined;
+    update(
+      actions,
+      disabled && h("span", { class: "tag" }, "read-only"),
+      !draft && button(shown ? "Edit" : "Create", edit, { disabled, "aria-keyshortcuts": "e" }),
+      shown && button("Download", () => download(shown)),
+      shown && !draft && button("Delete", () => remove(shown), { disabled }),
+    );
+    update(details, shown && facts(shown));
+
+    const toggleRaw = () => {
+      isRaw = !isRaw;
+      draw();
+    };
+    const hasLayout = !isHistory && !draft && isJson(shown?.value ?? "");
+    update(
+      tabs,
+      h(
+        "a",
+        { href: keyLink(key), "aria-current": !isHistory && "page" },
+        draft ? "Editing" : "Value",
+      ),
+      h(
+        "a",
+        { href: keyLink(key, { tab: "history" }), "aria-current": isHistory && "page" },
+        "History",
+      ),
+      hasLayout &&
+        button("As stored", toggleRaw, { class: "quiet", "aria-pressed": String(isRaw) }),
+    );
+
+    const isOvertaken = draft && !isHistory && draft.base?.version !== shown?.version;
+    const warning = "The key has changed since you began. Nothing is overwritten without asking.";
+    update(news, isOvertaken && h("p", { class: "notice overtaken" }, warning));
+    if (!draft && !isHistory) {
+      const absent = empty(
+        "This key does not exist",
+        h("p", {}, "If it did lately, its history can put it back."),
+      );
+      update(value, shown ? valueView(shown, isRaw) : absent);
+    }
+    const content = isHistory
+      ? history.element
+      : draft
+        ? (form ??= editor(key, draft, closeEditor))
+        : value;
+    if (body.firstChild !== content) body.replaceChildren(content);
+  }
+
+  const head = h("header", {}, breadcrumbs(key), actions);
+  return {
+    element: h("article", {}, head, details, errors.element, tabs, news, body),
+    show(next) {
+      params = next;
+      draw();
+      reload();
+    },
+  };
+}

@@ -1,0 +1,64 @@
+// The screen of leases. A renewal is no change, so no watch tells of it, and this polls.
+
+import * as api from "./api.js";
+import { h, update } from "./dom.js";
+import { count, duration, plural } from "./format.js";
+import { poll, readPages } from "./live.js";
+import { button, confirm, curl, empty, errorBox, table, toast } from "./widgets.js";
+
+/** @param {AbortSignal} signal @returns {import("./address.js").Screen} */
+export function leasesScreen(signal) {
+  const [content, errors] = [h("div"), errorBox()];
+  let pages = 1;
+
+  /** @param {api.Lease} lease */
+  function row({ id, ttl_ms, remaining_ms, keys }) {
+    const revoke = () =>
+      confirm(
+        "Revoke",
+        [`Revoke lease ${id}? That deletes its ${plural(keys, "key")}.`],
+        async () => {
+          await api.revokeLease(id);
+          toast("Revoked");
+          reload();
+        },
+      );
+    const bar = { value: remaining_ms, max: ttl_ms, class: remaining_ms < ttl_ms / 4 && "warn" };
+    return h(
+      "tr",
+      { "data-id": id },
+      h("td", { class: "name" }, String(id)),
+      h("td", { class: "wide" }, h("progress", { ...bar, "aria-label": "Time left" })),
+      h("td", { class: "number" }, duration(remaining_ms)),
+      h("td", { class: "number" }, duration(ttl_ms)),
+      h("td", { class: "number" }, count(keys)),
+      h("td", { class: "number" }, button("Revoke", revoke)),
+    );
+  }
+
+  const reload = poll(1000, signal, errors.report, async (signal) => {
+    const { items, hasMore } = await readPages(pages, async (/** @type {number?} */ after) => {
+      const page = await api.listLeases(after, signal);
+      return [page.leases, page.next_after];
+    });
+    const more = () => {
+      pages += 1;
+      reload();
+    };
+    update(
+      content,
+      items.length > 0
+        ? table(["Lease", "", " Time left", " Of", " Keys", " "], items.map(row))
+        : empty("No leases", h("p", {}, "This grants one:"), curl("-X POST", "v1/leases?ttl=60s")),
+      hasMore && button("Show more", more),
+    );
+  });
+  const about =
+    "A lease's keys live as long as it is renewed. A token that may write sees its own, and an admin sees all.";
+  const head = h(
+    "header",
+    {},
+    h("div", {}, h("h2", {}, "Leases"), h("p", { class: "hint" }, about)),
+  );
+  return { element: h("div", { class: "page" }, head, errors.element, content) };
+}

@@ -1,0 +1,55 @@
+// Turning two scrapes of `/metrics` into what happened between them.
+
+/**
+ * @typedef {Map<string, number>} Scrape By the name of a series, labels included.
+ * @typedef {Record<string, number | undefined>} Rates A measure is absent if nothing happened to measure.
+ */
+
+/** The requests that wait for a sync, and for nothing else by design. */
+const WRITE_REQUESTS =
+  /^kv_request_seconds_bucket\{.*route="\/v1\/(keys|txn|logs)[^"]*",method="(PUT|POST|DELETE)"/;
+
+/** @param {string} text @returns {Scrape} */
+export function parse(text) {
+  const samples = [...text.matchAll(/^(kv_.*) (\S+)$/gm)];
+  return new Map(samples.map(([, series = "", value]) => [series, Number(value)]));
+}
+
+/**
+ * Interpolates within a bucket, as Prometheus does.
+ * @param {number} share @param {RegExp} buckets @param {Scrape} before @param {Scrape} after
+ */
+function quantile(share, buckets, before, after) {
+  /** How many observations were at most each bound. @type {Map<number, number>} */
+  const counts = new Map();
+  for (const [series, value] of after) {
+    if (!buckets.test(series)) continue;
+    const bound = Number(/le="([^"]*)"/.exec(series)?.[1]?.replace("Inf", "Infinity"));
+    counts.set(bound, (counts.get(bound) ?? 0) + value - (before.get(series) ?? 0));
+  }
+  const rank = share * (counts.get(Infinity) ?? 0);
+  let [lower, below] = [0, 0];
+  for (const [bound, count] of rank > 0 ? counts : []) {
+    if (bound === Infinity) return lower;
+    if (count >= rank) return lower + ((bound - lower) * (rank - below)) / (count - below);
+    [lower, below] = [bound, count];
+  }
+  return undefined;
+}
+
+/** @param {Scrape} before @param {Scrape} after @param {number} seconds @returns {Rates} */
+export function rates(before, after, seconds) {
+  const rise = (/** @type {string} */ name) => (after.get(name) ?? 0) - (before.get(name) ?? 0);
+  const [writes, syncs] = [rise("kv_writes_total"), rise("kv_syncs_total")];
+  // The counters start over with the server.
+  if (writes < 0) return {};
+  return {
+    writes: writes / seconds,
+    syncs: syncs / seconds,
+    batch: syncs > 0 ? writes / syncs : undefined,
+    writeMedian: quantile(0.5, WRITE_REQUESTS, before, after),
+    writeP99: quantile(0.99, WRITE_REQUESTS, before, after),
+    syncMedian: quantile(0.5, /^kv_sync_seconds_bucket/, before, after),
+    syncP99: quantile(0.99, /^kv_sync_seconds_bucket/, before, after),
+  };
+}

@@ -1,0 +1,159 @@
+// The small parts that several screens use.
+
+import { current, link, prefixOf } from "./address.js";
+import { h, update } from "./dom.js";
+import { duration } from "./format.js";
+import { access, hasStatus, homePrefix, now, token } from "./http.js";
+
+/** @typedef {import("./dom.js").Child} Child */
+
+/** @param {string} label @param {(event: MouseEvent) => unknown} onclick @param {import("./dom.js").Attributes} [more] */
+export function button(label, onclick, more) {
+  return h("button", { type: "button", "data-id": label, onclick, ...more }, label);
+}
+
+/** A user's text within ours, with its spaces kept and its direction confined. @param {string} text */
+export function name(text) {
+  return h("bdi", { class: "name" }, text);
+}
+
+/** @param {string} title @param {...(Child | Child[])} more */
+export function empty(title, ...more) {
+  return h("div", { class: "empty" }, h("h3", {}, title), ...more);
+}
+
+/** A command to copy. @param {string} options @param {string} path */
+export function curl(options, path) {
+  const url = new URL(path, document.baseURI).href.replaceAll("'", "%27");
+  const credentials = token.get() && '-u ":$TOKEN" ';
+  return h("pre", { class: "command" }, `curl ${credentials}${options} '${url}'`);
+}
+
+/** @param {string[]} headings those that start with a space are of numbers @param {HTMLElement[]} rows */
+export function table(headings, rows) {
+  const cells = headings.map((it) => h("th", { class: it.startsWith(" ") && "number" }, it.trim()));
+  return h("table", {}, h("thead", {}, h("tr", {}, cells)), h("tbody", {}, rows));
+}
+
+/** @param {unknown} error */
+export function sentence(error) {
+  const text = error instanceof Error ? error.message : String(error);
+  return `${text.charAt(0).toUpperCase()}${text.slice(1)}.`;
+}
+
+/** A place for an error, and the function that fills or clears it. */
+export function errorBox() {
+  const element = h("div", { class: "errors" });
+  /** @type {import("./live.js").Report} */
+  const report = (error) => {
+    const signIn = () => access.dispatchEvent(new Event("unauthorized"));
+    const notice = hasStatus(error, 401)
+      ? h("p", { class: "notice" }, "This needs a token. ", button("Sign in", signIn))
+      : h("p", { class: "notice bad", role: "alert" }, sentence(error));
+    update(element, error != null && notice);
+  };
+  return { element, report };
+}
+
+/**
+ * The search box of a list, with the place for that list's errors. The API does not tell which prefix
+ * a token is bound to, so when the list is refused this asks, and remembers the first that works.
+ * @param {string} label
+ */
+export function prefixSearch(label) {
+  const input = h("input", {
+    type: "search",
+    placeholder: label,
+    "aria-label": label,
+    "aria-keyshortcuts": "/",
+    spellcheck: "false",
+    autocapitalize: "off",
+    oninput() {
+      const { screen, params } = current();
+      const address = link(screen || "keys", { ...params, prefix: input.value });
+      // One search is one step for Back, however many letters it has.
+      if (isTyping) location.replace(address);
+      else location.assign(address);
+      isTyping = true;
+    },
+    onblur: () => (isTyping = false),
+  });
+  let [isTyping, wasRefused] = [false, false];
+  const errors = errorBox();
+  return {
+    input,
+    errors: errors.element,
+    /** Gives the prefix to list. @param {import("./address.js").Params} params */
+    show(params) {
+      // While the user types, the address lags behind the box.
+      if (input.value !== prefixOf(current().params)) input.value = prefixOf(params);
+      return prefixOf(params);
+    },
+    /** @type {import("./live.js").Report} */
+    report(error) {
+      if (hasStatus(error, 403)) {
+        wasRefused = true;
+        const advice =
+          "This token may not list these. Type a prefix that it was granted, such as app/.";
+        return update(errors.element, h("p", { class: "notice" }, advice));
+      }
+      if (!error && wasRefused && !homePrefix.get()) homePrefix.set(prefixOf(current().params));
+      errors.report(error);
+    },
+  };
+}
+
+/** @param {number} time @param {string} style */
+function relative(time, style) {
+  if (style === "left") return duration(time - now());
+  const age = duration(now() - time).split(" ")[0];
+  return now() - time < 5000 ? "just now" : `${age} ago`;
+}
+
+/** A time that keeps counting: as `5m ago`, or as what is left until it.
+ * @param {string} time in RFC 3339 @param {"ago" | "left"} style */
+export function clock(time, style) {
+  const attributes = { datetime: time, title: new Date(time).toString(), "data-style": style };
+  return h("time", attributes, relative(Date.parse(time), style));
+}
+
+export function advanceClocks() {
+  for (const time of document.querySelectorAll("time")) {
+    if (time.dataset.style) update(time, relative(Date.parse(time.dateTime), time.dataset.style));
+  }
+}
+
+/** Says that something was done. @param {string} text */
+export function toast(text) {
+  const note = h("p", {}, text);
+  document.getElementById("toasts")?.replaceChildren(note);
+  setTimeout(() => note.remove(), 4000);
+}
+
+/**
+ * Asks before doing `act`, and stays open with the error if that fails.
+ * @param {string} verb @param {Child[]} question @param {() => Promise<void>} act
+ */
+export function confirm(verb, question, act) {
+  const errors = errorBox();
+  const proceed = button(
+    verb,
+    async () => {
+      proceed.disabled = true;
+      await act().then(() => dialog.close(), errors.report);
+      proceed.disabled = false;
+    },
+    { class: "danger" },
+  );
+  const cancel = button("Cancel", () => dialog.close(), { autofocus: true });
+  /** @type {HTMLDialogElement} */
+  const dialog = h(
+    "dialog",
+    { "aria-label": verb, onclose: () => dialog.remove() },
+    h("p", {}, question),
+    errors.element,
+    h("div", { class: "actions" }, cancel, proceed),
+  );
+  document.body.append(dialog);
+  dialog.showModal();
+}

@@ -1,0 +1,135 @@
+// A real server for each test, and a page that fails its test if it throws, breaks its
+// Content-Security-Policy, opens a dialog of the browser's, or asks another origin.
+
+import { test as base, expect } from "@playwright/test";
+import { spawn } from "node:child_process";
+import { once } from "node:events";
+import { mkdtemp, rm, writeFile } from "node:fs/promises";
+import { tmpdir } from "node:os";
+import { join, resolve } from "node:path";
+import { createInterface } from "node:readline";
+
+const TARGET = resolve(import.meta.dirname, "../../..", process.env.CARGO_TARGET_DIR ?? "target");
+
+class Server {
+  address = "127.0.0.1:0";
+
+  constructor(directory, flags) {
+    Object.assign(this, { directory, flags });
+  }
+
+  get url() {
+    return `http://${this.address}/`;
+  }
+
+  async start() {
+    const flags = ["--listen", this.address, ...this.flags];
+    const options = { cwd: this.directory, env: {}, stdio: ["ignore", "pipe", "ignore"] };
+    this.process = spawn(join(TARGET, "debug/kvgroup"), flags, options);
+    this.exited = once(this.process, "exit");
+    for await (const line of createInterface(this.process.stdout)) {
+      if (line.startsWith("listening on ")) return (this.address = line.split(" ").at(-1));
+    }
+    throw new Error("the server did not start");
+  }
+
+  async kill() {
+    this.process.kill("SIGKILL");
+    await this.exited;
+  }
+
+  setTokens(text) {
+    return writeFile(join(this.directory, "tokens"), text);
+  }
+
+  fetch(method, path, body, token = "admin-token") {
+    return fetch(this.url + path, { method, body, headers: { Authorization: `Bearer ${token}` } });
+  }
+
+  /** A request that must succeed, and the JSON of its answer if it has one. */
+  async ask(...request) {
+    const response = await this.fetch(...request);
+    const text = await response.text();
+    expect(response.ok, text).toBe(true);
+    return text && JSON.parse(text);
+  }
+
+  put(key, value, query = "", token) {
+    return this.ask("PUT", `v1/keys/${encodeURIComponent(key)}?${query}`, value, token);
+  }
+
+  putAll(keys) {
+    const ops = keys.map((key) => ({ op: "put", key, value: "v" }));
+    return this.ask("POST", "v1/txn", JSON.stringify({ ops }));
+  }
+
+  async entry(key) {
+    return (await this.ask("POST", "v1/txn", JSON.stringify({ ops: [{ op: "get", key }] })))
+      .results[0];
+  }
+
+  async value(key) {
+    return (await this.entry(key))?.value;
+  }
+}
+
+export const test = base.extend({
+  flags: ["", { option: true }],
+  tokens: ["", { option: true }],
+
+  server: async ({ flags, tokens }, use) => {
+    const directory = await mkdtemp(join(tmpdir(), "kvgroup-console-"));
+    const all = `${flags} ${tokens && "--tokens tokens"}`;
+    const server = new Server(directory, all.split(" ").filter(Boolean));
+    await server.setTokens(tokens);
+    await server.start();
+    await use(server);
+    await server.kill();
+    await rm(directory, { recursive: true });
+  },
+
+  baseURL: ({ server }, use) => use(server.url),
+
+  page: async ({ page }, use) => {
+    const faults = [];
+    page.on("pageerror", (error) => faults.push(error.message));
+    page.on("console", (message) => {
+      if (/Content Security Policy|Trusted/.test(message.text())) faults.push(message.text());
+    });
+    page.on("dialog", (dialog) => {
+      faults.push(`a dialog: ${dialog.type()}`);
+      return dialog.accept();
+    });
+    page.on("request", (request) => {
+      const url = request.url();
+      if (!/^(blob:)?http:\/\/127\.0\.0\.1:/.test(url) || url.includes("-token")) faults.push(url);
+    });
+    await use(page);
+    expect(faults).toEqual([]);
+  },
+});
+
+export function button(scope, name) {
+  return scope.getByRole("button", { name, exact: true });
+}
+
+export function link(scope, name) {
+  return scope.getByRole("link", { name, exact: true });
+}
+
+/** The row of the tree for a key or a folder. */
+export function row(page, path) {
+  return page.getByRole("tree").getByTitle(path, { exact: true });
+}
+
+export function valueBox(page) {
+  return page.getByRole("textbox", { name: "Value" });
+}
+
+/** Presses a button, and then the one that confirms it. */
+export async function confirm(page, name, verb = name) {
+  await button(page, name).click();
+  await button(page.getByRole("dialog"), verb).click();
+}
+
+export { expect };

@@ -1,0 +1,85 @@
+import { button, confirm, expect, test } from "./fixtures.js";
+
+test("a lease shows its time left, and can be revoked", async ({ page, server }) => {
+  await page.goto("#/leases");
+  await expect(page.getByText("No leases")).toBeVisible();
+  const { id } = await server.ask("POST", "v1/leases?ttl=1h");
+  await server.put("held", "", `lease=${id}`);
+  await expect(page.getByRole("cell")).toHaveText([`${id}`, "", /^5\dm/, "1h", "1", "Revoke"]);
+  await confirm(page, "Revoke");
+  await expect(page.getByText("No leases")).toBeVisible();
+  expect(await server.entry("held")).toBeNull();
+});
+
+test("a claimed job is listed, and can be given back", async ({ page, server }) => {
+  await server.putAll(["jobs/1", "jobs/2"]);
+  await server.ask("POST", "v1/claim?prefix=jobs/&for=1h");
+  await page.goto("#/jobs");
+  await expect(page.getByRole("cell")).toHaveText(["jobs/1", "1 B", "1", /^5\dm/, "Give back"]);
+  await confirm(page, "Give back");
+  await expect(page.getByText("No job is claimed")).toBeVisible();
+  const { keys } = await server.ask("POST", "v1/claim?prefix=jobs/");
+  expect(keys).toMatchObject([{ key: "jobs/1", attempts: 2 }]);
+});
+
+test("a log is followed at its end, and can be read backwards", async ({ page, server }) => {
+  const ops = Array.from({ length: 450 }, (_, seqno) => ({
+    op: "append",
+    log: "a/b",
+    seqno,
+    value: `entry ${seqno}`,
+  }));
+  await server.ask("POST", "v1/txn", JSON.stringify({ ops }));
+  await page.goto("#/logs");
+  await page.getByRole("link", { name: "a/b" }).click();
+  const entries = page.getByRole("log").locator("bdi");
+  await expect(entries.last()).toHaveText("entry 449");
+  await server.ask("POST", "v1/logs/a%2Fb/entries", "live");
+  await expect(page.getByText("live", { exact: true })).toBeInViewport();
+  await expect(entries).toHaveCount(200);
+
+  await button(page, "Earlier").click();
+  await expect(entries.first()).toHaveText("entry 51");
+  await server.ask("POST", "v1/logs/a%2Fb/entries", new Uint8Array([0, 1, 2]));
+  await expect(page.getByText("Entries 0 to 451")).toBeVisible();
+  await expect(entries.last()).toHaveText("entry 250");
+  await button(page, "Follow").click();
+  await expect(entries.last()).toHaveText("(3 B that are not text)");
+});
+
+test.describe(() => {
+  test.use({ flags: "--archive archive --archive-every 1h" });
+
+  test("the overview shows how far the archive is behind", async ({ page, server }) => {
+    await page.goto("#/overview");
+    const tile = page.getByRole("region", { name: "Archive" });
+    await expect(tile).toContainText("Up to date");
+    await server.put("a", "");
+    await expect(tile).toContainText(/\d ?m?s behind/);
+  });
+});
+
+test.describe(() => {
+  test.use({ flags: "--max-memory 1MiB" });
+
+  test("the overview charts writes, and says what to do when memory is full", async ({
+    page,
+    server,
+  }) => {
+    await page.goto("#/overview");
+    await expect(page.getByRole("region", { name: "Memory" })).toContainText("of 1 MiB");
+    await expect(page.getByRole("region", { name: "Disk" }).getByRole("progressbar")).toBeVisible();
+    await expect(page.getByRole("region", { name: "Archive" })).toContainText("Off");
+    await expect(async () => {
+      await Promise.all(["a", "b", "c"].map((key) => server.put(key, "")));
+      const figures = await page.locator(".legend dd").allTextContents();
+      expect(figures.map((it) => parseFloat(it) > 0)).toEqual(Array(7).fill(true));
+    }).toPass({ intervals: [100] });
+
+    for (let n = 0; n < 20; n += 1) await server.fetch("PUT", `v1/keys/${n}`, "x".repeat(100_000));
+    await expect(page.locator(".banner")).toContainText("restart with a larger budget");
+    await expect(
+      page.getByRole("region", { name: "Memory" }).locator("progress.warn"),
+    ).toBeVisible();
+  });
+});
