@@ -20,6 +20,7 @@
 // through its `clock`, so that a simulation can stand in for both.
 mod bucket;
 mod error;
+mod s3;
 mod storage;
 
 mod chain;

@@ -1,29 +1,26 @@
 //! A [`Bucket`] in S3 or in a directory, through the `object_store` crate.
 //!
 //! Requests run on a thread of their own, which serves no client. Each gets time in proportion to its
-//! size, and a few tries. Errors are cut down to their cause, since S3 quotes a refused request in
-//! full, session token included.
+//! size, and a few tries.
 
-use std::error::Error as _;
+use std::ffi::OsString;
 use std::ops::Range;
 use std::path::PathBuf;
 use std::sync::{Arc, mpsc};
 use std::time::Duration;
-use std::{env, io, iter, path};
+use std::{env, io, path};
 
 use bytes::Bytes;
 use futures_util::StreamExt;
-use object_store::aws::AmazonS3Builder;
 use object_store::local::LocalFileSystem;
 use object_store::path::Path;
-use object_store::{
-    ClientOptions, GetOptions, ObjectStore, ObjectStoreExt, PutMode, PutPayload, RetryConfig,
-};
+use object_store::{GetOptions, ObjectStore, ObjectStoreExt, PutMode, PutPayload};
 use tokio::runtime::{Builder, Runtime};
 use tokio::time::{sleep, timeout};
 
 use super::bucket::{Bucket, Pending};
 use super::error::{Error, Result};
+use super::s3;
 
 /// A request may take this long, plus the time for its bytes at the lowest rate.
 const PATIENCE: Duration = Duration::from_secs(5);
@@ -36,6 +33,8 @@ type Answer<T> = object_store::Result<T>;
 
 pub(super) struct Storage {
     url: String,
+    /// What an error adds to the name of its object.
+    note: String,
     store: Arc<dyn ObjectStore>,
     root: Path,
     /// The archive's directory, if it is one.
@@ -46,14 +45,21 @@ pub(super) struct Storage {
 
 impl Storage {
     pub(super) fn open(url: &str) -> Result<Self> {
-        let (url, store, root, directory): (_, Arc<dyn ObjectStore>, _, _) = match url
+        Self::with_variables(url, env::vars_os())
+    }
+
+    fn with_variables(
+        url: &str,
+        variables: impl Iterator<Item = (OsString, OsString)>,
+    ) -> Result<Self> {
+        let (url, note, store, root, directory): (_, _, Arc<dyn ObjectStore>, _, _) = match url
             .split_once("://")
         {
             Some(("s3", place)) => {
                 let (bucket, prefix) = place.split_once('/').unwrap_or((place, ""));
-                let store = Arc::new(s3(bucket)?);
+                let (store, note) = s3::client(bucket, variables)?;
                 let root = Path::parse(prefix).map_err(|it| Error::Url(it.to_string()))?;
-                (format!("s3://{bucket}/{root}"), store, root, None)
+                (format!("s3://{bucket}/{root}"), note, Arc::new(store), root, None)
             }
             Some(_) => {
                 return Err(Error::Url(
@@ -69,13 +75,14 @@ impl Storage {
                 let directory = absolute(url).map_err(|it| unusable(&it))?;
                 let root = Path::from_absolute_path(&directory).map_err(|it| unusable(&it))?;
                 let store = LocalFileSystem::new().with_fsync(true).with_automatic_cleanup(true);
-                (directory.display().to_string(), Arc::new(store), root, Some(directory))
+                let url = directory.display().to_string();
+                (url, String::new(), Arc::new(store), root, Some(directory))
             }
         };
         let mut runtime = Builder::new_multi_thread();
         runtime.worker_threads(1).max_blocking_threads(16).thread_name("archive").enable_all();
         let runtime = runtime.build().map_err(|it| Error::Storage(format!("no thread: {it}")))?;
-        Ok(Self { url, store, root, directory, runtime: Some(runtime) })
+        Ok(Self { url, note, store, root, directory, runtime: Some(runtime) })
     }
 
     /// Starts `request` for the object or folder `name`.
@@ -85,7 +92,8 @@ impl Storage {
         patience: Duration,
         request: impl Fn(Arc<dyn ObjectStore>, Path) -> F + Send + 'static,
     ) -> Pending<T> {
-        let what = format!("cannot {action} {}/{name}", self.url.trim_end_matches('/'));
+        let what =
+            format!("cannot {action} {}/{name}{}", self.url.trim_end_matches('/'), self.note);
         let path: Path = self.root.parts().chain(Path::from(name).parts()).collect();
         let (store, directory) = (self.store.clone(), self.directory.clone());
         let (sender, answer) = mpsc::sync_channel(1);
@@ -94,7 +102,7 @@ impl Storage {
             let result = loop {
                 let cause = match timeout(patience, request(store.clone(), path.clone())).await {
                     Ok(Ok(answer)) => break Ok(answer),
-                    Ok(Err(error)) => cause_of(&error),
+                    Ok(Err(error)) => s3::cause_of(&error),
                     Err(_) => format!("no answer in {} s", patience.as_secs()),
                 };
                 match pauses.next() {
@@ -121,7 +129,7 @@ impl Storage {
             let error = Error::Storage(format!("cannot write to {}: {cause}", self.url));
             return Box::new(|| Err(error));
         }
-        let payload = PutPayload::from_iter(chunks);
+        let (payload, is_local) = (PutPayload::from_iter(chunks), self.directory.is_some());
         self.start(
             ("write", name),
             patience(payload.content_length() as u64),
@@ -129,7 +137,8 @@ impl Storage {
                 let (payload, mode) = (payload.clone(), mode.clone());
                 async move {
                     match store.put_opts(&path, payload, mode.into()).await {
-                        Err(object_store::Error::AlreadyExists { .. }) => Ok(false),
+                        Err(object_store::Error::AlreadyExists { .. }) if is_local => Ok(false),
+                        Err(error) if s3::is_taken(&error) => Ok(false),
                         answer => answer.map(|_| true),
                     }
                 }
@@ -144,13 +153,15 @@ impl Bucket for Storage {
     }
 
     fn get(&self, name: &str, range: Range<u64>) -> Pending<Option<Bytes>> {
+        let is_local = self.directory.is_some();
         self.start(("read", name), patience(range.end - range.start), move |store, path| {
             let range = range.clone();
             async move {
                 let options = GetOptions::new().with_range(Some(range.clone()));
                 match store.get_opts(&path, options).await {
                     Ok(found) => found.bytes().await.map(Some),
-                    Err(object_store::Error::NotFound { .. }) => Ok(None),
+                    Err(object_store::Error::NotFound { .. }) if is_local => Ok(None),
+                    Err(error) if s3::is_absent(&error) => Ok(None),
                     // A range past the end is an error like any other.
                     Err(error) => match store.head(&path).await {
                         Ok(object) if object.size <= range.start => Ok(Some(Bytes::new())),
@@ -216,35 +227,6 @@ impl Drop for Storage {
     }
 }
 
-fn s3(bucket: &str) -> Result<impl ObjectStore + use<>> {
-    if bucket.is_empty()
-        || !bucket.chars().all(|it| it.is_ascii_alphanumeric() || "._-".contains(it))
-    {
-        // It is not quoted, since it may hold a secret.
-        return Err(Error::Url(
-            "write the archive as s3://bucket/prefix, with its keys in AWS_ACCESS_KEY_ID and \
-             AWS_SECRET_ACCESS_KEY"
-                .to_owned(),
-        ));
-    }
-    #[allow(deprecated, reason = "ring lacks post-quantum key exchange, but builds far faster")]
-    let _ = rustls::crypto::ring::default_provider().install_default();
-    // An endpoint is plain HTTP only if its own address says so.
-    let client = ClientOptions::new().with_allow_http(true).with_timeout_disabled();
-    let mut builder = AmazonS3Builder::new().with_client_options(client);
-    for (name, value) in env::vars_os() {
-        let name = name.to_str().filter(|name| name.starts_with("AWS_"));
-        // As everywhere, an empty variable is unset.
-        let value = value.to_str().map(str::trim).filter(|value| !value.is_empty());
-        if let (Some(Ok(key)), Some(value)) = (name.map(|it| it.to_lowercase().parse()), value) {
-            builder = builder.with_config(key, value);
-        }
-    }
-    let no_retries = RetryConfig { max_retries: 0, ..RetryConfig::default() };
-    let built = builder.with_bucket_name(bucket).with_retry(no_retries).build();
-    built.map_err(|error| Error::Url(format!("the AWS_* variables cannot be used: {error}")))
-}
-
 /// Without `..`, which no object's name may have. The last steps of `path` need not exist.
 fn absolute(path: &str) -> io::Result<PathBuf> {
     let path = path::absolute(path)?;
@@ -260,40 +242,66 @@ fn patience(bytes: u64) -> Duration {
     PATIENCE + Duration::from_secs(bytes / MIN_BYTES_PER_SECOND)
 }
 
-/// The code and the message of S3's answer if there was one, and else the deepest cause.
-fn cause_of(error: &object_store::Error) -> String {
-    let text = error.to_string();
-    let element = |name: &str| {
-        let after_tag = text.split_once(&format!("<{name}>"))?.1;
-        Some(after_tag.split('<').next()?.to_owned())
-    };
-    let cause = match (element("Code"), element("Message")) {
-        (Some(code), Some(message)) => format!("{code}: {message}"),
-        (Some(code), None) => code,
-        _ => iter::successors(error.source(), |it| (*it).source())
-            .last()
-            .map_or(text.clone(), ToString::to_string),
-    };
-    cause.chars().take_while(|it| *it != '<' && !it.is_control()).take(300).collect()
-}
-
 #[cfg(test)]
 mod tests {
+    use std::io::{BufRead, BufReader, Read, Write};
+    use std::net::TcpListener;
+    use std::thread;
+
     use super::*;
 
+    /// A bucket that gives each answer, a status and the code of an error, and then keeps to the last.
+    fn answering(answers: &'static [(u16, &str)]) -> Storage {
+        let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+        let endpoint = format!("http://{}", listener.local_addr().unwrap());
+        thread::spawn(move || {
+            for (index, stream) in listener.incoming().map(io::Result::unwrap).enumerate() {
+                let mut request = BufReader::new(&stream);
+                request.by_ref().lines().find(|line| line.as_ref().unwrap().is_empty());
+                let (status, code) = answers[index.min(answers.len() - 1)];
+                let body = format!("<Error><Code>{code}</Code></Error>");
+                let head = format!("HTTP/1.1 {status} X\r\nETag: \"1\"\r\nConnection: close");
+                let answer = format!("{head}\r\nContent-Length: {}\r\n\r\n{body}", body.len());
+                (&stream).write_all(answer.as_bytes()).unwrap();
+            }
+        });
+        let variables = [
+            ("AWS_ENDPOINT_URL", &*endpoint),
+            ("AWS_ACCESS_KEY_ID", "id"),
+            ("AWS_SECRET_ACCESS_KEY", "secret"),
+        ];
+        let variables = variables.into_iter().map(|(name, value)| (name.into(), value.into()));
+        Storage::with_variables("s3://bucket/kv", variables).unwrap()
+    }
+
     #[test]
-    fn an_error_keeps_the_cause_and_drops_the_quoted_request() {
-        let body = "403 Forbidden: <Error><Code>ExpiredToken</Code><Message>It has expired.\
-                    </Message><Token-0>SECRET</Token-0></Error>";
-        let error = object_store::Error::Generic { store: "S3", source: body.into() };
-        assert_eq!(cause_of(&error), "ExpiredToken: It has expired.");
+    fn a_conflict_is_tried_again_and_is_neither_a_taken_name_nor_a_stored_object() {
+        const CONFLICT: (u16, &str) = (409, "ConditionalRequestConflict");
+        assert!(answering(&[CONFLICT, (200, "")]).create("a", vec![])().unwrap());
+        assert!(
+            !answering(&[CONFLICT, (412, "PreconditionFailed")]).create("a", vec![])().unwrap()
+        );
+        let error = answering(&[(409, "OperationAborted")]).put("a", vec![])().unwrap_err();
+        assert!(error.to_string().ends_with("OperationAborted"), "{error}");
+    }
+
+    /// An owner that finds no object at its next number goes on answering clients.
+    #[test]
+    fn only_the_bucket_can_say_that_an_object_is_absent() {
+        let bucket = answering(&[(404, "NoSuchKey")]);
+        assert_eq!(bucket.get("a", 0..1)().unwrap(), None);
+        for answers in [&[(404, "")], &[(404, "NoSuchBucket")], &[(403, "AccessDenied")]] {
+            let bucket = answering(answers);
+            let error = bucket.get("a", 0..1)().unwrap_err().to_string();
+            assert!(error.ends_with(answers[0].1) && error.contains(" at http://127."), "{error}");
+        }
     }
 
     #[test]
     fn a_url_with_keys_in_it_is_refused_and_not_quoted() {
-        for url in ["s3://id:SECRET@bucket/kv", "https://id:SECRET@host/bucket"] {
+        for url in ["s3://id:hunter2@bucket/kv", "https://id:hunter2@host/bucket"] {
             let message = Storage::open(url).err().unwrap().to_string();
-            assert!(message.contains("s3://bucket/prefix") && !message.contains("SECRET"));
+            assert!(message.contains("s3://bucket/prefix") && !message.contains("hunter2"));
         }
     }
 }
