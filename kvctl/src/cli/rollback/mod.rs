@@ -7,9 +7,9 @@
 //! | `apply` | write the steps in batches, each key under a check |
 //! | `report` | print and count them |
 //!
-//! No more than a page of each stream and one batch are in memory. The whole plan goes into a
-//! temporary file before the first write, since the writes could push the old state out of the
-//! server's history.
+//! No more than a page of each stream and one batch are in memory, but for a state from an archive,
+//! which is held whole. The whole plan goes into a temporary file before the first write, since the
+//! writes could push the old state out of the server's history.
 
 mod apply;
 mod plan;
@@ -18,6 +18,7 @@ mod state;
 
 use kvctl::wire::ProblemKind;
 use kvctl::{Client, ListQuery};
+use kvd::archive::Archive;
 
 use crate::failure::{Failure, Result};
 use crate::settings::Settings;
@@ -37,7 +38,8 @@ use state::State;
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   kvctl rollback --prefix config/ --to 1h
-  kvctl rollback --prefix config/ --to 41 --seen 57 --yes")]
+  kvctl rollback --prefix config/ --to 41 --seen 57 --yes
+  kvctl rollback --prefix app/ --to 2d --archive s3://backups/kv")]
 pub(crate) struct Rollback {
     /// The keys that start with this; '' for all
     #[arg(long)]
@@ -45,6 +47,9 @@ pub(crate) struct Rollback {
     /// As they were at this version, at this RFC 3339 time, or this long ago
     #[arg(long, value_name = "WHEN")]
     to: When,
+    /// Read --to from the server's archive, which reaches further back than its history
+    #[arg(long, value_name = "URL")]
+    archive: Option<String>,
     /// Skip the keys that have changed after this version, which a preview names
     #[arg(long, value_name = "VERSION", value_parser = parse_version)]
     seen: Option<u64>,
@@ -89,19 +94,59 @@ impl Rollback {
                 report.add(&step);
                 Ok(())
             })?;
-            let command = command(settings, &self.prefix, to);
+            let command = self.command(settings, to);
             return report.end(&format!("{command} --seen {seen} --yes"));
         }
         let mut writer = Writer::new(&client, &mut report);
         if let Err(failure) = steps.replay(|step| writer.push(step)).and_then(|()| writer.flush()) {
             return Err(report.broken_off(failure));
         }
-        report.end(&command(settings, &self.prefix, present))
+        report.end(&self.command(settings, present))
     }
 
     /// The keys as they should become.
     fn target<'a>(&self, client: &'a Client) -> Result<State<'a>> {
-        State::on_server(client, &self.prefix, self.to.version(client, &self.prefix)?)
+        let in_history =
+            || State::on_server(client, &self.prefix, self.to.version(client, &self.prefix)?);
+        let Some(url) = &self.archive else {
+            return in_history().map_err(|failure| match failure.is(ProblemKind::HistoryGone) {
+                true => {
+                    let hint = "if the server has an archive, pass --archive URL";
+                    let message = format!("{}; {hint}", failure.message);
+                    failure.reworded(message)
+                }
+                false => failure,
+            });
+        };
+        let archive = Archive::open(url)?;
+        let served = client.status().map_err(|error| {
+            Failure::from(error).context("cannot ask the server which store it has")
+        })?;
+        let archived = archive.status()?;
+        if served.store != Some(archived.store) {
+            return Err(Failure::usage(format!(
+                "{url:?} is the archive of another store than this server's; to read it, make a \
+                 store from it with kvctl restore"
+            )));
+        }
+        // Only the server knows what was written after the archive's end. The archive would answer
+        // a later time with its newest version, and writes from before that time would be undone.
+        let is_archived = match self.to {
+            When::Version(version) => version <= archived.newest.version,
+            When::Time(time) => time < archived.newest.time,
+        };
+        if !is_archived {
+            let end = format!("the archive ends with {}", archived.newest);
+            return in_history().map_err(|failure| failure.context(end));
+        }
+        let read = || archive.read_prefix(self.to.into(), &self.prefix);
+        State::archived(progress::during("reading the archive", read)?)
+    }
+
+    /// Like [`command`], with this rollback's archive.
+    fn command(&self, settings: &Settings, to: u64) -> String {
+        let archive = self.archive.as_ref().map(|url| flag("archive", url));
+        command(settings, &self.prefix, to) + &archive.unwrap_or_default()
     }
 
     /// The store's version, from a request that any token with the prefix may make.
@@ -115,11 +160,12 @@ impl Rollback {
 
 /// The command line that previews a rollback on the same server, quoted for a shell.
 pub(crate) fn command(settings: &Settings, prefix: &str, to: u64) -> String {
-    let flag = |name: &str, value: &str| {
-        // Only a NUL cannot be quoted, and no argument holds one.
-        let quoted = shlex::try_quote(value).unwrap_or_default();
-        format!(" --{name}{}{quoted}", if value.starts_with('-') { '=' } else { ' ' })
-    };
     let server = settings.server_flag().map(|server| flag("server", server)).unwrap_or_default();
     format!("kvctl rollback{server}{} --to {to}", flag("prefix", prefix))
+}
+
+fn flag(name: &str, value: &str) -> String {
+    // Only a NUL cannot be quoted, and no argument holds one.
+    let quoted = shlex::try_quote(value).unwrap_or_default();
+    format!(" --{name}{}{quoted}", if value.starts_with('-') { '=' } else { ' ' })
 }

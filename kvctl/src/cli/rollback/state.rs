@@ -1,13 +1,14 @@
 //! The keys under a prefix at one version, as a stream in key order.
 //!
-//! A plan knows nothing else of where a state comes from, so any source that can give keys in
-//! order will do.
+//! It comes from the server or from its archive, and a plan does not know which.
 
 use std::iter;
+use std::time::SystemTime;
 
 use jiff::Timestamp;
 use kvctl::wire::{KeyInfo, Payload};
 use kvctl::{Client, ListQuery};
+use kvd::archive::Past;
 
 use crate::FULL_PAGE;
 use crate::failure::{Failure, Result};
@@ -30,10 +31,7 @@ pub(super) struct State<'a> {
 
 impl<'a> State<'a> {
     /// Reads the first of `keys` at once, so that a source that cannot be read fails here.
-    pub(super) fn new(
-        version: u64,
-        keys: impl Iterator<Item = Result<Stored>> + 'a,
-    ) -> Result<Self> {
+    fn new(version: u64, keys: impl Iterator<Item = Result<Stored>> + 'a) -> Result<Self> {
         let mut rest = Box::new(keys.fuse());
         Ok(Self { version, first: rest.next().transpose()?, rest })
     }
@@ -55,6 +53,22 @@ impl<'a> State<'a> {
             })
         });
         Self::new(version, pages.flatten())
+    }
+
+    pub(super) fn archived(past: Past) -> Result<Self> {
+        let time =
+            |time: Option<SystemTime>| time.map(|it| it.try_into().unwrap_or(Timestamp::MAX));
+        let keys = past.entries.into_iter().map(move |(key, entry)| {
+            Ok(Stored {
+                key: key.to_string(),
+                version: entry.version().get(),
+                value: Payload::new(entry.value()),
+                deadline: time(entry.expires_at()),
+                leased: entry.lease().is_some(),
+                claimed_until: time(entry.claimed_until()),
+            })
+        });
+        Self::new(past.version.get(), keys)
     }
 
     /// The lowest key that has not been taken.
