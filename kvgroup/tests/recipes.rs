@@ -1,5 +1,5 @@
-//! Runs the tutorial and the recipes as they are written, and compares what they print with the
-//! `text` blocks that follow them.
+//! Runs the tutorial, the recipes and the archive's guides as they are written, and compares what they
+//! print with the `text` blocks that follow them.
 
 #![allow(clippy::unwrap_used, reason = "a failure here fails the test")]
 
@@ -10,7 +10,7 @@ use std::net::TcpListener;
 use std::os::unix::process::CommandExt;
 use std::process::{Child, Command, Stdio};
 
-use harness::{Server, Signal, binary, eventually};
+use harness::{Archive, Server, Signal, binary, eventually};
 use rustix::process::{Pid, kill_process_group};
 
 const RECIPES: &str = include_str!("../../docs/recipes.md");
@@ -18,11 +18,16 @@ const STRICT_BASH: &[&str] = &["bash", "-euo", "pipefail"];
 
 #[test]
 fn the_tutorial_runs_in_one_shell() {
-    // Its own port may belong to a server with real data.
-    let free = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().to_string();
-    let page = include_str!("../../docs/tutorial.md").replace("127.0.0.1:7001", &free);
-    let (script, expected): (String, String) = examples(&page, "sh").into_iter().unzip();
-    assert_prints(&["bash"], &script, "", &expected);
+    assert_session(include_str!("../../docs/tutorial.md"), &[]);
+}
+
+/// `.ci/minio` runs it with a bucket.
+#[test]
+fn the_guides_to_the_archive_run_in_one_shell() {
+    let archive = Archive::directory_or_bucket();
+    let page = include_str!("../../docs/recover-from-the-archive.md")
+        .replace("ARCHIVE=./archive", &format!("ARCHIVE='{}'", archive.url));
+    assert_session(&page, &archive.variables);
 }
 
 /// Users have copied these, and they read JSON with `sed`, so members must keep their order.
@@ -48,10 +53,19 @@ fn the_python_recipes_work() {
     assert_recipes(RECIPES, "python", &["python3"]);
 }
 
+fn assert_session(page: &str, variables: &[(String, String)]) {
+    // The page's own ports may belong to servers with real data.
+    let free = [(); 2].map(|()| TcpListener::bind("127.0.0.1:0").unwrap());
+    let [first, second] = free.map(|listener| listener.local_addr().unwrap().to_string());
+    let page = page.replace("127.0.0.1:7001", &first).replace("127.0.0.1:7002", &second);
+    let (script, expected): (String, String) = examples(&page, "sh").into_iter().unzip();
+    assert_prints(&["bash"], &script, variables, &expected);
+}
+
 fn assert_recipes(page: &str, language: &str, interpreter: &[&str]) {
     for (script, expected) in examples(page, language) {
         let server = Server::start();
-        assert_prints(interpreter, script, &server.url(), expected);
+        assert_prints(interpreter, script, &[("KV".to_owned(), server.url())], expected);
     }
 }
 
@@ -67,7 +81,12 @@ fn examples<'a>(page: &'a str, language: &str) -> Vec<(&'a str, &'a str)> {
 }
 
 /// Runs `script` in an empty directory. In a line of `expected`, one `…` stands for any text.
-fn assert_prints(interpreter: &[&str], script: &str, url: &str, expected: &str) {
+fn assert_prints(
+    interpreter: &[&str],
+    script: &str,
+    variables: &[(String, String)],
+    expected: &str,
+) {
     let directory = tempfile::tempdir().unwrap();
     let output = directory.path().join("output");
     let programs = binary("kvctl").with_file_name("");
@@ -75,7 +94,7 @@ fn assert_prints(interpreter: &[&str], script: &str, url: &str, expected: &str) 
         .args(&interpreter[1..])
         .args(["-c", script])
         .env_clear()
-        .env("KV", url)
+        .envs(variables.iter().cloned())
         .env("PATH", format!("{}:{}", programs.display(), std::env::var("PATH").unwrap()))
         .current_dir(&directory)
         .stdin(Stdio::null())

@@ -1,61 +1,29 @@
 //! Real servers with a directory for an archive. Races and faults are for the simulation in `kvd`.
 
 use std::fs;
-use std::path::PathBuf;
-use std::process::{Command, Output};
 
 use serde_json::Value;
-use tempfile::TempDir;
 
 use crate::events::Events;
-use crate::harness::{Launch, Server, Signal, binary, eventually};
-
-struct Archive(TempDir);
-
-impl Archive {
-    fn new() -> Self {
-        Self(tempfile::tempdir().unwrap())
-    }
-
-    fn path(&self) -> PathBuf {
-        self.0.path().join("archive")
-    }
-
-    fn launch(&self, flags: &[&str]) -> Launch {
-        Launch::new("kvgroup").flags(&["--archive", self.path().to_str().unwrap()]).flags(flags)
-    }
-
-    fn objects(&self) -> usize {
-        fs::read_dir(self.path().join("log")).unwrap().count()
-    }
-
-    /// Runs kvctl beside the archive, which it knows as `archive`.
-    #[track_caller]
-    fn kvctl(&self, code: i32, line: &str) -> String {
-        let mut kvctl = Command::new(binary("kvctl"));
-        kvctl.args(line.split(' ')).env_clear().current_dir(self.0.path());
-        text(kvctl.output().unwrap(), code)
-    }
-}
+use crate::harness::{Archive, Launch, Server, Signal, eventually};
 
 #[track_caller]
-fn text(output: Output, code: i32) -> String {
-    let text = String::from_utf8([output.stdout, output.stderr].concat()).unwrap();
-    assert_eq!(output.status.code(), Some(code), "{text}");
-    text
+pub(crate) fn refused(launch: &Launch, code: i32, words: &str) -> String {
+    let output = launch.command("127.0.0.1:0").output().unwrap();
+    let said = String::from_utf8([output.stdout, output.stderr].concat()).unwrap();
+    assert!(
+        output.status.code() == Some(code) && said.contains(words),
+        "{}: {said}",
+        output.status
+    );
+    said
 }
 
-#[track_caller]
-fn refused(launch: &Launch, code: i32, words: &str) {
-    let said = text(launch.command("127.0.0.1:0").output().unwrap(), code);
-    assert!(said.contains(words), "{said}");
-}
-
-fn status(server: &Server) -> Value {
+pub(crate) fn status(server: &Server) -> Value {
     server.request("GET /v1/status").send().json()
 }
 
-fn await_shipping(server: &Server) {
+pub(crate) fn await_shipping(server: &Server) {
     eventually("all is shipped", || {
         let status = status(server);
         status["archive"]["version"] == status["version"] && status["archive"]["lag_ms"] == 0
@@ -107,7 +75,7 @@ fn a_successor_has_what_was_shipped_and_the_old_server_is_fenced_for_good() {
     assert!(archive.kvctl(0, "archive status archive").contains(&format!("version {version} ")));
 
     // The old directory remembers the fence even where the archive cannot tell it.
-    fs::rename(archive.path(), archive.0.path().join("away")).unwrap();
+    fs::rename(archive.path(), archive.scratch.path().join("away")).unwrap();
     refused(&old.launch, 1, "move the data directory aside");
 }
 
@@ -134,7 +102,7 @@ fn with_wait_a_paused_server_that_was_replaced_tells_nothing_stale() {
 fn with_wait_an_outage_refuses_writes_until_it_ends() {
     let archive = Archive::new();
     let (server, away) =
-        (archive.launch(&["--archive-wait"]).start(), archive.0.path().join("away"));
+        (archive.launch(&["--archive-wait"]).start(), archive.scratch.path().join("away"));
     fs::rename(archive.path(), &away).unwrap();
     server.play(
         r#"PUT /v1/keys/a | =one => 503 store-unavailable
@@ -164,7 +132,7 @@ fn kvctl_restores_any_version_as_another_store_and_names_damage() {
     assert!(archive.kvctl(2, "archive status .").contains("holds no archive"));
     assert!(archive.kvctl(0, "restore archive --data d --at 2").contains("restored version 2"));
 
-    let data = archive.0.path().join("d");
+    let data = archive.scratch.path().join("d");
     let data = ["--data", data.to_str().unwrap()];
     refused(&archive.launch(&data), 1, "needs an empty one of its own");
     Server::with(&data).play("GET /v1/keys/a => 200 | =two");
@@ -173,7 +141,7 @@ fn kvctl_restores_any_version_as_another_store_and_names_damage() {
     for line in ["archive verify archive", "restore archive --data e"] {
         assert!(archive.kvctl(1, line).contains("log/00000000000000000003 is missing"));
     }
-    assert!(!archive.0.path().join("e").exists());
+    assert!(!archive.scratch.path().join("e").exists());
 }
 
 #[test]

@@ -3,8 +3,10 @@
 #![allow(dead_code, unused_imports, unreachable_pub, reason = "each test program uses a part")]
 #![allow(clippy::unwrap_used, reason = "a failure here fails the test")]
 
+mod archive;
 mod disk;
 mod http;
+pub mod relay;
 mod server;
 
 use std::collections::HashMap;
@@ -12,6 +14,7 @@ use std::path::PathBuf;
 use std::sync::OnceLock;
 use std::time::{Duration, Instant};
 
+pub use archive::Archive;
 pub use disk::Disk;
 pub use http::{Answer, Connection, Request};
 pub use rustix::process::Signal;

@@ -73,10 +73,14 @@ impl Launch {
     }
 
     pub fn start(self) -> Server {
+        self.try_start().unwrap_or_else(|log| panic!("the server did not start: {log}"))
+    }
+
+    /// The error is its log.
+    pub fn try_start(self) -> Result<Server, String> {
         let mut server =
             Server { launch: self, address: String::new(), recovered: String::new(), child: None };
-        assert!(server.try_start("127.0.0.1:0"), "the server did not start: {}", server.log());
-        server
+        if server.try_start("127.0.0.1:0") { Ok(server) } else { Err(server.log()) }
     }
 }
 

@@ -19,7 +19,6 @@ mod lost_answers;
 mod nginx;
 mod old_server;
 mod queues;
-mod relay;
 mod rig;
 mod rollback;
 mod transfer;

@@ -12,8 +12,8 @@ use kvctl::Client;
 use rustix::process::{Pid, kill_process};
 use serde_json::Value;
 
+use crate::harness::relay::{self, Route};
 use crate::harness::{self, PATIENCE, Server, Signal};
-use crate::relay::{self, Route};
 
 pub(crate) struct Rig {
     server: Server,

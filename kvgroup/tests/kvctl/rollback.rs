@@ -1,12 +1,12 @@
 //! `kvctl rollback`.
 
-use std::io;
 use std::process::Command;
+use std::{fs, io};
 
 use kvctl::wire::{Op, Txn};
 use serde_json::json;
 
-use crate::harness::{binary, eventually};
+use crate::harness::{Archive, binary, eventually};
 use crate::rig::Rig;
 
 /// Runs each line as a command, and gives the store's version after them.
@@ -171,4 +171,65 @@ fn versions_that_cannot_be_meant_change_nothing() {
         rig.fails(2, &["rollback", "--prefix", "c/", "--to", to, "--seen", seen, "--yes"]);
     }
     assert_eq!(given(&rig, &[]), version);
+}
+
+fn archived_rig(archive: &Archive) -> Rig {
+    Rig::start(&["--archive", &archive.url, "--archive-wait", "--history-memory", "16KiB"])
+}
+
+#[test]
+fn the_archive_puts_back_what_the_history_has_lost() {
+    let archive = Archive::new();
+    let rig = archived_rig(&archive);
+    fill(&rig, (0..2200).map(|n| format!("app/{n}")), "old");
+    rig.client().put("app/binary", b"\xff\0").unwrap();
+    let lease = rig.ok(&["lease", "grant", "--ttl", "1h"]);
+    let leased = format!("put app/leased 1 --lease {}", lease.trim());
+    let to = given(&rig, &["put app/timed 1 --ttl 1h", &leased, "put other 1"]);
+    let before = rig.ok(&["list", "app/", "--values"]).replace("app/leased\t1\n", "");
+    given(&rig, &["del --prefix app/", "put app/new 2"]);
+    let seen = given(&rig, &["put other 2"]);
+
+    let rollback = ["rollback", "--prefix", "app/", "--to", &to, "--archive", &archive.url];
+    assert!(rig.fails(3, &rollback[..5]).contains("pass --archive URL"));
+    let preview = rig.ok(&rollback);
+    let command = format!("--to {to} --archive {} --seen {seen} --yes\n", archive.url);
+    assert!(preview.ends_with(&command) && preview.contains("app/leased\tleased"), "{preview}");
+    let done = paste(&preview, &rig.url);
+    assert!(done.contains("2202 created, 0 updated, 1 deleted, 1 skipped"), "{done}");
+    assert_eq!(rig.ok(&["list", "app/", "--values"]), before);
+    assert!(rig.json(&["get", "app/timed"])["expires_at"].is_string());
+    assert_eq!(rig.ok(&["get", "other"]), "2");
+
+    paste(&paste(&done, &rig.url), &rig.url);
+    assert_eq!(rig.ok(&["list", "app/", "--values"]), "app/new\t2\n");
+}
+
+#[test]
+fn the_archive_of_another_store_is_refused() {
+    let archives = [Archive::new(), Archive::new()];
+    given(&archived_rig(&archives[0]), &["put a theirs"]);
+    for rig in [archived_rig(&archives[1]), Rig::start(&[])] {
+        given(&rig, &["put a 1", "put a 2"]);
+        let rollback = ["rollback", "--prefix=a", "--to=1", "--yes", "--archive", &archives[0].url];
+        assert!(rig.fails(2, &rollback).contains("the archive of another store"));
+        assert_eq!(rig.ok(&["get", "a"]), "2");
+    }
+}
+
+#[test]
+fn an_archive_that_is_behind_does_not_undo_more_than_was_asked() {
+    let archive = Archive::new();
+    let flags = ["--archive", &archive.url, "--archive-every", "1h", "--history-memory", "16KiB"];
+    let rig = Rig::start(&flags);
+    // Shipping stops at a name that it cannot create or read.
+    fs::create_dir(archive.path().join("log/00000000000000000002")).unwrap();
+    given(&rig, &["put a/kept 1"]);
+    let time = jiff::Timestamp::now().to_string();
+    given(&rig, &["put a/mistake 1"]);
+
+    let rollback = ["rollback", "--prefix", "a/", "--to", &time, "--archive", &archive.url];
+    assert!(rig.ok(&rollback).starts_with("delete\ta/mistake\nRolling back to version 1 "));
+    fill(&rig, (0..1100).map(|n| format!("b/{n}")), "pushes the history out");
+    assert!(rig.fails(3, &rollback).contains("the archive ends with version 0"));
 }

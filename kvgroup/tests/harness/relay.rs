@@ -6,17 +6,17 @@ use std::sync::{Arc, Mutex};
 use std::thread;
 
 #[derive(Default)]
-pub(crate) struct Route {
+pub struct Route {
     /// The server's address, while it runs.
-    pub(crate) target: Option<String>,
+    pub target: Option<String>,
     /// So many of the next answers end in a closed connection instead.
-    pub(crate) answers_to_lose: usize,
+    pub answers_to_lose: usize,
     /// Whether requests for leases and for a log's next number miss their routes.
-    pub(crate) first_release: bool,
+    pub first_release: bool,
 }
 
 /// Starts relaying, and gives the URL to use.
-pub(crate) fn start(route: Arc<Mutex<Route>>) -> String {
+pub fn start(route: Arc<Mutex<Route>>) -> String {
     let listener = TcpListener::bind("127.0.0.1:0").unwrap();
     let url = format!("http://{}", listener.local_addr().unwrap());
     thread::spawn(move || {
