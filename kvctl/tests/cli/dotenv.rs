@@ -47,7 +47,7 @@ fn a_fault_names_its_line_and_never_shows_it() {
         (b"B=\"secret\nC=\"x\"\n", "line 2: its quote is not closed", false),
         (b"B=\"secret\rC=\"x\"\r", "line 2: its quote is not closed", false),
         (b"B=secret\xe9\n", "line 2: it is not UTF-8", false),
-        (&vec![b'#'; 16 << 20], "over the limit of 16", false),
+        (&vec![b'#'; 2 << 20], "over the limit of 2", false),
     ] {
         let (mock, file) = (Mock::new(|_, request| accept(request)), [b"A=1\n", rest].concat());
         let (code, _, errors) = mock.run(&["import", "-"], &file);
@@ -61,7 +61,7 @@ fn a_fault_names_its_line_and_never_shows_it() {
 fn a_file_is_known_by_its_name_unless_it_holds_json() {
     let (mock, folder) = (Mock::new(|_, request| accept(request)), tempfile::tempdir().unwrap());
     for (name, text, said) in [
-        (".env", "", "0 keys"),
+        (".env", "", "it is empty"),
         (".env.local", "# nothing yet\n", "0 keys"),
         ("app.env", "Settings\nA=1\n", "line 1: it has no ="),
         ("app.txt", "Settings\nA=1\n", "name its --format"),

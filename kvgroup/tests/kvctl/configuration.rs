@@ -110,11 +110,17 @@ fn a_command_never_runs_with_part_of_its_variables() {
     let run = |code| rig.fails(code, &["env", "app/", "--", "touch", "ran"]);
     assert!(run(1).contains("no key starts with"));
     let large = "x".repeat(128 << 10);
-    for (name, value) in
-        [("", "x"), ("a/b", ""), ("a_b", ""), ("c=d", ""), ("nul", "\0"), ("large", &large)]
-    {
+    for (name, value) in [
+        ("", "x"),
+        ("/a", ""),
+        ("a/b", ""),
+        ("a_b", ""),
+        ("c=d", ""),
+        ("nul", "\0"),
+        ("large", &large),
+    ] {
         rig.client().put(&format!("app/{name}"), value).unwrap();
     }
-    assert!(run(2).contains("keys that cannot be variables: 5"));
+    assert!(run(2).contains("keys that cannot be variables: 6"));
     assert!(!rig.path("ran").exists());
 }

@@ -40,7 +40,6 @@ pub(crate) struct Env {
 impl Env {
     pub(crate) fn run(self, settings: &Settings) -> Result {
         hints::prefix(Some(&self.prefix), settings);
-        hints::bare_prefix(&self.prefix, settings);
         let variables = self.read(&settings.client()?).and_then(|keys| self.variables(keys));
         let variables = variables.map_err(|failure| failure.context("the command was not run"))?;
         let (program, arguments) = (&self.command[0], &self.command[1..]);
@@ -79,10 +78,11 @@ impl Env {
         let (mut variables, mut owners, mut faults) = (Vec::new(), BTreeMap::new(), Vec::new());
         for KeyInfo { key, value, .. } in keys {
             let value = value.ok_or_else(|| Failure::unfinished("the server sent no value"))?;
-            let name = key.strip_prefix(&self.prefix).unwrap_or(&key).replace('/', "_");
+            let rest = key.strip_prefix(&self.prefix).unwrap_or(&key);
+            let name = rest.replace('/', "_");
             let cause = match owners.insert(name.clone(), key.clone()) {
                 Some(other) => Some(format!("{other:?} is also named {name}")),
-                None => unfit(&name, value.as_bytes()).map(str::to_owned),
+                None => unfit(rest, value.as_bytes()).map(str::to_owned),
             };
             faults.extend(cause.map(|cause| format!("key {key:?}: {cause}")));
             variables.push((name, OsString::from_vec(value.into_bytes())));
@@ -98,6 +98,8 @@ impl Env {
 fn unfit(name: &str, value: &[u8]) -> Option<&'static str> {
     if name.is_empty() {
         Some("the prefix leaves it no name")
+    } else if name.starts_with('/') {
+        Some("its name starts with /; end the prefix with that")
     } else if name.contains('=') {
         Some("its name holds =")
     } else if value.contains(&0) {

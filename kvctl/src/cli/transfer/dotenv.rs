@@ -14,8 +14,8 @@ use super::record::{Invalid, Place, Record, Sink};
 use crate::failure::{Failure, Result};
 use crate::lines::for_each_line;
 
-/// The file is parsed in memory.
-const MAX_FILE_BYTES: u64 = 16 << 20;
+/// The file is parsed in memory, at some 500 bytes for each line.
+const MAX_FILE_BYTES: u64 = 2 << 20;
 
 const DIALECT: Dialect = Dialect::PORTABLE
     .with_keys(KeySyntax::Unicode)

@@ -38,12 +38,14 @@ pub(super) fn read(
 ) -> Result<Vec<String>> {
     let (mut text, mut start) = (text_reader(file), Vec::new());
     text.by_ref().take(SNIFFED_BYTES).read_to_end(&mut start).map_err(Failure::usage)?;
+    if start.trim_ascii().is_empty() {
+        return Err(Failure::usage("it is empty; did the export fail?"));
+    }
     let format = format.map_or_else(|| guess(&start, path), Ok)?;
     let text = start.as_slice().chain(text);
     match format {
         Format::Dir => Err(Failure::usage("it is not a folder")),
         Format::Env => dotenv::read(text, sink),
-        _ if start.trim_ascii().is_empty() => Err(empty()),
         Format::Jsonl => json_lines::read(text, sink).map(|()| Vec::new()),
         Format::Consul => consul::read(text, sink),
         Format::Etcd => etcd::read(text, sink),
@@ -61,7 +63,6 @@ fn guess(start: &[u8], path: &Path) -> Result<Format> {
         _ if etcd::MEMBERS.iter().any(opens_with) => Ok(Format::Etcd),
         [b'{', ..] => Ok(Format::Jsonl),
         _ if dotenv::recognises(path, start) => Ok(Format::Env),
-        [] => Err(empty()),
         _ => Err(Failure::usage(format!(
             "it starts with \"{}\", which is not the output of `kvctl export`, `consul kv export` \
              or `etcdctl get -w json`, nor NAME=VALUE; name its --format, store it whole with \
@@ -69,8 +70,4 @@ fn guess(start: &[u8], path: &Path) -> Result<Format> {
             tokens[..tokens.len().min(16)].escape_ascii()
         ))),
     }
-}
-
-fn empty() -> Failure {
-    Failure::usage("it is empty; did the export fail?")
 }
