@@ -141,6 +141,9 @@ fn a_rewritten_path_never_reaches_another_key_or_log() {
         "put y/../app/x v",
         "lock /new -- true",
         "log append /l v --seqno 2",
+        "log append /l v",
+        "log delete /l",
+        "push /q/ v",
         "log head /l",
         "log scan /l",
         "log truncate /l --below 1",
@@ -149,7 +152,9 @@ fn a_rewritten_path_never_reaches_another_key_or_log() {
         assert!(errors.contains("rewr"), "{command}: {errors}");
     }
     assert!(!passes_the_guides_check(&rig));
-    assert_eq!(client.status().unwrap().version, 4);
+    // The only new versions are the grant and the revocation of the lease for `lock`.
+    let status = client.status().unwrap();
+    assert_eq!((status.version, status.leases), (4 + 2, Some(0)));
 
     for name in AWKWARD {
         let stored = rig.command(&["put", name, "new"]).output().unwrap().status.success();
