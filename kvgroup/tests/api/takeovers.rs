@@ -8,7 +8,11 @@ use crate::harness::{Archive, Launch, Server, eventually, seeded};
 
 #[test]
 fn of_takers_that_start_at_once_one_serves_and_no_acknowledged_write_is_lost() {
-    let archive = Archive::directory_or_bucket();
+    // They do not always collide.
+    (0..4).for_each(|_| race_for(&Archive::directory_or_bucket()));
+}
+
+fn race_for(archive: &Archive) {
     let launch = || archive.launch(&["--archive-wait", "--archive-restore"]);
     let mut first = launch().start();
     first.play("PUT /v1/keys/first => 201");
