@@ -18,7 +18,7 @@ groups:
           severity: critical
         annotations:
           summary: "{{ $labels.instance }} cannot store writes."
-          description: kvctl status names the cause, and docs/operations.md the cure.
+          description: kvctl health names the cause, and docs/operations.md the cure.
 
       # A sync that never returns is in no histogram, and leaves the health at ok.
       - alert: KvgroupWritesStuck
@@ -64,3 +64,30 @@ groups:
         annotations:
           summary: One sync in a hundred takes over half a second on {{ $labels.instance }}.
           description: Every write waits for one. Look for a failing, throttled or shared disk.
+
+      # Only a server with --archive has the metrics of the rest.
+      - alert: KvgroupArchiveBehind
+        expr: kv_archive_lag_seconds > 300
+        for: 1m
+        labels:
+          severity: critical
+        annotations:
+          summary: The archive of {{ $labels.instance }} is {{ $value | humanizeDuration }} behind.
+          description: Losing the disk now would lose those writes. kvctl status names any cause.
+
+      - alert: KvgroupArchiveFails
+        expr: avg_over_time(kv_archive_error[10m]) > 0.5
+        for: 5m
+        labels:
+          severity: warning
+        annotations:
+          summary: Work on the archive of {{ $labels.instance }} keeps failing.
+          description: With an admin token, kvctl status names the cause.
+
+      - alert: KvgroupFenced
+        expr: kv_archive_fenced == 1
+        labels:
+          severity: critical
+        annotations:
+          summary: Another server has taken over the archive of {{ $labels.instance }}.
+          description: Stop this server, and send its clients to the other.

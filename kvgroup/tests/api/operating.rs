@@ -44,7 +44,8 @@ fn every_metric_that_an_alert_names_exists() {
         words.filter(|word| word.starts_with("kv_")).map(str::to_owned).collect()
     };
     let named = words(include_str!("../../packaging/alerts.yml"));
-    let metrics = Server::start().request("GET /metrics").send().is(200).text();
+    let metrics =
+        Server::with(&["--archive", "archive"]).request("GET /metrics").send().is(200).text();
     // A comment names a counter without its `_total`, and no rule could use that.
     let samples: Vec<_> = metrics.lines().filter(|line| !line.starts_with('#')).collect();
     let missing = &named - &words(&samples.join("\n"));
