@@ -2,6 +2,8 @@
  *
  *   SLOW_SYNC_MICROS   Every fsync and fdatasync takes at least this long in all.
  *   SLOW_SYNC_STALL    A path. While a file is there, none of them returns.
+ *   SLOW_LINK_MICROS   A hard link to an absolute path begins this much later. That is how an
+ *                      archive in a directory creates an object; the store links by relative names.
  *
  * The real sync still happens, first. Build: cc -O2 -shared -fPIC -o slow_sync.so slow_sync.c
  */
@@ -14,11 +16,14 @@
 #include <unistd.h>
 
 static long long total_nanos;
+static useconds_t link_micros;
 static const char *stall_path;
 
 __attribute__((constructor)) static void read_settings(void) {
     const char *micros = getenv("SLOW_SYNC_MICROS");
     total_nanos = micros ? atoll(micros) * 1000 : 0;
+    const char *link_setting = getenv("SLOW_LINK_MICROS");
+    link_micros = link_setting ? (useconds_t)atol(link_setting) : 0;
     /* Some servers write their process title over the environment, so keep a copy. */
     const char *path = getenv("SLOW_SYNC_STALL");
     stall_path = path ? strdup(path) : NULL;
@@ -45,3 +50,10 @@ static int stretched(long call, int fd) {
 int fsync(int fd) { return stretched(SYS_fsync, fd); }
 
 int fdatasync(int fd) { return stretched(SYS_fdatasync, fd); }
+
+int linkat(int from_dir, const char *from, int to_dir, const char *to, int flags) {
+    if (link_micros && to[0] == '/') {
+        usleep(link_micros);
+    }
+    return (int)syscall(SYS_linkat, from_dir, from, to_dir, to, flags);
+}

@@ -75,6 +75,24 @@ impl Process {
         }
     }
 
+    /// Waits for it to end by itself, which must be with success.
+    pub(crate) fn finish(&mut self) -> Result<()> {
+        let status = self.child.wait()?;
+        interrupt::check()?;
+        ensure!(
+            status.success(),
+            "{} failed ({status}):\n{}",
+            self.name,
+            last_lines(&self.output())
+        );
+        Ok(())
+    }
+
+    pub(crate) fn signal(&self, signal: Signal) -> Result<()> {
+        kill_process(Pid::from_child(&self.child), signal)
+            .with_context(|| format!("cannot signal {}", self.name))
+    }
+
     /// `kill -9`, and waits until it is gone.
     pub(crate) fn kill(&mut self) {
         // Either fails only if it is gone already.

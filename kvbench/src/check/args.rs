@@ -3,9 +3,19 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
-use clap::value_parser;
+use clap::{ValueEnum, value_parser};
 
 use crate::load;
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+pub(super) enum Fault {
+    /// `kill -9`, and a restart on the same directory
+    Kill,
+    /// `kill -9`, and a restore from the archive into an empty directory
+    LoseDisk,
+    /// SIGSTOP, a takeover by a second server, and SIGCONT while clients still send to the first
+    Pause,
+}
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
@@ -20,6 +30,13 @@ pub(crate) struct Args {
     #[arg(long, default_value_t = 10, value_name = "N")]
     #[arg(value_parser = value_parser!(u32).range(..=1_000_000))]
     pub(super) kills: u32,
+    /// What each kill is. The last two pass only with `-- --archive-wait`
+    #[arg(long, value_enum, default_value_t = Fault::Kill)]
+    pub(super) fault: Fault,
+    /// A directory or s3://bucket/prefix, below which the server gets a new archive [default: none
+    /// with `--fault kill`, else a directory beside the store]
+    #[arg(long, value_name = "URL", value_parser = clap::builder::NonEmptyStringValueParser::new())]
+    pub(super) archive: Option<String>,
     /// Concurrent clients
     #[arg(long, default_value_t = 16, value_name = "N")]
     #[arg(value_parser = value_parser!(u32).range(1..=256))]

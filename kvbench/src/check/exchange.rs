@@ -3,18 +3,120 @@
 //! The history knows keys and values as small numbers, which keeps the model's states cheap to copy
 //! and compare. This translates them to the API and back.
 
-use kvctl::wire::{Check, Op, OpResult, Problem, ProblemKind, Txn};
-use kvctl::{Client, Error, PutOptions, ScanQuery};
+use std::collections::HashMap;
+use std::time::Duration;
 
-use super::history::{Answer, Condition, Request, Step, StepResult, Value};
+use kvctl::wire::{Check, KeyInfo, Op, OpResult, Problem, ProblemKind, Ttl, Txn};
+use kvctl::{ClaimOptions, Client, Error, ListQuery, PutOptions, ScanQuery};
+use parking_lot::Mutex;
 
+use super::history::{
+    Answer, Condition, LEASE_TTL, LockRequest, QueueRequest, Request, Step, StepResult, Value,
+};
+
+/// Long enough to meet a release now and then, and short enough to keep the clients busy.
+const LOCK_WAIT: Duration = Duration::from_millis(20);
 /// Stands for a value that no client wrote, so that the model refuses it.
 const GARBAGE: Value = -1;
 
-/// Sends one request. A refusal that the model knows is an answer like any other.
-pub(super) fn exchange(client: &Client, group: u64, request: &Request) -> Result<Answer, Error> {
-    send(client, &Names(format!("group-{group}")), request)
-        .or_else(|error| error.problem().and_then(refusal).ok_or(error))
+#[derive(Default)]
+pub(super) struct Translator {
+    /// The key of each job that has been claimed. The server chooses it.
+    job_keys: Mutex<HashMap<Value, String>>,
+}
+
+impl Translator {
+    /// Sends one request. A refusal that the model knows is an answer like any other.
+    pub(super) fn exchange(
+        &self,
+        client: &Client,
+        group: u64,
+        request: &Request,
+    ) -> Result<Answer, Error> {
+        let names = Names(format!("group-{group}"));
+        let result = match *request {
+            Request::Lock(request) => send_for_lock(client, &names.key(0), request),
+            Request::Queue(request) => self.send_for_queue(client, &(names.0 + "/"), request),
+            _ => {
+                return send(client, &names, request)
+                    .or_else(|error| error.problem().and_then(refusal).ok_or(error));
+            }
+        };
+        result.or_else(|error| match error.problem().map(|problem| problem.kind) {
+            Some(ProblemKind::ConditionFailed | ProblemKind::KeyNotFound) => Ok(Answer::Refused),
+            Some(ProblemKind::LeaseNotFound) => Ok(Answer::NoLease),
+            _ => Err(error),
+        })
+    }
+
+    fn send_for_queue(
+        &self,
+        client: &Client,
+        prefix: &str,
+        request: QueueRequest,
+    ) -> Result<Answer, Error> {
+        let key_of = |job| self.job_keys.lock()[&job].clone();
+        Ok(match request {
+            QueueRequest::Push { job } => {
+                Answer::Stored { version: client.push(prefix, job.to_string())?.1 }
+            }
+            QueueRequest::Claim { hold_ms } => {
+                let options = ClaimOptions::default().hold(Duration::from_millis(hold_ms));
+                client.claim(prefix, options)?.pop().map_or(Answer::Absent, |taken| {
+                    let job = value_of(&taken);
+                    self.job_keys.lock().insert(job, taken.key);
+                    Answer::Claimed {
+                        job,
+                        version: taken.version,
+                        attempts: taken.attempts.unwrap_or(0),
+                    }
+                })
+            }
+            QueueRequest::Extend { job, version, hold_ms } => {
+                let hold = Duration::from_millis(hold_ms);
+                // Only a retry is given no version, and the model refuses 0.
+                Answer::Stored {
+                    version: client.extend_claim(&key_of(job), version, hold)?.unwrap_or(0),
+                }
+            }
+            QueueRequest::Finish { job, version } => delete_if(client, &key_of(job), version)?,
+            QueueRequest::List => {
+                // A group never has enough jobs to fill this page.
+                let mut query = ListQuery::default();
+                (query.prefix, query.values, query.limit) = (prefix.into(), true, Some(1000));
+                Answer::Jobs(client.list(&query)?.keys.iter().map(value_of).collect())
+            }
+        })
+    }
+}
+
+fn send_for_lock(client: &Client, key: &str, request: LockRequest) -> Result<Answer, Error> {
+    Ok(match request {
+        LockRequest::Grant => {
+            let ttl = Ttl::new(LEASE_TTL).expect("a second is a valid time to live");
+            Answer::Stored { version: client.lease_grant(ttl)?.id }
+        }
+        LockRequest::Renew { lease } => client.lease_renew(lease).map(|_| Answer::Done)?,
+        LockRequest::Revoke { lease } => {
+            if client.lease_revoke(lease)? {
+                Answer::Done
+            } else {
+                Answer::NoLease
+            }
+        }
+        LockRequest::Acquire { lease, wait } => {
+            let options = PutOptions::default().condition(kvctl::Condition::Absent);
+            let options = options.lease(lease).wait(wait.then_some(LOCK_WAIT));
+            Answer::Stored { version: client.put_with(key, "", options)? }
+        }
+        LockRequest::Release { version } => delete_if(client, key, version)?,
+        LockRequest::Holder => (client.get(key)?)
+            .map_or(Answer::Absent, |entry| Answer::Held { lease: entry.lease.unwrap_or(0) }),
+    })
+}
+
+fn delete_if(client: &Client, key: &str, version: u64) -> Result<Answer, Error> {
+    Ok(if client.delete_if(key, version)? { Answer::Done } else { Answer::Refused })
 }
 
 /// The name of a group's log, which is also what its keys start with.
@@ -90,6 +192,7 @@ fn send(client: &Client, names: &Names, request: &Request) -> Result<Answer, Err
             client.log_append(log, seqno, value.to_string()).map(|()| Answer::Appended)?
         }
         Request::Truncate { below } => Answer::Deleted(client.log_truncate(log, below)?),
+        Request::Lock(_) | Request::Queue(_) => unreachable!("these are sent apart"),
     })
 }
 
@@ -110,15 +213,17 @@ fn refusal(problem: &Problem) -> Option<Answer> {
 fn step_result(result: Option<OpResult>) -> StepResult {
     match result {
         None => StepResult::Value(None),
-        Some(OpResult::Got(found)) => {
-            StepResult::Value(Some(found.value.map_or(GARBAGE, |value| number(value.as_bytes()))))
-        }
+        Some(OpResult::Got(found)) => StepResult::Value(Some(value_of(&found))),
         Some(OpResult::Added { value, .. }) => StepResult::Value(Some(number(value.as_bytes()))),
         Some(OpResult::Put { created, .. }) => StepResult::Created(created),
         Some(OpResult::Deleted { deleted, .. }) => StepResult::Deleted(deleted),
         Some(OpResult::Appended { .. }) => StepResult::Appended,
         Some(_) => StepResult::Value(Some(GARBAGE)),
     }
+}
+
+fn value_of(key: &KeyInfo) -> Value {
+    key.value.as_ref().map_or(GARBAGE, |value| number(value.as_bytes()))
 }
 
 fn number(bytes: &[u8]) -> Value {

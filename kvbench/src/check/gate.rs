@@ -3,8 +3,9 @@
 //! A restart waits until every request to the killed server has returned. That gives an unanswered
 //! write a latest time at which it can have happened, without which the search would explode.
 
-use kvctl::Client;
 use parking_lot::{Condvar, Mutex};
+
+use super::servers::Serving;
 
 #[derive(Default)]
 pub(super) struct Gate {
@@ -14,16 +15,23 @@ pub(super) struct Gate {
 
 #[derive(Default)]
 struct State {
-    /// A client of the running server, if there is one.
-    client: Option<Client>,
+    server: Option<Serving>,
+    /// Whether that server has been killed or replaced, and so may fail.
+    doomed: bool,
     inside: usize,
     ended: bool,
 }
 
 impl Gate {
-    pub(super) fn open(&self, client: Client) {
-        self.state.lock().client = Some(client);
+    pub(super) fn open(&self, server: Serving) {
+        let mut state = self.state.lock();
+        (state.server, state.doomed) = (Some(server), false);
         self.changed.notify_all();
+    }
+
+    /// Notes that the server has been replaced, but goes on letting clients through to it.
+    pub(super) fn doom(&self) {
+        self.state.lock().doomed = true;
     }
 
     /// Runs `kill` with requests in flight, then waits for all their clients to come out. So every
@@ -31,7 +39,7 @@ impl Gate {
     pub(super) fn close(&self, kill: impl FnOnce()) {
         let mut state = self.state.lock();
         kill();
-        state.client = None;
+        (state.server, state.doomed) = (None, true);
         self.changed.wait_while(&mut state, |state| state.inside > 0);
     }
 
@@ -46,22 +54,21 @@ impl Gate {
     }
 
     /// Waits for a server, and runs `visit` on it. Gives its result and whether the server has been
-    /// killed since, or `None` once the run has ended.
-    pub(super) fn pass<T>(&self, visit: impl FnOnce(&Client) -> T) -> Option<(T, bool)> {
+    /// killed or replaced, or `None` once the run has ended.
+    pub(super) fn pass<T>(&self, visit: impl FnOnce(&Serving) -> T) -> Option<(T, bool)> {
         let mut state = self.state.lock();
-        self.changed.wait_while(&mut state, |state| state.client.is_none() && !state.ended);
-        let client = state.client.clone().filter(|_| !state.ended)?;
+        self.changed.wait_while(&mut state, |state| state.server.is_none() && !state.ended);
+        let server = state.server.clone().filter(|_| !state.ended)?;
         state.inside += 1;
         drop(state);
 
-        let result = visit(&client);
+        let result = visit(&server);
 
         let mut state = self.state.lock();
         state.inside -= 1;
-        let killed = state.client.is_none();
-        if killed {
+        if state.server.is_none() {
             self.changed.notify_all();
         }
-        Some((result, killed))
+        Some((result, state.doomed))
     }
 }

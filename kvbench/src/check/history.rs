@@ -1,10 +1,16 @@
 //! What clients asked and what they were told.
 //!
-//! Every request stays inside one *group* of three keys and a log. Linearizability holds for the
-//! whole if it holds for each group, so the groups are checked one by one.
+//! Every request stays inside one *group*: three keys and a log, or a lock, or a queue.
+//! Linearizability holds for the whole if it holds for each group, so they are checked one by one.
+
+use std::time::Duration;
 
 use serde::Serialize;
 
+use super::deadline::Span;
+
+/// The shortest that the server grants.
+pub(super) const LEASE_TTL: Duration = Duration::from_secs(1);
 pub(super) const KEYS_PER_GROUP: usize = 3;
 
 /// Values are decimal numbers, so that `add` works on any of them.
@@ -14,9 +20,8 @@ pub(super) type Value = i64;
 pub(super) struct Event {
     pub(super) client: u32,
     pub(super) group: u64,
-    pub(super) call_ns: i64,
-    /// When the answer came; without one, when the server was known to be dead.
-    pub(super) return_ns: i64,
+    #[serde(flatten)]
+    pub(super) span: Span,
     pub(super) request: Request,
     pub(super) answer: Answer,
 }
@@ -32,6 +37,29 @@ pub(super) enum Request {
     Scan,
     Append { seqno: u64, value: Value },
     Truncate { below: u64 },
+    Lock(LockRequest),
+    Queue(QueueRequest),
+}
+
+#[derive(Debug, Clone, Copy, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub(super) enum LockRequest {
+    Grant,
+    Renew { lease: u64 },
+    Revoke { lease: u64 },
+    Acquire { lease: u64, wait: bool },
+    Release { version: u64 },
+    Holder,
+}
+
+#[derive(Debug, Clone, Copy, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub(super) enum QueueRequest {
+    Push { job: Value },
+    Claim { hold_ms: u64 },
+    Extend { job: Value, version: u64, hold_ms: u64 },
+    Finish { job: Value, version: u64 },
+    List,
 }
 
 #[derive(Debug, Clone, Copy, Serialize)]
@@ -58,7 +86,7 @@ pub(super) enum Step {
 pub(super) enum Answer {
     /// None came: the write may or may not have happened.
     Unknown,
-    /// There is no such key or log.
+    /// There is no such key or log, or no job to claim.
     Absent,
     Found {
         value: Value,
@@ -91,6 +119,20 @@ pub(super) enum Answer {
     Conflict {
         head: Option<u64>,
     },
+    /// A renewal, a revocation, a release or the end of a job.
+    Done,
+    /// The lock is taken, or the version of a lock or a job is not the current one.
+    Refused,
+    NoLease,
+    Held {
+        lease: u64,
+    },
+    Claimed {
+        job: Value,
+        version: u64,
+        attempts: u32,
+    },
+    Jobs(Vec<Value>),
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize)]
@@ -100,6 +142,17 @@ pub(super) enum StepResult {
     Created(bool),
     Deleted(u64),
     Appended,
+}
+
+impl LockRequest {
+    pub(super) fn lease(self) -> Option<u64> {
+        match self {
+            Self::Renew { lease } | Self::Revoke { lease } | Self::Acquire { lease, .. } => {
+                Some(lease)
+            }
+            _ => None,
+        }
+    }
 }
 
 impl Request {

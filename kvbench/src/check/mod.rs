@@ -1,4 +1,4 @@
-//! `kvbench check`: is the server linearizable, also across `kill -9`?
+//! `kvbench check`: is the server linearizable, also across `kill -9` and takeovers?
 //!
 //! A history is linearizable if each request seems to take effect at one instant between its call
 //! and its answer. A lost write, a stale read and half a transaction all break that, so one test
@@ -6,13 +6,18 @@
 //! [`verdict`] is whether some order of it fits the [`model`].
 
 mod args;
+mod contention;
+mod deadline;
 mod exchange;
 mod gate;
 mod history;
+mod lock;
 mod model;
 #[cfg(test)]
 mod planted_faults;
+mod queue;
 mod script;
+mod servers;
 mod trial;
 mod verdict;
 
@@ -24,6 +29,7 @@ use anyhow::{Context, Result};
 use crate::server;
 use crate::terminal::say;
 pub(crate) use args::Args;
+use args::Fault;
 use history::Answer;
 use verdict::Verdict;
 
@@ -45,9 +51,10 @@ pub(crate) fn run(args: &Args) -> Result<ExitCode> {
     let verdict = verdict::judge(&mut history, args.timeout)?;
     if outcome.is_ok() {
         say(&format!(
-            "{} operations and {} kills in {ran:.1} s, {} writes unanswered; checked in {:.1} s",
+            "{} operations and {} {} in {ran:.1} s, {} writes unanswered; checked in {:.1} s",
             history.len(),
             args.kills,
+            if args.fault == Fault::Kill { "kills" } else { "takeovers" },
             history.iter().filter(|event| event.answer == Answer::Unknown).count(),
             start.elapsed().as_secs_f64() - ran,
         ))?;

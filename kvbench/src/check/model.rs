@@ -2,20 +2,26 @@
 //!
 //! It shares no code with the store. It is nondeterministic in two ways: an unanswered write may or
 //! may not have happened, and other groups use up versions, so a version is only known to rise.
+//! A group that is a [`Lock`] or a [`Queue`] also depends on time.
 
+use super::deadline::Span;
 use super::history::{Answer, Condition, KEYS_PER_GROUP, Request, Step, StepResult, Value};
+use super::lock::Lock;
+use super::queue::Queue;
 
 #[derive(Debug, Clone, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(super) struct Group {
     keys: [Option<(Value, Version)>; KEYS_PER_GROUP],
     first: u64,
     log: Vec<Value>,
+    lock: Lock,
+    queue: Queue,
     /// The highest version that has been seen here.
     newest: u64,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub(super) enum Version {
+enum Version {
     Known(u64),
     /// Of a write whose answer was lost, until some other answer reveals it.
     Above(u64),
@@ -23,7 +29,49 @@ pub(super) enum Version {
 
 impl Group {
     /// Every state that the group may be in after this exchange; none if it cannot have happened.
-    pub(super) fn after(&self, request: &Request, answer: &Answer) -> Vec<Self> {
+    pub(super) fn after(&self, request: &Request, answer: &Answer, span: Span) -> Vec<Self> {
+        if !matches!(request, Request::Lock(_) | Request::Queue(_)) {
+            return self.after_keys_or_log(request, answer);
+        }
+        let version = match *answer {
+            Answer::Stored { version } | Answer::Claimed { version, .. } => Some(version),
+            _ => None,
+        };
+        if version.is_some_and(|version| version <= self.newest) {
+            return Vec::new();
+        }
+        let unknown = *answer == Answer::Unknown;
+        let outcomes = self.outcomes(request, version, span).into_iter();
+        let fitting = outcomes.filter(|(_, expected)| unknown || expected == answer);
+        let newest = version.unwrap_or(self.newest);
+        let states = fitting.map(|(next, _)| Self { newest, ..next });
+        states.chain(unknown.then(|| self.clone())).collect()
+    }
+
+    /// Every way in which a request may end, if it takes `version` when it writes.
+    pub(super) fn outcomes(
+        &self,
+        request: &Request,
+        version: Option<u64>,
+        span: Span,
+    ) -> Vec<(Self, Answer)> {
+        match *request {
+            Request::Lock(request) => (self.lock.outcomes(request, version, span).into_iter())
+                .map(|(lock, answer)| (Self { lock, ..Self::default() }, answer))
+                .collect(),
+            Request::Queue(request) => (self.queue.outcomes(request, version, span).into_iter())
+                .map(|(queue, answer)| (Self { queue, ..Self::default() }, answer))
+                .collect(),
+            _ => {
+                let mut next = self.clone();
+                let answer = next
+                    .execute(request, version.map_or(Version::Above(self.newest), Version::Known));
+                vec![(next, answer)]
+            }
+        }
+    }
+
+    fn after_keys_or_log(&self, request: &Request, answer: &Answer) -> Vec<Self> {
         let mut next = self.clone();
         let mut version = Version::Above(self.newest);
         match *answer {
@@ -59,7 +107,7 @@ impl Group {
     }
 
     /// Carries out a request, which takes `version` if it writes.
-    pub(super) fn execute(&mut self, request: &Request, version: Version) -> Answer {
+    fn execute(&mut self, request: &Request, version: Version) -> Answer {
         match *request {
             Request::Get { key } => self.keys[key].map_or(Answer::Absent, |(value, version)| {
                 Answer::Found { value, version: version.number() }
@@ -101,6 +149,7 @@ impl Group {
                     Answer::Deleted(count)
                 }
             },
+            Request::Lock(_) | Request::Queue(_) => unreachable!("these have several outcomes"),
         }
     }
 

@@ -1,9 +1,11 @@
 //! The checker against histories whose right verdict is known.
 
+use std::collections::HashMap;
 use std::time::Duration;
 
-use super::history::{Answer, Event, Request, Step, StepResult};
-use super::model::{Group, Version};
+use super::deadline::Span;
+use super::history::{Answer, Event, LockRequest, QueueRequest, Request, Step, StepResult};
+use super::model::Group;
 use super::script::Script;
 use super::verdict::{Verdict, judge};
 
@@ -22,16 +24,19 @@ fn found(value: i64, version: u64) -> Answer {
     Answer::Found { value, version }
 }
 
-/// Each row is when it was called, when it returned, the request and the answer.
+fn span(call_ms: i64, return_ms: i64) -> Span {
+    Span { started_ns: 0, call_ns: call_ms * 1_000_000, return_ns: return_ms * 1_000_000 }
+}
+
+/// Each row is the milliseconds at which it was called and returned, the request and the answer.
 fn verdict(
     rows: impl IntoIterator<Item = (i64, i64, Request, Answer)>,
     timeout: Duration,
 ) -> Verdict {
-    let event = |(call_ns, return_ns, request, answer)| Event {
+    let event = |(call_ms, return_ms, request, answer)| Event {
         client: 0,
         group: 0,
-        call_ns,
-        return_ns,
+        span: span(call_ms, return_ms),
         request,
         answer,
     };
@@ -106,46 +111,127 @@ fn a_search_that_runs_out_of_time_is_inconclusive() {
     assert_eq!(verdict(reads, Duration::from_millis(20)), Verdict::Inconclusive { groups: 1 });
 }
 
+/// Each row is the millisecond in which it happened, the request and the answer.
+fn at<R>(kind: fn(R) -> Request, rows: impl IntoIterator<Item = (i64, R, Answer)>) -> Verdict {
+    patient(rows.into_iter().map(|(ms, request, answer)| (ms, ms + 1, kind(request), answer)))
+}
+
+#[test]
+fn a_lock_has_a_second_holder_only_once_the_first_has_lost_its_lease() {
+    use LockRequest::{Acquire, Grant, Renew, Revoke};
+    let second_holder = |meanwhile, answer, ms| {
+        let acquire = |lease| Acquire { lease, wait: false };
+        let first = [(0, Grant, stored(1)), (10, acquire(1), stored(2)), (500, meanwhile, answer)];
+        let second = [(ms, Grant, stored(7)), (ms + 10, acquire(7), stored(8))];
+        at(Request::Lock, first.into_iter().chain(second))
+    };
+    assert_eq!(second_holder(Renew { lease: 1 }, Answer::Done, 1400), VIOLATION);
+    assert_eq!(second_holder(Renew { lease: 1 }, Answer::Done, 1500), Verdict::Linearizable);
+    assert_eq!(second_holder(Renew { lease: 1 }, Answer::Unknown, 900), VIOLATION);
+    assert_eq!(second_holder(Renew { lease: 1 }, Answer::Unknown, 1400), Verdict::Linearizable);
+    assert_eq!(second_holder(Revoke { lease: 1 }, Answer::Done, 600), Verdict::Linearizable);
+}
+
+#[test]
+fn a_lease_ends_neither_early_nor_late() {
+    let renewal = |ms, answer| {
+        let renew = LockRequest::Renew { lease: 1 };
+        at(Request::Lock, [(0, LockRequest::Grant, stored(1)), (ms, renew, answer)])
+    };
+    assert_eq!(renewal(990, Answer::Done), Verdict::Linearizable);
+    assert_eq!(renewal(990, Answer::NoLease), VIOLATION);
+    assert_eq!(renewal(1010, Answer::Done), VIOLATION);
+    assert_eq!(renewal(1010, Answer::NoLease), Verdict::Linearizable);
+}
+
+#[test]
+fn a_job_is_claimed_again_exactly_when_its_claim_has_lapsed() {
+    let (push, claim) = (QueueRequest::Push { job: 10 }, QueueRequest::Claim { hold_ms: 100 });
+    let claimed = |version, attempts| Answer::Claimed { job: 10, version, attempts };
+    let second_claim = |ms, answer| {
+        at(Request::Queue, [(0, push, stored(1)), (10, claim, claimed(2, 1)), (ms, claim, answer)])
+    };
+    assert_eq!(second_claim(100, Answer::Absent), Verdict::Linearizable);
+    assert_eq!(second_claim(100, claimed(3, 2)), VIOLATION);
+    assert_eq!(second_claim(120, Answer::Absent), VIOLATION);
+    assert_eq!(second_claim(120, claimed(3, 2)), Verdict::Linearizable);
+    assert_eq!(second_claim(120, claimed(3, 1)), VIOLATION);
+    assert_eq!(second_claim(120, claimed(2, 2)), VIOLATION);
+}
+
 #[derive(Debug, Clone, Copy, PartialEq)]
 enum Fault {
     StaleRead,
     LostWrite,
     TwoWinners,
+    TwoHolders,
+    LostJob,
+    TwoClaims,
 }
 
 /// The real script against a store in memory that commits `fault` now and then. Neighbouring
 /// requests overlap, and some answers are lost.
 fn simulate(seed: u64, fault: Option<Fault>) -> Verdict {
     let (mut script, mut random) = (Script::new(seed, 1), fastrand::Rng::with_seed(seed));
-    let mut past = vec![Group::default()];
-    patient((1..=1000).map(|now| {
-        let (group, request) = script.next();
-        let version = Version::Known(now as u64);
-        let mut store = past[past.len() - 1].clone();
-        let mut answer = store.execute(&request, version);
-        match (fault.filter(|_| random.u8(..10) == 0), &request, &answer) {
+    let mut pasts = HashMap::new();
+    let events = (1..=3000).map(|now| {
+        let (group, request) = script.next(span(now, now).call_ns);
+        let past = pasts.entry(group).or_insert_with(|| vec![Group::default()]);
+        let on = |store: &Group, ms| {
+            // The last outcome is the one in which most has expired.
+            store.outcomes(&request, Some(now as u64), span(ms, ms)).pop().unwrap()
+        };
+        let before = &past[past.len() - 1];
+        let (mut store, mut answer) = on(before, now);
+        match (fault.filter(|_| random.u8(..4) == 0), &request, &answer) {
             (Some(Fault::StaleRead), Request::Get { .. }, _) => {
-                answer = past[past.len().saturating_sub(20)].clone().execute(&request, version);
+                answer = on(&past[past.len().saturating_sub(20)], now).1;
             }
-            (Some(Fault::LostWrite), _, Answer::Stored { .. }) => {
-                store = past[past.len() - 1].clone()
+            (Some(Fault::LostWrite), Request::Put { .. }, _)
+            | (Some(Fault::LostJob), Request::Queue(QueueRequest::Push { .. }), _) => {
+                store = before.clone();
             }
             (Some(Fault::TwoWinners), Request::Append { .. }, _) => answer = Answer::Appended,
+            // The lock is given away, but its key is not written.
+            (
+                Some(Fault::TwoHolders),
+                Request::Lock(LockRequest::Acquire { .. }),
+                Answer::Refused,
+            ) => {
+                answer = stored(now as u64);
+            }
+            // It takes running claims for lapsed.
+            (Some(Fault::TwoClaims), Request::Queue(QueueRequest::Claim { .. }), _) => {
+                let blind = Span { return_ns: i64::MAX, ..span(now, now) };
+                (store, answer) = before.outcomes(&request, Some(now as u64), blind).remove(0);
+            }
             _ if random.u8(..50) == 0 => answer = Answer::Unknown,
             _ => {}
         }
         past.push(store);
         script.learn(group, &request, &answer);
-        (now - random.i64(0..3), now + random.i64(0..3), request, answer)
-    }))
+        let span = span(now - random.i64(0..3), now + random.i64(0..3));
+        Event { client: 0, group, span, request, answer }
+    });
+    judge(&mut events.collect::<Vec<_>>(), Duration::from_secs(600)).unwrap()
 }
 
 #[test]
 fn the_script_brings_out_each_planted_fault_and_passes_a_sound_store() {
+    use Fault::*;
+    let faults = [
+        (StaleRead, 0),
+        (LostWrite, 0),
+        (TwoWinners, 0),
+        (TwoHolders, 1),
+        (LostJob, 2),
+        (TwoClaims, 2),
+    ];
     for seed in 0..3 {
         assert_eq!(simulate(seed, None), Verdict::Linearizable, "seed {seed}");
-        for fault in [Fault::StaleRead, Fault::LostWrite, Fault::TwoWinners] {
-            assert_eq!(simulate(seed, Some(fault)), VIOLATION, "seed {seed}, {fault:?}");
+        for (fault, group) in faults {
+            let verdict = simulate(seed, Some(fault));
+            assert_eq!(verdict, Verdict::Violation { group }, "seed {seed}, {fault:?}");
         }
     }
 }

@@ -1,18 +1,24 @@
 //! Random requests that often collide.
 //!
-//! Faults show only where requests race, so a few clients at a time share a group of three keys. A
-//! group is retired after about 1,000 requests, which bounds the cost of searching its history.
+//! Faults show only where requests race, so a few clients at a time share a group. A group is retired
+//! after about 1,000 requests, which bounds the cost of searching its history. Locks and queues get
+//! theirs more slowly, so that leases and claims have the time to end.
 
 use std::collections::HashMap;
 
 use fastrand::Rng;
 
-use super::history::{Answer, Condition, KEYS_PER_GROUP, Request, Step, Value};
+use super::contention::{Contenders, Workers};
+use super::history::{
+    Answer, Condition, KEYS_PER_GROUP, LockRequest, QueueRequest, Request, Step, Value,
+};
 
 /// The search costs time and memory in the square of this.
 const REQUESTS_PER_GROUP: u64 = 1000;
 /// It costs exponentially in this.
 const CLIENTS_PER_GROUP: u32 = 4;
+/// One request in this many is for a lock, and as many are for a queue.
+const SLOW_SHARE: u64 = 8;
 
 /// The source of all clients' requests. It remembers the last versions and heads that any of them
 /// saw, so that conditions often hold and several clients race for the same one.
@@ -20,8 +26,10 @@ pub(super) struct Script {
     random: Rng,
     /// How many groups are in use at a time.
     lanes: u64,
-    pub(super) issued: u64,
+    issued: u64,
     seen: HashMap<u64, Seen>,
+    locks: HashMap<u64, Contenders>,
+    queues: HashMap<u64, Workers>,
 }
 
 #[derive(Clone, Copy, Default)]
@@ -33,16 +41,39 @@ struct Seen {
 impl Script {
     pub(super) fn new(seed: u64, clients: u32) -> Self {
         let lanes = clients.div_ceil(CLIENTS_PER_GROUP).into();
-        Self { random: Rng::with_seed(seed), lanes, issued: 0, seen: HashMap::new() }
+        let (seen, locks, queues) = Default::default();
+        Self { random: Rng::with_seed(seed), lanes, issued: 0, seen, locks, queues }
     }
 
     /// The next request, and its group.
-    pub(super) fn next(&mut self) -> (u64, Request) {
-        let era = self.issued / (REQUESTS_PER_GROUP * self.lanes);
-        let group = era * self.lanes + self.random.u64(..self.lanes);
+    pub(super) fn next(&mut self, now_ns: i64) -> (u64, Request) {
         self.issued += 1;
         // Far enough apart that no run of increments turns one write's value into another's.
         let value = (self.issued * 10 * REQUESTS_PER_GROUP) as Value;
+        match self.random.u64(..SLOW_SHARE) {
+            0 => {
+                let group = self.pick_group(1, SLOW_SHARE);
+                let contenders = self.locks.entry(group).or_default();
+                (group, Request::Lock(contenders.next(&mut self.random, now_ns)))
+            }
+            1 => {
+                let group = self.pick_group(2, SLOW_SHARE);
+                let workers = self.queues.entry(group).or_default();
+                (group, Request::Queue(workers.next(&mut self.random, value)))
+            }
+            _ => self.keys_or_log(value),
+        }
+    }
+
+    /// One of the groups in use of this kind, which gets one request in `share`. The last digit of
+    /// a group's number is its kind.
+    fn pick_group(&mut self, kind: u64, share: u64) -> u64 {
+        let era = self.issued / (REQUESTS_PER_GROUP * self.lanes * share);
+        (era * self.lanes + self.random.u64(..self.lanes)) * 10 + kind
+    }
+
+    fn keys_or_log(&mut self, value: Value) -> (u64, Request) {
+        let group = self.pick_group(0, 1);
         let seen = *self.seen.entry(group).or_default();
         let key = self.random.usize(..KEYS_PER_GROUP);
         let request = match self.random.u8(..100) {
@@ -85,7 +116,11 @@ impl Script {
 
     /// Takes note of an answer, which must have been timed already.
     pub(super) fn learn(&mut self, group: u64, request: &Request, answer: &Answer) {
-        let seen = self.seen.entry(group).or_default();
+        let seen = match *request {
+            Request::Lock(it) => return self.locks.entry(group).or_default().learn(it, answer),
+            Request::Queue(it) => return self.queues.entry(group).or_default().learn(it, answer),
+            _ => self.seen.entry(group).or_default(),
+        };
         match (request.key(), answer) {
             (Some(key), &Answer::Found { version, .. } | &Answer::Stored { version }) => {
                 seen.versions[key] = Some(version);
@@ -104,7 +139,10 @@ impl Script {
     /// Reads of all that any group holds.
     pub(super) fn audit(&self) -> Vec<(u64, Request)> {
         let reads = || (0..KEYS_PER_GROUP).map(|key| Request::Get { key }).chain([Request::Scan]);
-        self.seen.keys().flat_map(|&group| reads().map(move |read| (group, read))).collect()
+        let keys = self.seen.keys().flat_map(|&group| reads().map(move |read| (group, read)));
+        let locks = self.locks.keys().map(|&group| (group, Request::Lock(LockRequest::Holder)));
+        let queues = self.queues.keys().map(|&group| (group, Request::Queue(QueueRequest::List)));
+        keys.chain(locks).chain(queues).collect()
     }
 }
 

@@ -3,36 +3,48 @@
 //! Each client is a thread that records when it called and when it was answered. The main thread
 //! kills and restarts the server at random counts of operations. A write that a kill left without
 //! an answer is recorded as unknown, and a last pass reads everything back to expose lost writes.
+//!
+//! A paused server holds all its clients. So then there are two *sides*, each with a directory, a
+//! gate and clients of its own, and each server is replaced by one on the other side.
 
 use std::path::Path;
-use std::process::Command;
 use std::thread::{self, sleep};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
 use fastrand::Rng;
 use indicatif::ProgressBar;
+use kvctl::Error;
 use kvctl::wire::ProblemKind;
-use kvctl::{Client, Error};
 use parking_lot::Mutex;
+use rustix::process::Signal;
 
-use super::args::Args;
-use super::exchange::exchange;
+use super::args::{Args, Fault};
+use super::deadline::Span;
+use super::exchange::Translator;
 use super::gate::Gate;
-use super::history::{Answer, Event};
+use super::history::{Answer, Event, LockRequest, Request};
 use super::script::Script;
+use super::servers::{Servers, Serving};
+use crate::interrupt;
 use crate::process::Process;
-use crate::{interrupt, server};
 
 /// One request in this many follows a compaction, so that kills meet snapshots too.
 const REQUESTS_PER_COMPACTION: u32 = 5000;
+/// A successor does this many operations before the old server wakes, so that its data is stale.
+const OPERATIONS_BEFORE_WAKING: u64 = 200;
+/// How long the old server then lives: past its next look at the archive, or not.
+const AWAKE_MS: std::ops::Range<u64> = 200..1500;
+/// Keeps the clients of a server that refuses everything from using up the script.
+const PAUSE_AFTER_FAILURE: Duration = Duration::from_millis(5);
 
 struct Trial<'a> {
     args: &'a Args,
-    program: &'a Path,
-    directory: &'a Path,
+    servers: Servers<'a>,
     start: Instant,
-    gate: Gate,
+    /// One for each side.
+    gates: Vec<Gate>,
+    translator: Translator,
     script: Mutex<Script>,
     history: Mutex<Vec<Event>>,
 }
@@ -46,10 +58,12 @@ pub(super) fn run(
 ) -> (Vec<Event>, Result<()>) {
     let trial = Trial {
         args,
-        program,
-        directory,
+        servers: Servers { args, program, directory },
         start: Instant::now(),
-        gate: Gate::default(),
+        gates: (0..if args.fault == Fault::Pause { 2 } else { 1 })
+            .map(|_| Gate::default())
+            .collect(),
+        translator: Translator::default(),
         script: Mutex::new(Script::new(seed, args.clients)),
         history: Mutex::default(),
     };
@@ -59,17 +73,17 @@ pub(super) fn run(
 
 impl Trial<'_> {
     fn run(&self, mut random: Rng) -> Result<()> {
-        let mut server = self.spawn()?;
-        self.gate.open(client_of(&mut server)?);
+        let mut server = self.servers.spawn(0)?;
+        self.gates[0].open(self.serving(&mut server)?);
         let outcome = thread::scope(|scope| {
-            let clients: Vec<_> = (0..self.args.clients)
+            let clients: Vec<_> = (0..self.args.clients * self.gates.len() as u32)
                 .map(|number| {
                     let random = random.fork();
-                    scope.spawn(move || self.work(number, random).inspect_err(|_| self.gate.end()))
+                    scope.spawn(move || self.work(number, random).inspect_err(|_| self.end()))
                 })
                 .collect();
             let outcome = self.kill_at_random(&mut server, &mut random);
-            self.gate.end();
+            self.end();
             let worked = clients.into_iter().map(|it| it.join().expect("a client does not panic"));
             worked.fold(outcome, Result::and)
         });
@@ -78,20 +92,14 @@ impl Trial<'_> {
 
         // Most groups have not been read for many restarts.
         server.kill();
-        server = self.spawn()?;
-        let client = client_of(&mut server)?;
+        self.servers.lose_disk_if_asked(0)?;
+        server = self.servers.spawn(0)?;
+        let serving = self.serving(&mut server)?;
         let reads = self.script.lock().audit();
         reads.into_iter().try_for_each(|(group, request)| {
-            let call_ns = self.now_ns();
-            let answer = exchange(&client, group, &request).context("in the final reads")?;
-            self.record(Event {
-                client: 0,
-                group,
-                call_ns,
-                return_ns: self.now_ns(),
-                request,
-                answer,
-            });
+            let (event, error) = self.exchange(0, &serving, group, request);
+            error.map_or(Ok(()), Err).context("in the final reads")?;
+            self.history.lock().push(event);
             Ok(())
         })
     }
@@ -102,100 +110,128 @@ impl Trial<'_> {
         let mut kills: Vec<_> = (0..self.args.kills).map(|_| random.u64(..total)).collect();
         kills.sort_unstable();
         let bar = ProgressBar::new(total);
-        for (at, kill) in kills.into_iter().map(|at| (at, true)).chain([(total, false)]) {
-            loop {
-                sleep(Duration::from_millis(1));
-                interrupt::check()?;
-                if self.gate.has_ended() {
-                    return Ok(());
-                }
-                let recorded = self.history.lock().len() as u64;
-                bar.set_position(recorded);
-                if recorded >= at {
-                    break;
-                }
+        for (count, at) in kills.into_iter().enumerate() {
+            if !self.wait_for(at, &bar)? {
+                return Ok(());
             }
-            if kill {
-                self.restart(server, random)?;
+            server.ensure_running()?;
+            if self.args.fault == Fault::Pause {
+                self.replace(server, count % 2, random)?;
+            } else {
+                self.gates[0].close(|| server.kill());
+                *server = self.restart(0, random)?;
             }
         }
+        self.wait_for(total, &bar)?;
         bar.finish_and_clear();
         Ok(())
     }
 
-    fn restart(&self, server: &mut Process, random: &mut Rng) -> Result<()> {
-        server.ensure_running()?;
-        self.gate.close(|| server.kill());
-        // Now and then the recovery is killed too.
+    /// Waits until the history is this long. False if a client gives up first.
+    fn wait_for(&self, operations: u64, bar: &ProgressBar) -> Result<bool> {
+        while !self.gates[0].has_ended() {
+            sleep(Duration::from_millis(1));
+            interrupt::check()?;
+            let recorded = self.history.lock().len() as u64;
+            bar.set_position(recorded);
+            if recorded >= operations {
+                return Ok(true);
+            }
+        }
+        Ok(false)
+    }
+
+    /// Starts the next server, and lets that side's clients at it.
+    fn restart(&self, side: usize, random: &mut Rng) -> Result<Process> {
+        self.servers.lose_disk_if_asked(side)?;
+        // Now and then the recovery is killed too. A takeover is the slower kind.
         if random.u8(..4) == 0 {
-            *server = self.spawn()?;
-            sleep(Duration::from_micros(random.u64(..20_000)));
+            let mut server = self.servers.spawn(side)?;
+            let micros = if self.args.fault == Fault::Kill { 20_000 } else { 200_000 };
+            sleep(Duration::from_micros(random.u64(..micros)));
             server.ensure_running()?;
             server.kill();
         }
-        *server = self.spawn()?;
-        self.gate.open(client_of(server)?);
-        Ok(())
+        let mut server = self.servers.spawn(side)?;
+        self.gates[side].open(self.serving(&mut server)?);
+        Ok(server)
+    }
+
+    /// Pauses the server on `side`, has one on the other side take over, and wakes it again.
+    fn replace(&self, server: &mut Process, side: usize, random: &mut Rng) -> Result<()> {
+        server.signal(Signal::STOP)?;
+        let successor = self.restart(1 - side, random).and_then(|successor| {
+            let recorded = self.history.lock().len() as u64;
+            self.wait_for(recorded + OPERATIONS_BEFORE_WAKING, &ProgressBar::hidden())?;
+            Ok(successor)
+        });
+        // Also if that failed, or the clients on this side would never return.
+        self.gates[side].doom();
+        server.signal(Signal::CONT)?;
+        let mut old = std::mem::replace(server, successor?);
+        sleep(Duration::from_millis(random.u64(AWAKE_MS)));
+        let survived = old.ensure_running();
+        self.gates[side].close(|| old.kill());
+        survived
     }
 
     fn work(&self, number: u32, mut random: Rng) -> Result<()> {
+        let gate = &self.gates[(number / self.args.clients) as usize];
         loop {
             if random.u32(..REQUESTS_PER_COMPACTION) == 0 {
                 // It changes nothing that a client can see, whether it succeeds or not.
-                self.gate.pass(Client::compact);
+                gate.pass(|server| server.client.compact());
             }
-            let Some(((group, request, call_ns, result), killed)) = self.gate.pass(|client| {
-                let (group, request) = self.script.lock().next();
-                let call_ns = self.now_ns();
-                let result =
-                    exchange(client, group, &request).map(|answer| (answer, self.now_ns()));
-                (group, request, call_ns, result)
+            let Some(((mut event, error), doomed)) = gate.pass(|server| {
+                let (group, request) = self.script.lock().next(self.now_ns());
+                self.exchange(number, server, group, request)
             }) else {
                 return Ok(());
             };
-            let event = |request, (answer, return_ns)| Event {
-                client: number,
-                group,
-                call_ns,
-                return_ns,
-                request,
-                answer,
+            let Some(error) = error else {
+                self.script.lock().learn(event.group, &event.request, &event.answer);
+                self.history.lock().push(event);
+                continue;
             };
-            let error = match result {
-                Ok(answered) => {
-                    self.script.lock().learn(group, &request, &answered.0);
-                    self.record(event(request, answered));
-                    continue;
-                }
-                Err(error) => error,
-            };
+            let renews = matches!(event.request, Request::Lock(LockRequest::Renew { .. }));
             // Any other failure is left out of the history, and so must never show.
-            if matches!(error, Error::Unknown(_)) {
-                // A server that still runs may yet carry it out, at any time.
-                let return_ns = if killed { self.now_ns() } else { i64::MAX };
-                self.record(event(request.clone(), (Answer::Unknown, return_ns)));
+            if matches!(error, Error::Unknown(_)) || renews && matches!(error, Error::NoAnswer(_)) {
+                // A server that is still in charge may yet carry it out, at any time.
+                event.span.return_ns = if doomed { self.now_ns() } else { i64::MAX };
+                self.history.lock().push(event.clone());
             }
-            if !killed && !error.is(ProblemKind::Overloaded) {
+            if !doomed && !error.is(ProblemKind::Overloaded) {
+                let request = event.request;
                 return Err(error).context(format!("{request:?} failed on a running server"));
             }
+            sleep(PAUSE_AFTER_FAILURE);
         }
     }
 
-    fn spawn(&self) -> Result<Process> {
-        let mut command = Command::new(self.program);
-        command.args(&self.args.server_flags);
-        server::spawn(command, self.directory)
+    /// Sends a request and times it. If it fails, the event's answer is unknown.
+    fn exchange(
+        &self,
+        client: u32,
+        server: &Serving,
+        group: u64,
+        request: Request,
+    ) -> (Event, Option<Error>) {
+        let call_ns = self.now_ns();
+        let result = self.translator.exchange(&server.client, group, &request);
+        let span = Span { started_ns: server.started_ns, call_ns, return_ns: self.now_ns() };
+        let (answer, error) = result.map_or_else(|it| (Answer::Unknown, Some(it)), |it| (it, None));
+        (Event { client, group, span, request, answer }, error)
     }
 
-    fn record(&self, event: Event) {
-        self.history.lock().push(event);
+    fn serving(&self, server: &mut Process) -> Result<Serving> {
+        Ok(Serving { client: Servers::client_of(server)?, started_ns: self.now_ns() })
+    }
+
+    fn end(&self) {
+        self.gates.iter().for_each(Gate::end);
     }
 
     fn now_ns(&self) -> i64 {
         self.start.elapsed().as_nanos() as i64
     }
-}
-
-fn client_of(server: &mut Process) -> Result<Client> {
-    Ok(Client::builder(server::url(server)?).retries(false).build()?)
 }

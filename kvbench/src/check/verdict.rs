@@ -12,7 +12,7 @@ use anyhow::Result;
 use indicatif::ProgressIterator;
 use porcupine_rs::{CheckResult, Model, Operation};
 
-use super::history::{Answer, Event, Request};
+use super::history::Event;
 use super::model::Group;
 use crate::interrupt;
 
@@ -36,28 +36,32 @@ struct Possibilities;
 
 impl Model for Possibilities {
     type State = Vec<Group>;
-    type Op = (Request, Answer);
+    type Op = Event;
     type Metadata = ();
 
     fn init() -> Vec<Group> {
         vec![Group::default()]
     }
 
-    fn step(states: &Vec<Group>, (request, answer): &Self::Op) -> (bool, Vec<Group>) {
-        let mut next: Vec<_> = states.iter().flat_map(|it| it.after(request, answer)).collect();
+    fn step(
+        states: &Vec<Group>,
+        Event { request, answer, span, .. }: &Event,
+    ) -> (bool, Vec<Group>) {
+        let mut next: Vec<_> =
+            states.iter().flat_map(|it| it.after(request, answer, *span)).collect();
         next.sort_unstable();
         next.dedup();
         (!next.is_empty(), next)
     }
 
-    fn describe_operation((request, answer): &Self::Op) -> String {
+    fn describe_operation(Event { request, answer, .. }: &Event) -> String {
         format!("{request:?} → {answer:?}")
     }
 }
 
 /// Judges a history, with `timeout` for each group. It leaves the events sorted by group and time.
 pub(super) fn judge(history: &mut [Event], timeout: Duration) -> Result<Verdict> {
-    history.sort_unstable_by_key(|event| (event.group, event.call_ns));
+    history.sort_unstable_by_key(|event| (event.group, event.span.call_ns));
     let groups: Vec<_> = history.chunk_by(|a, b| a.group == b.group).collect();
     let mut undecided = 0;
     let bar = indicatif::ProgressBar::new(groups.len() as u64);
@@ -97,9 +101,9 @@ pub(super) fn save(history: &[Event], path: &Path) -> Result<()> {
 fn operations(events: &[Event]) -> Vec<Operation<Possibilities>> {
     let operation = |event: &Event| Operation {
         client_id: Some(event.client),
-        call_time: event.call_ns,
-        return_time: event.return_ns,
-        op: (event.request.clone(), event.answer.clone()),
+        call_time: event.span.call_ns,
+        return_time: event.span.return_ns,
+        op: event.clone(),
         metadata: None,
     };
     events.iter().map(operation).collect()

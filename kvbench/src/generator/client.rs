@@ -5,7 +5,7 @@
 
 use std::time::{Duration, Instant};
 
-use kvctl::wire::Problem;
+use kvctl::wire::{Claimed, Problem};
 use serde::Deserialize;
 
 use super::answer::Answer;
@@ -68,6 +68,12 @@ impl Client {
             Operation::Append { log, seqno } => self.append(run, &log, seqno).await,
             Operation::Truncate { log, below } => {
                 run.requests.truncate(&mut connection.buffer, &log, below);
+                send(run, connection).await.map(|_| run.tally.borrow_mut().writes += 1)
+            }
+            Operation::Claim => claim_and_delete(run, connection).await,
+            Operation::Renew => {
+                let sent = run.renewals.replace(run.renewals.get() + 1);
+                run.requests.renew(&mut connection.buffer, 1 + sent % run.plan.keys.unwrap_or(1));
                 send(run, connection).await.map(|_| run.tally.borrow_mut().writes += 1)
             }
         };
@@ -135,6 +141,15 @@ async fn txn(run: &Run, connection: &mut Connection, keys: &[String]) -> Result<
     let version = version(run, committed, "a transaction's answer has no version")?;
     keys.iter().for_each(|key| run.acknowledge(key, version));
     Ok(())
+}
+
+async fn claim_and_delete(run: &Run, connection: &mut Connection) -> Result<(), Failure> {
+    run.requests.claim(&mut connection.buffer, &run.plan.key_prefix);
+    let answer = send(run, connection).await?;
+    let job = serde_json::from_slice(&answer.body).ok().and_then(|mut it: Claimed| it.keys.pop());
+    let job = job.ok_or(Failure::Wrong("a claim took no job"))?;
+    run.requests.delete_if(&mut connection.buffer, &job.key, job.version);
+    send(run, connection).await.map(|_| run.tally.borrow_mut().writes += 2)
 }
 
 /// Insists on a version from a server that has them. For any other it is 0.

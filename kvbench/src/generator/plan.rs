@@ -40,6 +40,12 @@ pub(crate) enum Workload {
     /// Stores every key once, in order, in large transactions.
     #[value(skip)]
     Fill,
+    /// Claims a job under the plan's prefix, and deletes it.
+    #[value(skip)]
+    Claim,
+    /// Renews the leases from 1 to the plan's count of keys, in turn.
+    #[value(skip)]
+    Renew,
 }
 
 /// When operations start, and when they stop.

@@ -81,6 +81,19 @@ impl Requests {
         self.http(out, "DELETE", &["/v1/logs/", log, "/entries?below=", &below.to_string()], "");
     }
 
+    pub(super) fn claim(&self, out: &mut Vec<u8>, prefix: &str) {
+        self.http(out, "POST", &["/v1/claim?prefix=", prefix], "");
+    }
+
+    pub(super) fn delete_if(&self, out: &mut Vec<u8>, key: &str, version: u64) {
+        self.start(out, "DELETE", &["/v1/keys/", key]);
+        extend(out, &["If-Match: \"", itoa::Buffer::new().format(version), "\"\r\n\r\n"]);
+    }
+
+    pub(super) fn renew(&self, out: &mut Vec<u8>, lease: u64) {
+        self.http(out, "POST", &["/v1/leases/", itoa::Buffer::new().format(lease), "/renew"], "");
+    }
+
     fn value(&self, key: &str) -> Cow<'_, str> {
         self.value.as_deref().map_or_else(|| kvctl::acked::value_of(key).into(), Cow::Borrowed)
     }
@@ -90,13 +103,18 @@ impl Requests {
     }
 
     fn http(&self, out: &mut Vec<u8>, method: &str, path: &[&str], body: &str) {
-        extend(out, &[method, " ", &self.base_path]);
-        extend(out, path);
-        extend(out, &[" HTTP/1.1\r\n", &self.headers]);
+        self.start(out, method, path);
         if method != "GET" {
             extend(out, &["Content-Length: ", itoa::Buffer::new().format(body.len()), "\r\n"]);
         }
         extend(out, &["\r\n", body]);
+    }
+
+    /// The request line, and the headers that every request has.
+    fn start(&self, out: &mut Vec<u8>, method: &str, path: &[&str]) {
+        extend(out, &[method, " ", &self.base_path]);
+        extend(out, path);
+        extend(out, &[" HTTP/1.1\r\n", &self.headers]);
     }
 }
 

@@ -18,6 +18,8 @@ pub(super) enum Operation<'a> {
     Txn(&'a [String]),
     Append { log: String, seqno: u64 },
     Truncate { log: String, below: u64 },
+    Claim,
+    Renew,
 }
 
 /// One client's sequence of operations.
@@ -63,6 +65,8 @@ impl Script {
             Workload::Txn => Operation::Txn(self.pick(plan, PUTS_PER_TXN)),
             Workload::Cas => self.log_operation(),
             Workload::Fill => Operation::Txn(self.next_to_fill(plan)?),
+            Workload::Claim => Operation::Claim,
+            Workload::Renew => Operation::Renew,
         })
     }
 

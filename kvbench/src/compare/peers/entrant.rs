@@ -60,7 +60,7 @@ impl Entrant {
 
     /// The same with one more flag, unless the user has set that flag.
     pub(crate) fn with_default(&self, flag: &str, value: &str) -> Self {
-        if self.place_of(flag).is_some() { self.clone() } else { self.with(flag, value) }
+        if self.has(flag) { self.clone() } else { self.with(flag, value) }
     }
 
     /// The same with this flag, in place of the user's setting of it.
@@ -72,6 +72,10 @@ impl Entrant {
         }
         entrant.flags.extend([flag.to_owned(), value.to_owned()]);
         entrant
+    }
+
+    pub(crate) fn has(&self, flag: &str) -> bool {
+        self.place_of(flag).is_some()
     }
 
     fn place_of(&self, flag: &str) -> Option<usize> {

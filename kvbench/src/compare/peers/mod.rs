@@ -26,8 +26,7 @@ pub(crate) use entrant::{Entrant, Kind};
 use gauges::Counters;
 use launch::launch;
 pub(crate) use launch::locate;
-pub(crate) use site::Site;
-use site::bare_command;
+pub(crate) use site::{Site, bare_command};
 pub(crate) use slow_disk::SlowDisk;
 
 /// How long a server must rest to count as idle. Valkey looks for background work every 100 ms.
@@ -69,6 +68,13 @@ impl Peer {
         Ok(start.elapsed())
     }
 
+    /// The same, with the store removed in between.
+    pub(crate) fn restart_without_disk(&mut self, keys: u64) -> Result<Duration> {
+        self.process.stop();
+        std::fs::remove_dir_all(self.site.data())?;
+        self.restart(keys)
+    }
+
     /// Stores every key that `plan` picks from.
     pub(crate) fn fill(&mut self, plan: &Plan) -> Result<()> {
         eprintln!("  storing {} keys in {}", plan.keys.unwrap_or(0), self.site.entrant.label);
@@ -107,15 +113,28 @@ impl Peer {
     pub(crate) fn settle(&mut self) -> Result<()> {
         let start = Instant::now();
         while start.elapsed() < PATIENCE {
+            let shipped = self.has_shipped()?;
             let before = self.counters()?;
             sleep(IDLE_TIME);
             interrupt::check()?;
             let family = gauges::family(self.process.id())?;
-            if Counters::of(&family) == before && !family.into_iter().any(gauges::is_active) {
+            if shipped
+                && Counters::of(&family) == before
+                && !family.into_iter().any(gauges::is_active)
+            {
                 return self.process.ensure_running();
             }
         }
         bail!("it is still busy {PATIENCE:?} after its work ended")
+    }
+
+    /// An archive rests between its uploads, which must not pass for being idle.
+    fn has_shipped(&self) -> Result<bool> {
+        if !self.site.entrant.has("--archive") {
+            return Ok(true);
+        }
+        let status = self.client()?.status()?;
+        Ok(status.archive.is_none_or(|archive| archive.version >= Some(status.version)))
     }
 
     /// For requests to our own server that are not timed.

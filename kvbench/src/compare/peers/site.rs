@@ -28,7 +28,7 @@ impl Site {
 }
 
 /// A command that no variable of the user's can tune, or point at another server.
-pub(super) fn bare_command(program: &Path) -> Command {
+pub(crate) fn bare_command(program: &Path) -> Command {
     let mut command = Command::new(program);
     let kept = env::vars_os().filter(|(name, _)| name == "PATH" || name == "LD_LIBRARY_PATH");
     command.env_clear().envs(kept);

@@ -37,12 +37,17 @@ metrics! {
     PutMaxMs: "slowest PUT ms",
     WritesPerSync: "writes per sync",
     WriteAmplification: "bytes written ÷ stored",
+    WrittenBytes: "bytes written",
+    Syncs: "syncs",
+    RequestsEach: "requests each",
+    OutOfOrder: "out of order",
     CpuMicros: "server CPU µs each",
     UserMicros: "user µs",
     SystemMicros: "system µs",
     CpuPercent: "server CPU %",
     ClientCpuMicros: "client CPU µs each",
     ClientCpuPercent: "client CPU %",
+    WorstLagMs: "worst lag ms",
     RestartSeconds: "restart s",
     ActionMs: "its own ms",
     LowestGoodputShare: "lowest ÷ peak goodput",
@@ -51,6 +56,7 @@ metrics! {
     RecoverySeconds: "recovery s",
     StoredMib: "stored MiB",
     BudgetShare: "live ÷ budget",
+    BudgetsMib: "budgets MiB",
     ResidentMib: "resident MiB",
     PeakResidentMib: "peak resident MiB",
     MemoryGrowthPercent: "memory growth %",
@@ -62,7 +68,10 @@ metrics! {
 impl Metric {
     /// Whether it is summed over the rounds, since a median would hide a rare one.
     pub(super) fn is_count(self) -> bool {
-        matches!(self, Self::Refused | Self::Failed)
+        matches!(
+            self,
+            Self::WrittenBytes | Self::Syncs | Self::OutOfOrder | Self::Refused | Self::Failed
+        )
     }
 
     /// Whether the ratio of two rows is worth showing.

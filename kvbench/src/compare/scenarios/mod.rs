@@ -4,7 +4,9 @@
 //! thing changed. A scenario's comment here is its description in `--help` and in the results.
 
 mod access;
+mod archive;
 mod bystander;
+mod coordination;
 mod footprint;
 mod housekeeping;
 mod overload;
@@ -72,6 +74,20 @@ pub(super) enum Scenario {
     Stall,
     /// Single writes from 5,000 connections
     Connections,
+    /// 1,000 runs of `kvctl lock` in line for one lock: their order, and the requests of each
+    Lock,
+    /// Pairs of a claim and its delete beside plain writes, on a short queue and on a long one
+    Queue,
+    /// What goes to disk while 10,000 leases are renewed once a second, for 10 s
+    Leases,
+    /// Single writes with and without an archive, and how far it lags
+    Archive,
+    /// Single writes that wait for the archive, when an upload takes 20 ms more
+    ArchiveWait,
+    /// A start from the archive, beside a local restart and a plain copy of the archive
+    ArchiveRestore,
+    /// Memory while a store of 2 GiB is shipped, and while it is restored
+    ArchiveMemory,
 }
 
 impl Scenario {
@@ -112,6 +128,13 @@ impl Scenario {
             Self::Ramp => each(|lab, entrant| Overload::Ramp.run(lab, entrant)),
             Self::Stall => each(|lab, entrant| Overload::Stall.run(lab, entrant)),
             Self::Connections => each(overload::connections),
+            Self::Lock => each(coordination::lock),
+            Self::Queue => each(coordination::queue),
+            Self::Leases => each(coordination::leases),
+            Self::Archive => each(archive::shipping),
+            Self::ArchiveWait => each(archive::waiting),
+            Self::ArchiveRestore => each(archive::restore),
+            Self::ArchiveMemory => each(archive::memory),
         }
     }
 }

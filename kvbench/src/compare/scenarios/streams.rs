@@ -19,6 +19,11 @@ pub(super) fn request(peer: &Peer, target: &str) -> Result<TcpStream> {
     send(peer, &get(target, ""))
 }
 
+/// The whole answer to a GET, with its head.
+pub(super) fn download(peer: &Peer, target: &str) -> Result<String> {
+    Ok(io::read_to_string(send(peer, &get(target, "Connection: close\r\n"))?)?)
+}
+
 /// Pipelines `count` GETs on a new connection, and reads the answers as fast as they come. The
 /// first must have the status `expected`.
 pub(super) fn pipeline(

@@ -1,0 +1,67 @@
+//! How the servers of a trial are started, and where their stores and their archive lie.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use kvctl::Client;
+
+use super::args::{Args, Fault};
+use crate::process::Process;
+use crate::server;
+
+/// A request to a paused server waits for a whole takeover.
+const TIMEOUT: Duration = Duration::from_secs(120);
+
+pub(super) struct Servers<'a> {
+    pub(super) args: &'a Args,
+    pub(super) program: &'a Path,
+    pub(super) directory: &'a Path,
+}
+
+/// A server that listens.
+#[derive(Clone)]
+pub(super) struct Serving {
+    pub(super) client: Client,
+    pub(super) started_ns: i64,
+}
+
+impl Servers<'_> {
+    pub(super) fn spawn(&self, side: usize) -> Result<Process> {
+        let mut command = Command::new(self.program);
+        if let Some(archive) = self.archive() {
+            command.arg("--archive").arg(archive).arg("--archive-restore");
+        }
+        command.args(&self.args.server_flags);
+        fs::create_dir_all(self.home(side))?;
+        server::spawn(command, &self.home(side))
+    }
+
+    pub(super) fn client_of(server: &mut Process) -> Result<Client> {
+        Ok(Client::builder(server::url(server)?).retries(false).timeout(TIMEOUT).build()?)
+    }
+
+    /// Removes the store on this side, if the fault is one after which the archive must do.
+    pub(super) fn lose_disk_if_asked(&self, side: usize) -> Result<()> {
+        let data = self.home(side).join("data");
+        if self.args.fault != Fault::Kill && data.exists() {
+            fs::remove_dir_all(&data)
+                .with_context(|| format!("cannot remove {}", data.display()))?;
+        }
+        Ok(())
+    }
+
+    /// Below the user's URL it has the trial's random name, so that no other is ever taken over.
+    fn archive(&self) -> Option<PathBuf> {
+        match &self.args.archive {
+            Some(url) => Some(Path::new(url).join(self.directory.file_name()?)),
+            None => (self.args.fault != Fault::Kill).then(|| self.directory.join("archive")),
+        }
+    }
+
+    fn home(&self, side: usize) -> PathBuf {
+        if side == 0 { self.directory.into() } else { self.directory.join("second") }
+    }
+}
