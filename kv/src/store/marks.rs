@@ -42,6 +42,11 @@ impl Store {
         Cursor::at_start(self.shared.clone())
     }
 
+    #[cfg(test)]
+    pub(crate) fn held_bytes(&self) -> u64 {
+        self.shared.hold.bytes()
+    }
+
     /// Has every later commit wait for `mirror`, which [`Store::sync_time`] then includes.
     ///
     /// # Panics

@@ -23,5 +23,6 @@ mod random_faults;
 mod repair;
 mod required_syncs;
 mod retries;
+mod shipping;
 mod threads;
 mod upgrade;

@@ -32,6 +32,9 @@ mod restore;
 
 #[cfg(feature = "server")]
 pub(crate) mod owner;
+#[cfg(feature = "server")]
+#[cfg(test)]
+mod simulation;
 
 use std::fmt;
 use std::path::Path;

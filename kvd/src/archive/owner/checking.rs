@@ -13,7 +13,7 @@ const MAX_KNOCK_BYTES: u64 = 64;
 
 impl Owner {
     /// Confirms that this process was the owner when the call began, or finds that it is fenced.
-    pub(in crate::archive) fn check(&self) -> Result<()> {
+    pub(super) fn check(&self) -> Result<()> {
         let sent_at = self.claimant.clock.now();
         let Some(head) = self.head() else { return Ok(()) };
         // An upload that has had no answer may have succeeded, and then a fence would follow it. Its

@@ -67,8 +67,7 @@ impl Claimant {
             if created()? {
                 return Ok(true);
             }
-            // S3 also refuses, with 409, while another create of the name is under way.
-            let undecided = || format!("two uploads of {} met", object::name(number));
+            let undecided = || format!("{} was taken, and is gone again", object::name(number));
             let winner = chain.find_header(number)()?.ok_or_else(|| Error::Storage(undecided()))?;
             Ok(winner.hash == hash)
         })

@@ -4,7 +4,7 @@
 //! continues its own data directory or has restored the store ([`start`]). The old owner then finds
 //! its next number taken. Fences are never deleted, so it finds that however long it has slept.
 //!
-//! An owner has four jobs. Each is a method that takes one step, and [`threads`] repeats it:
+//! An owner has four jobs. [`Owner::step`] takes one step of one, and [`threads`] repeats that:
 //!
 //! | job | what it does |
 //! |---|---|
@@ -32,12 +32,16 @@ use std::time::Duration;
 use kv::{Housekeeper, Reader};
 use parking_lot::Mutex;
 
+use super::error::Result;
 use super::object::{Header, Snapshot};
 use crate::wire::ArchiveStatus;
 use claim::Claimant;
+#[cfg(test)]
+pub(super) use clock::{Clock, Now};
 use memo::Memo;
+pub(super) use standing::Job;
 pub(crate) use standing::Lapse;
-use standing::{Job, Standing};
+use standing::Standing;
 pub(crate) use threads::start;
 
 /// The flags, and the sizes that users need not tune.
@@ -121,6 +125,24 @@ impl Owner {
             lag_ms,
             error: self.standing.error(),
         }
+    }
+
+    /// Says whether the job's next step is due at once.
+    pub(super) fn step(&self, job: Job) -> Result<bool> {
+        let result = match job {
+            _ if self.standing.has_ended() => Ok(false),
+            Job::Shipping => self.ship(),
+            Job::Checking => self.check().map(|()| false),
+            Job::Snapshots => self.snapshot_if_due().map(|()| false),
+            Job::Retention => self.retain().map(|()| false),
+        };
+        self.standing.note(job, result.as_ref().err());
+        result
+    }
+
+    /// Ends every job, and the right to answer.
+    pub(super) fn stop(&self) {
+        self.standing.stop();
     }
 
     fn head(&self) -> Option<Header> {

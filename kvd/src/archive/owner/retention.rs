@@ -11,7 +11,7 @@ use crate::archive::object::{self, Header, Kind};
 use crate::archive::snapshot;
 
 impl Owner {
-    pub(in crate::archive) fn retain(&self) -> Result<()> {
+    pub(super) fn retain(&self) -> Result<()> {
         let Some(head) = self.head() else { return Ok(()) };
         self.require_newest_snapshot(&head)?;
         let keep_ms = u64::try_from(self.settings.keep.as_millis()).unwrap_or(u64::MAX);

@@ -38,7 +38,7 @@ impl Shipper {
 
 impl Owner {
     /// Uploads at most one object, and says whether more may be waiting from before this call.
-    pub(in crate::archive) fn ship(&self) -> Result<bool> {
+    pub(super) fn ship(&self) -> Result<bool> {
         let mut shipper = self.shipper.lock();
         if self.standing.has_ended() {
             return Ok(false);
@@ -81,7 +81,7 @@ impl Owner {
     /// Gives up the right to answer, and tells the next owner that it need not wait.
     pub(crate) fn release(&self) {
         let was_owner = !self.standing.has_ended();
-        self.standing.stop();
+        self.stop();
         let shipper = self.shipper.lock();
         let serial = self.reader.mark().map(|mark| mark.serial);
         // After a failed sync the head must stay the frame that the next start adopts.

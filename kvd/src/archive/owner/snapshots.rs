@@ -22,7 +22,7 @@ const OBJECT_COST_BYTES: u64 = 32 << 10;
 const SPARE_BYTES: u64 = 1 << 20;
 
 impl Owner {
-    pub(in crate::archive) fn snapshot_if_due(&self) -> Result<()> {
+    pub(super) fn snapshot_if_due(&self) -> Result<()> {
         let Some(head) = self.head().filter(|head| self.snapshot_is_due(head)) else {
             return Ok(());
         };

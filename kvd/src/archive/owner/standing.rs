@@ -25,7 +25,7 @@ pub(crate) enum Lapse {
 }
 
 #[derive(Debug, Clone, Copy)]
-pub(super) enum Job {
+pub(in crate::archive) enum Job {
     Shipping,
     Checking,
     Snapshots,

@@ -120,13 +120,15 @@ impl Owner {
             return Ok(());
         }
         let is_next_frame = head.from == Position::from(mark) && head.to.serial == mark.serial + 1;
-        if let Some(store) =
-            store.filter(|_| is_next_frame && head.kind == Kind::Log && head.window_ms > 0)
-        {
-            for object in self.claimant.chain.objects(head.number..head.number + 1) {
-                object?.frames()?.into_iter().try_for_each(|frame| store.adopt(frame))?;
+        let may_adopt = is_next_frame && head.kind == Kind::Log && head.window_ms > 0;
+        if let Some(store) = store.filter(|_| may_adopt) {
+            match self.claimant.chain.objects(head.number..head.number + 1).next() {
+                // Another owner's retention has passed it since.
+                None | Some(Err(Error::Missing(_))) => {}
+                Some(object) => {
+                    return Ok(object?.frames()?.into_iter().try_for_each(|it| store.adopt(it))?);
+                }
             }
-            return Ok(());
         }
         Err(Error::NotOwner(format!(
             "{url} has gone on without {data:?}, which was taken over from or is an old copy; {CURE}"

@@ -20,9 +20,6 @@ use crate::archive::storage::Storage;
 const SECOND: Duration = Duration::from_secs(1);
 const TEN_MINUTES: Duration = Duration::from_secs(600);
 
-/// Takes one step of a job, and says whether the next is due at once.
-type Step = fn(&Owner) -> Result<bool>;
-
 /// Makes the store that `open` gives the owner of the archive at `url`, restoring it if need be.
 pub(crate) fn start(
     url: &str,
@@ -42,30 +39,28 @@ pub(crate) fn start(
     let (store, owner) = Owner::start(Chain::new(Arc::new(storage)), clock, settings, open)?;
 
     let retain_every = (keep / 8).clamp(SECOND, TEN_MINUTES);
-    let jobs: [(Job, Duration, Duration, Step); 4] = [
-        (Job::Shipping, every, MAX_BACKOFF, Owner::ship),
-        (Job::Checking, SECOND, SECOND, |owner| owner.check().map(|()| false)),
-        (Job::Snapshots, SECOND, TEN_MINUTES, |owner| owner.snapshot_if_due().map(|()| false)),
-        (Job::Retention, retain_every, retain_every, |owner| owner.retain().map(|()| false)),
+    let jobs = [
+        (Job::Shipping, every, MAX_BACKOFF),
+        (Job::Checking, SECOND, SECOND),
+        (Job::Snapshots, SECOND, TEN_MINUTES),
+        (Job::Retention, retain_every, retain_every),
     ];
     // With --archive-wait, the committer does the shipping.
-    for (job, period, max_backoff, step) in jobs.into_iter().skip(wait.into()) {
+    for (job, period, max_backoff) in jobs.into_iter().skip(wait.into()) {
         let owner = owner.clone();
         thread::Builder::new()
             .name(format!("{job:?}").to_lowercase())
-            .spawn(move || repeat(&owner, job, period, max_backoff, step))
+            .spawn(move || repeat(&owner, job, period, max_backoff))
             .map_err(|cause| Error::Storage(format!("cannot start a thread: {cause}")))?;
     }
     Ok((store, owner))
 }
 
-fn repeat(owner: &Owner, job: Job, period: Duration, max_backoff: Duration, step: Step) {
+fn repeat(owner: &Owner, job: Job, period: Duration, max_backoff: Duration) {
     let mut backoff = Backoff::up_to(max_backoff);
     while !owner.standing.has_ended() {
         let began = Instant::now();
-        let result = step(owner);
-        owner.standing.note(job, result.as_ref().err());
-        match result {
+        match owner.step(job) {
             Ok(is_due) => {
                 backoff = Backoff::up_to(max_backoff);
                 if !is_due {
