@@ -1,6 +1,7 @@
 //! Real servers with a directory for an archive. Races and faults are for the simulation in `kvd`.
 
 use std::fs;
+use std::process::Command;
 
 use serde_json::Value;
 
@@ -150,4 +151,29 @@ fn flags_that_cannot_work_stop_the_start() {
     refused(&launch(&["--archive-wait"]), 2, "pass --archive URL");
     refused(&launch(&["--archive", "gs://bucket"]), 2, "s3://bucket/prefix");
     refused(&launch(&["--archive", "/dev/null/archive"]), 2, "Not a directory");
+}
+
+/// The fixture has a gap at versions 7 and 8, and a takeover after version 10. Never make it again.
+#[test]
+fn an_archive_of_the_first_format_is_restored_and_taken_over() {
+    let archive = Archive::new();
+    let fixture = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/fixtures/archive-1");
+    assert!(Command::new("cp").args(["-R", fixture, &archive.url]).status().unwrap().success());
+    let verified = archive.kvctl(0, "archive verify archive");
+    assert!(verified.contains("2 snapshots: 4 keys and 1 logs"), "{verified}");
+    assert!(archive.kvctl(1, "restore archive --data d --at 7").contains("between version 6 "));
+    archive.kvctl(0, "restore archive --data d --at 1");
+    Server::with(&["--data", archive.scratch.path().join("d").to_str().unwrap()])
+        .play("GET /v1/keys/name => 200 | =ada \n GET /v1/logs/events/head => 404");
+
+    archive.launch(&["--archive-restore"]).start().play(
+        r#"GET /v1/keys/name => 200 | =grace | ETag: "10"
+           GET /v1/keys/gone => 404
+           GET /v1/keys/in-the-gap => 200 | =kept
+           GET /v1/keys/successor => 200 | =yes
+           GET /v1/keys/lock => 200 | =held
+           GET /v1/leases/3 => 200 | ~"keys":1
+           GET /v1/logs/events/head => 200 | ~created
+           PUT /v1/keys/name | =ada | Idempotency-Key: first => 201 | ETag: "1""#,
+    );
 }
