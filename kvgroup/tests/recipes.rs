@@ -53,6 +53,31 @@ fn the_python_recipes_work() {
     assert_recipes(RECIPES, "python", &["python3"]);
 }
 
+#[test]
+#[ignore = "needs jq; .ci/recipes runs it"]
+fn the_election_outlasts_a_restart() {
+    let recipe = &RECIPES[RECIPES.find("## Elect a leader").unwrap()..];
+    let (functions, _) = examples(recipe, "sh")[0].0.split_once("\n\n").unwrap();
+    let mut server = Server::start();
+    let node = |name| {
+        let mut bash = Command::new("bash");
+        bash.args(["-c", &format!("{functions}\nnode {name} address")]);
+        bash.env_clear().env("KV", server.url()).env("PATH", std::env::var("PATH").unwrap());
+        Group(bash.process_group(0).spawn().unwrap())
+    };
+    let get = |server: &Server, path| server.request(&format!("GET {path}")).send().text();
+    let one_waits = |server: &Server| get(server, "/metrics").contains("\nkv_lock_waiters 1");
+    let ada = node("ada");
+    eventually("ada leads", || get(&server, "/v1/keys/leader") == "ada");
+    let _bob = node("bob");
+    eventually("bob waits", || one_waits(&server));
+
+    server.restart();
+    eventually("bob waits again", || one_waits(&server));
+    drop(ada);
+    eventually("bob leads", || get(&server, "/v1/keys/leader") == "bob");
+}
+
 fn assert_session(page: &str, variables: &[(String, String)]) {
     // The page's own ports may belong to servers with real data.
     let free = [(); 2].map(|()| TcpListener::bind("127.0.0.1:0").unwrap());
