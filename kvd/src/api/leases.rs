@@ -23,7 +23,8 @@ const MIN_TTL: Duration = Duration::from_secs(1);
 
 pub(super) async fn grant(mut call: Call) -> Result<Response, Refusal> {
     let ttl = call.query.ttl()?.filter(|ttl| *ttl >= MIN_TTL);
-    let ttl = ttl.ok_or_else(|| Refusal::invalid("a lease needs a ttl of at least 1s"))?;
+    let ttl =
+        ttl.ok_or_else(|| Refusal::invalid("a lease needs a ttl of at least 1s, as in ?ttl=10s"))?;
     call.reject_body().await?;
     let write = Write::new([Op::GrantLease { ttl, owner: call.leases().owner() }]);
     let committed = call.submit(write, Received::default()).await?;

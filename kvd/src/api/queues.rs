@@ -124,9 +124,9 @@ async fn extend(call: &mut Call, key: Key) -> Result<(Committed, Charge), Refusa
     let room = service.budget.admit_answer(Size::of_items(1, bytes))?;
     match call.submit(write, Received::default()).await? {
         Ok(committed) => Ok((committed, room)),
-        Err(WriteError::ConditionFailed { current: None, .. }) => Err(keys::not_found(&key)),
-        Err(error @ WriteError::ConditionFailed { .. }) => Err(Refusal::of_write(&error, false)
-            .hint("the job has been put, claimed or extended since, so this claim is stale")),
+        Err(WriteError::ConditionFailed { current, .. }) => {
+            Err(current.map_or_else(|| keys::not_found(&key), Refusal::stale_claim))
+        }
         Err(error) => Err(Refusal::of_write(&error, false)),
     }
 }

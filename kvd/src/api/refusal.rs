@@ -59,29 +59,28 @@ impl Refusal {
                      If-None-Match: * or a check with \"exists\":false"
                 .to_owned(),
         };
-        Self::new(ProblemKind::ConditionFailed, detail)
-            .with(|problem| problem.current_version = Some(current.map(Version::get)))
+        Self::unmet(detail, current)
     }
 
     /// For a write whose `wait` ended before its turn.
     pub(crate) fn lock_held(current: Option<Version>) -> Self {
         let detail = "the wait ended while the key was held or others were ahead; ask again";
-        let refusal = Self::new(ProblemKind::ConditionFailed, detail)
-            .with(|problem| problem.current_version = Some(current.map(Version::get)));
-        current.into_iter().fold(refusal, Self::etag)
+        current.into_iter().fold(Self::unmet(detail, current), Self::etag)
     }
 
-    pub(crate) fn time_gone(oldest: Version) -> Self {
-        let detail = format!(
-            "the history does not go back to that time, but only to version {oldest}; a larger \
-             --history-memory keeps more"
-        );
-        Self::new(ProblemKind::HistoryGone, detail)
-            .with(|it| it.oldest_version = Some(oldest.get()))
+    /// The usual advice, to read the key's tag, would have a worker take over another's claim.
+    pub(crate) fn stale_claim(current: Version) -> Self {
+        let detail = "this claim is stale: the job has been put, claimed or extended since; send \
+                      the version of your last extension, or else leave the job to others";
+        Self::unmet(detail, Some(current)).etag(current)
     }
 
-    pub(crate) fn history_gone(cause: impl Display, oldest: Version) -> Self {
-        let detail = format!("{cause}; list the keys again, and go on from that list's version");
+    fn unmet(detail: impl Display, current: Option<Version>) -> Self {
+        Self::new(ProblemKind::ConditionFailed, detail)
+            .with(|problem| problem.current_version = Some(current.map(Version::get)))
+    }
+
+    pub(crate) fn history_gone(detail: impl Display, oldest: Version) -> Self {
         Self::new(ProblemKind::HistoryGone, detail)
             .with(|it| it.oldest_version = Some(oldest.get()))
     }
@@ -213,7 +212,9 @@ impl Refusal {
 impl From<ReadError> for Refusal {
     fn from(error: ReadError) -> Self {
         match error {
-            ReadError::Gone(oldest) => Self::history_gone(error, oldest),
+            ReadError::Gone(oldest) => {
+                Self::history_gone(format_args!("{error}; ask for that one or a later one"), oldest)
+            }
             _ => Self::invalid(format_args!("at is in the future: {error}")),
         }
     }

@@ -188,6 +188,11 @@ fn method_not_allowed(route: &Route, path: &str) -> Refusal {
     let endpoints = route.endpoints.iter().filter(|endpoint| endpoint.rule.applies_to(path));
     let methods: Vec<_> = endpoints.map(|endpoint| endpoint.method).collect();
     let allowed = methods.join(", ").replace("GET", "GET, HEAD");
-    Refusal::new(ProblemKind::MethodNotAllowed, format_args!("{} takes {allowed}", route.path))
-        .header(ALLOW, HeaderValue::try_from(allowed).expect("names of methods"))
+    let may_push = methods.len() < route.endpoints.len();
+    let push = if may_push { "; a POST pushes a job only if the path ends in /" } else { "" };
+    Refusal::new(
+        ProblemKind::MethodNotAllowed,
+        format_args!("{} takes {allowed}{push}", route.path),
+    )
+    .header(ALLOW, HeaderValue::try_from(allowed).expect("names of methods"))
 }

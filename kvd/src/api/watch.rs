@@ -189,8 +189,10 @@ impl Feed {
 
 /// A start that is ahead of the store is from before a restore, and just as unusable.
 fn gone(reader: &Reader, error: ReadError) -> Refusal {
-    match error {
-        ReadError::Gone(_) => error.into(),
-        _ => Refusal::history_gone(error, reader.stats().oldest_version),
-    }
+    let oldest = match error {
+        ReadError::Gone(oldest) => oldest,
+        _ => reader.stats().oldest_version,
+    };
+    let detail = format!("{error}; list the keys again, and go on from that list's version");
+    Refusal::history_gone(detail, oldest)
 }

@@ -83,6 +83,7 @@ fn a_time_outside_the_history_is_named() {
     server.play(
         r#"
         GET /v1/keys/a?at=2001-01-01T00:00:00Z => 410 history-gone | ~that time | {"oldest_version":1}
+            | ~a version from 1 on
         GET /v1/keys/a?at=1901-01-01T00:00:00Z => 410 history-gone
         GET /v1/keys/a?at=9001-01-01T00:00:00Z => 400 invalid-request | ~future
         GET /v1/keys/a?at=2001-01-01T00:00:00  => 400 invalid-request | ~RFC 3339

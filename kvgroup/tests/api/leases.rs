@@ -42,7 +42,7 @@ fn a_bad_lease_is_named_and_changes_nothing() {
     transcript(
         r#"
         POST /v1/leases?ttl=1h             => 201
-        POST /v1/leases                    => 400 invalid-request | ~at least 1s
+        POST /v1/leases                    => 400 invalid-request | ~at least 1s | ~?ttl=
         POST /v1/leases?ttl=999ms          => 400 invalid-request | ~at least 1s
         POST /v1/leases?ttl=1h | =ttl=5s   => 400 invalid-request | ~no body
         POST /v1/leases?ttl=1h | If-Match: 1 => 400 invalid-header

@@ -39,10 +39,10 @@ fn oldest_version_is_the_lowest_valid_at_or_after() {
         r#"
         GET /v1/keys/a?at={oldest}           => 200 | ETag: "{oldest}"
         HEAD /v1/watch?after={oldest}        => 200
-        GET /v1/keys/a?at={before}           => {gone}
+        GET /v1/keys/a?at={before}           => {gone} | ~or a later one
         GET /v1/keys?at={before}             => {gone}
         GET /v1/logs/l/entries?at={before}   => {gone}
-        GET /v1/watch?after={before}         => {gone}
+        GET /v1/watch?after={before}         => {gone} | ~list the keys again
         GET /v1/watch?after=21               => {gone}
         "#
     ));

@@ -21,7 +21,7 @@ fn a_push_names_its_key_by_version_and_op() {
         POST /v1/keys/a%20%3F%2F?ttl=1h | Idempotency-Key: k => 201 | Location: /v1/keys/a%20%3F/0000000000000003-000
         POST /v1/keys/a%20%3F%2F?ttl=1h | Idempotency-Key: k => 201 | ETag: "3" | Idempotency-Replayed: true
         GET /v1/keys?limit=1 => 200 | ~"expires_at"
-        POST /v1/keys/jobs                     => 405 method-not-allowed
+        POST /v1/keys/jobs                     => 405 method-not-allowed | ~ends in /
         POST /v1/keys/                         => 405 method-not-allowed
         PATCH /v1/keys/jobs/   => 405 method-not-allowed | Allow: GET, HEAD, PUT, DELETE, POST
         POST /v1/keys/jobs/ | If-None-Match: * => 400 invalid-header
@@ -50,7 +50,8 @@ fn a_claim_takes_the_first_free_jobs_and_a_stale_one_changes_nothing() {
         POST /v1/claim?prefix=q/&limit=2&for=1h => 200 | {"keys":[
             {"key":"q/a","version":7,"size":3,"value":"one","attempts":2,"claimed_until":"*"},
             {"key":"q/b","version":7,"size":3,"value":"two","attempts":1,"claimed_until":"*"}]}
-        POST /v1/claim?key=q/a&for=0 | If-Match: "5" => 412 condition-failed | ~stale | ETag: "7"
+        POST /v1/claim?key=q/a&for=0 | If-Match: "5" => 412 condition-failed | ETag: "7"
+            | {"current_version":7} | ~"detail":"this claim is stale
         DELETE /v1/keys/q/a | If-Match: "5"          => 412 condition-failed
         DELETE /v1/keys/q/a | If-Match: "7"          => 204
         POST /v1/claim?key=q/a&for=1h | If-Match: "7" => 404 key-not-found

@@ -100,7 +100,13 @@ impl Query {
             return Err(Refusal::invalid(format_args!("at must be a version, or {TIME_FORM}")));
         };
         reader.version_at(time).map(Some).map_err(|error| match error {
-            ReadError::Gone(oldest) => Refusal::time_gone(oldest),
+            ReadError::Gone(oldest) => {
+                let detail = format!(
+                    "the history does not go back to that time; pass a later one, or a version \
+                     from {oldest} on"
+                );
+                Refusal::history_gone(detail, oldest)
+            }
             _ => error.into(),
         })
     }
