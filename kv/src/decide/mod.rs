@@ -152,7 +152,7 @@ impl Batch {
         let is_change = !self.staging.is_empty();
         if is_change && context.format > 1 && !self.overlay.has_stamp_by(&write.author) {
             // The clock may have been set back while the store was closed.
-            let last_time = context.state.history.last_stamp().map(|stamp| stamp.time);
+            let last_time = context.state.history.stamps.last().map(|stamp| stamp.time);
             let time = context.now.time.max(last_time.unwrap_or_default());
             let (version, author) = (answer.version, write.author.clone());
             self.records.push(Record::Stamp(Stamp { version, time, author }));

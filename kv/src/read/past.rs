@@ -39,17 +39,16 @@ pub(super) fn require_in_history(state: &State, version: Version) -> Result<(), 
 
 impl Reader {
     /// The newest version that was not made after `time`. Format 1 recorded no times, so as far as
-    /// this is concerned, the history does not reach to the versions that it stored.
+    /// this is concerned, the history does not reach to the versions that it stored. Versions that
+    /// changed no key lose their times sooner than others, and are then passed over.
     pub fn version_at(&self, time: SystemTime) -> Result<Version, ReadError> {
         let (state, time) = (self.shared.state.read(), Timestamp::of(time));
-        let last_time = state.history.last_stamp().map(|stamp| stamp.time);
+        let last_time = state.history.stamps.last().map(|stamp| stamp.time);
         if Some(time) > last_time.max(Some(self.shared.clock.running().time)) {
             return Err(ReadError::FutureTime);
         }
-        let version = state.history.first_after(time).map_or(state.version, Version::previous);
-        require_in_history(&state, version)?;
-        let is_known = version == Version::default() || state.history.stamp_of(version).is_some();
-        if is_known { Ok(version) } else { Err(ReadError::Gone(state.history.oldest())) }
+        let version = state.history.version_at(time, state.version);
+        version.ok_or(ReadError::Gone(state.history.oldest()))
     }
 
     /// The key's entry as it was at `version`. Deadlines are ignored: an expired key shows up to

@@ -31,7 +31,7 @@ pub struct Event {
 
 impl Event {
     pub(super) fn new(state: &State, version: Version, changes: Vec<(Key, Change)>) -> Self {
-        let stamp = state.history.stamp_of(version);
+        let stamp = state.history.stamps.of(version);
         let time = stamp.map(|stamp| stamp.time.system_time());
         Self { version, changes, time, by: stamp.and_then(|stamp| stamp.author.clone()) }
     }

@@ -156,7 +156,15 @@ fn version_at(reader: &Reader, model: &Model, rng: &mut Rng) {
         Some(picture) if picture.version >= oldest => Ok(picture.version),
         _ => Err(ReadError::Gone(oldest)),
     };
-    assert_eq!(reader.version_at(Timestamp(time).system_time()), expected, "at {time}");
+    let found = reader.version_at(Timestamp(time).system_time());
+    // Of a small history, it may be an earlier version with the same keys.
+    if let (Ok(found), Ok(expected), true) = (found, expected, model.has_small_history()) {
+        let mut between =
+            model.pictures.iter().filter(|it| found < it.version && it.version <= expected);
+        assert!((oldest..=expected).contains(&found) && between.all(|it| it.changes.is_empty()));
+    } else {
+        assert_eq!(found, expected, "at {time}");
+    }
 }
 
 /// Keys with their entries, and folded prefixes with none.

@@ -74,6 +74,10 @@ impl Model {
         self.receipts.values_mut().for_each(|receipt| receipt.skipped += skipped);
     }
 
+    pub(super) fn has_small_history(&self) -> bool {
+        self.options.history_bytes < 1 << 20
+    }
+
     pub(crate) fn present(&self) -> &Picture {
         self.pictures.last().unwrap()
     }

@@ -57,7 +57,7 @@ impl Cursor {
             last_lease: state.version,
             serial: 0,
             last_serial: state.receipts.last_serial(),
-            stamp: state.history.last_stamp().cloned().map(Record::Stamp),
+            stamp: state.history.stamps.last().cloned().map(Record::Stamp),
         }
     }
 

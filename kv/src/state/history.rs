@@ -3,13 +3,12 @@
 //! Each change of a key is kept with the entry before and the entry after, in one ring. The map
 //! holds only the present; an older value is found by undoing that key's changes. A watcher is
 //! just a position in the ring. When the ring is over its budget, its oldest versions are dropped.
-//!
-//! A second ring has the time and the author of each version, once for a run that shares them.
 
 use std::collections::{BTreeMap, VecDeque};
 use std::ops::Bound;
 
 use super::keys::below;
+use super::stamps::{Resolved, Stamps};
 use super::{Garbage, from_bound};
 use crate::clock::Timestamp;
 use crate::format::Stamp;
@@ -17,7 +16,6 @@ use crate::{Entry, Key, Version};
 
 /// Twice a change's own size, since the ring's buffer grows by doubling.
 const CHANGE_BYTES: u64 = 2 * size_of::<Change>() as u64;
-const STAMP_BYTES: u64 = 2 * size_of::<Stamp>() as u64;
 /// A tombstone's allocation and its place in the tree.
 const TOMBSTONE_BYTES: u64 = 88;
 
@@ -46,23 +44,24 @@ pub(crate) struct History {
     /// The keys whose last change in the ring removed them. They are kept apart from the map, so
     /// that a list of the present never wades through them.
     tombstones: BTreeMap<Key, Entry>,
-    /// Only the first may be for a version up to `oldest`. It always stays, and is not counted.
-    stamps: VecDeque<Stamp>,
+    pub(crate) stamps: Stamps,
     oldest: Version,
+    /// Of the changes and tombstones.
     bytes: u64,
     max_bytes: u64,
 }
 
 impl History {
     pub(super) fn new(max_bytes: u64) -> Self {
-        let (changes, tombstones, stamps) = Default::default();
+        let ((changes, tombstones), stamps) = (Default::default(), Stamps::new(max_bytes / 16));
         Self { changes, tombstones, stamps, oldest: Version::default(), bytes: 0, max_bytes }
     }
 
     /// Forgets all but the last stamp, and remembers only changes after `oldest` from now on.
     pub(crate) fn restart_at(&mut self, oldest: Version) {
-        let stamps = self.stamps.pop_back().into_iter().collect();
-        *self = Self { stamps, oldest, ..Self::new(self.max_bytes) };
+        let last_stamp = self.stamps.last().cloned();
+        *self = Self { oldest, ..Self::new(self.max_bytes) };
+        last_stamp.into_iter().for_each(|stamp| self.push_stamp(stamp));
     }
 
     pub(crate) fn oldest(&self) -> Version {
@@ -71,7 +70,7 @@ impl History {
 
     /// How far the last commit has left the ring over its budget.
     pub(crate) fn excess_bytes(&self) -> u64 {
-        self.bytes.saturating_sub(self.max_bytes)
+        (self.bytes + self.stamps.bytes()).saturating_sub(self.max_bytes)
     }
 
     pub(crate) fn tombstone(&self, key: &Key) -> Option<&Entry> {
@@ -98,19 +97,20 @@ impl History {
         range.take_while(|(key, _)| key.as_bytes().starts_with(prefix))
     }
 
-    pub(crate) fn last_stamp(&self) -> Option<&Stamp> {
-        self.stamps.back()
-    }
-
-    /// The time and author of a version in the history, unless format 1 stored it.
-    pub(crate) fn stamp_of(&self, version: Version) -> Option<&Stamp> {
-        let later = self.stamps.partition_point(|stamp| stamp.version <= version);
-        self.stamps.get(later.checked_sub(1)?)
-    }
-
-    /// The first version that is known to have been made after `time`.
-    pub(crate) fn first_after(&self, time: Timestamp) -> Option<Version> {
-        Some(self.stamps.get(self.stamps.partition_point(|stamp| stamp.time <= time))?.version)
+    /// The newest version up to `present` that was not made after `time`, if the history knows it. If
+    /// versions that changed no key have lost their times, it is the newest that changed one.
+    pub(crate) fn version_at(&self, time: Timestamp, present: Version) -> Option<Version> {
+        match self.stamps.resolve(time) {
+            Resolved::Before(later) => {
+                Some(later.map_or(present, Version::previous)).filter(|it| *it >= self.oldest)
+            }
+            Resolved::AtLastChangeBefore(later) => {
+                let later = Some(later.unwrap_or(present.next())).filter(|it| *it > self.oldest)?;
+                let version = self.before(later).next().map_or(self.oldest, |it| it.version);
+                let is_known = version == Version::default() || self.stamps.of(version).is_some();
+                is_known.then_some(version)
+            }
+        }
     }
 
     /// The changes with a version below `version`, newest first.
@@ -137,50 +137,31 @@ impl History {
         let change = Change { version: new.version(), key, old, new };
         self.bytes += change.cost();
         self.changes.push_back(change);
+        self.stamps.keep_last();
     }
 
     pub(crate) fn push_stamp(&mut self, stamp: Stamp) {
-        if let Some(last) = self.stamps.back() {
-            // The snapshot that is being replayed over may hold a later one.
-            if stamp.version <= last.version
-                || (stamp.time, &stamp.author) == (last.time, &last.author)
-            {
-                return;
-            }
-            self.bytes += STAMP_BYTES;
+        let may_be_of_oldest = stamp.version <= self.oldest;
+        self.stamps.push(stamp);
+        if may_be_of_oldest {
+            self.stamps.keep_last();
+            self.stamps.drop_before(self.oldest);
         }
-        self.stamps.push_back(stamp);
-        self.drop_old_stamps();
     }
 
-    /// Drops whole versions, none above `limit`, until the rings fit their budget.
+    /// Drops whole versions, none above `limit`, until the ring fits its budget.
     pub(crate) fn evict_up_to(&mut self, limit: Version, garbage: &mut Garbage) {
-        while self.bytes > self.max_bytes {
-            let fronts = [
-                self.changes.front().map(|change| change.version),
-                self.stamps.get(1).map(|stamp| stamp.version),
-            ];
-            let Some(version) = fronts.into_iter().flatten().min().filter(|it| *it <= limit) else {
-                return;
-            };
+        while let Some(version) = self.changes.front().map(|change| change.version)
+            && (version == self.oldest || (self.excess_bytes() > 0 && version <= limit))
+            && let Some(change) = self.changes.pop_front()
+        {
             self.oldest = version;
-            self.drop_old_stamps();
-            while self.changes.front().is_some_and(|change| change.version == version)
-                && let Some(change) = self.changes.pop_front()
-            {
-                self.bytes -= change.cost();
-                if change.new.is_tombstone() && self.tombstone(&change.key) == Some(&change.new) {
-                    self.tombstones.remove(&change.key);
-                }
-                garbage.changes.push(change);
+            self.bytes -= change.cost();
+            self.stamps.drop_before(version);
+            if change.new.is_tombstone() && self.tombstone(&change.key) == Some(&change.new) {
+                self.tombstones.remove(&change.key);
             }
-        }
-    }
-
-    fn drop_old_stamps(&mut self) {
-        while self.stamps.get(1).is_some_and(|second| second.version <= self.oldest) {
-            self.stamps.pop_front();
-            self.bytes -= STAMP_BYTES;
+            garbage.changes.push(change);
         }
     }
 

@@ -12,6 +12,7 @@ mod leases;
 mod lineage;
 mod logs;
 mod receipts;
+mod stamps;
 
 use std::sync::Arc;
 

@@ -64,7 +64,7 @@ impl Store {
 
     /// The mark of a frame that is decided `now`, until its records raise the version.
     pub(super) fn mark_after(&self, last: Mark, state: &State, now: Now) -> Mark {
-        let stamped_ms = state.history.last_stamp().map_or(0, |stamp| stamp.time.0);
+        let stamped_ms = state.history.stamps.last().map_or(0, |stamp| stamp.time.0);
         Mark {
             store: last.store,
             run: self.run & Version::MAX.get(),

@@ -1,8 +1,10 @@
 //! The history is bounded, and what has left it is gone, never wrong.
 
+use std::sync::atomic::Ordering::Relaxed;
 use std::task::{Context, Poll, Waker};
 use std::time::Duration;
 
+use crate::clock::Timestamp;
 use crate::simulation::*;
 use crate::{List, Options, ReadError, Scan, Topic, Write};
 
@@ -102,4 +104,17 @@ fn a_change_wakes_the_watchers_of_all_its_prefixes_and_no_others() {
             assert_eq!(subscription.wait(Duration::ZERO), matches, "{prefix:?} for {keys:?}");
         }
     });
+}
+
+#[test]
+fn appends_to_a_log_push_no_change_of_a_key_out_of_the_history() {
+    let mut trial = with_history(3000);
+    trial.commit(&[put("a", "1"), put("a", "2")]);
+    let then = Timestamp(trial.wall_clock.load(Relaxed) + 5).system_time();
+    for seqno in 0..200 {
+        trial.pass_time(1);
+        trial.write(append("l", seqno..seqno + 1)).unwrap();
+    }
+    assert_eq!(trial.reader().stats().oldest_version, version(0));
+    assert_eq!(trial.reader().version_at(then), Ok(version(2)));
 }

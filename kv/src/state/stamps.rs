@@ -1,0 +1,89 @@
+//! The time and the author of each version, kept once for a run of versions that shares them.
+//!
+//! A version that changed keys keeps its stamp for as long as the history has those changes. Others,
+//! such as appends to a log, must not push changes out, so their stamps are kept only among the
+//! newest, which have a small budget of their own.
+
+use std::collections::VecDeque;
+
+use crate::Version;
+use crate::clock::Timestamp;
+use crate::format::Stamp;
+
+/// Twice its own size, since a ring's buffer grows by doubling.
+const STAMP_BYTES: u64 = 2 * size_of::<Stamp>() as u64;
+
+pub(crate) struct Stamps {
+    /// Only the first may be of a version that the history has dropped.
+    of_changes: VecDeque<Stamp>,
+    /// Of every version since the first of them. Once it has one, it is never empty.
+    newest: VecDeque<Stamp>,
+    max_newest: usize,
+}
+
+/// Which version a time stands for.
+pub(crate) enum Resolved {
+    /// The one before this, or the present.
+    Before(Option<Version>),
+    /// Keys were then as the last change before this version, or before the present, left them.
+    AtLastChangeBefore(Option<Version>),
+}
+
+impl Stamps {
+    pub(super) fn new(newest_bytes: u64) -> Self {
+        let max_newest = usize::try_from(newest_bytes / STAMP_BYTES).unwrap_or(usize::MAX).max(1);
+        Self { of_changes: VecDeque::new(), newest: VecDeque::new(), max_newest }
+    }
+
+    /// Each ring's first stamp always stays, and is not counted.
+    pub(super) fn bytes(&self) -> u64 {
+        let counted = |ring: &VecDeque<Stamp>| ring.len().saturating_sub(1) as u64;
+        (counted(&self.of_changes) + counted(&self.newest)) * STAMP_BYTES
+    }
+
+    pub(crate) fn last(&self) -> Option<&Stamp> {
+        self.newest.back()
+    }
+
+    /// That of a change in the history, unless format 1 stored it.
+    pub(crate) fn of(&self, version: Version) -> Option<&Stamp> {
+        let later = self.of_changes.partition_point(|stamp| stamp.version <= version);
+        self.of_changes.get(later.checked_sub(1)?)
+    }
+
+    pub(crate) fn resolve(&self, time: Timestamp) -> Resolved {
+        let first_after = |ring: &VecDeque<Stamp>| {
+            Some(ring.get(ring.partition_point(|stamp| stamp.time <= time))?.version)
+        };
+        match self.newest.front() {
+            Some(first) if first.time <= time => Resolved::Before(first_after(&self.newest)),
+            _ => Resolved::AtLastChangeBefore(first_after(&self.of_changes)),
+        }
+    }
+
+    pub(super) fn push(&mut self, stamp: Stamp) {
+        // The snapshot that is being replayed over may hold a later one.
+        let is_news = |last: &Stamp| {
+            stamp.version > last.version && (stamp.time, &stamp.author) != (last.time, &last.author)
+        };
+        if self.last().is_none_or(is_news) {
+            if self.newest.len() == self.max_newest {
+                self.newest.pop_front();
+            }
+            self.newest.push_back(stamp);
+        }
+    }
+
+    /// Keeps the last stamp for as long as the history has its version.
+    pub(super) fn keep_last(&mut self) {
+        let kept = self.of_changes.back().map(|stamp| stamp.version);
+        self.of_changes.extend(self.newest.back().filter(|it| Some(it.version) != kept).cloned());
+    }
+
+    /// Drops those that no version from `oldest` on needs.
+    pub(super) fn drop_before(&mut self, oldest: Version) {
+        while self.of_changes.get(1).is_some_and(|second| second.version <= oldest) {
+            self.of_changes.pop_front();
+        }
+    }
+}
