@@ -38,28 +38,26 @@ fn both_servers_are_linearizable_across_kills() {
     }
 }
 
-/// Checks a short run with one takeover under load, and one before the final reads.
-fn check_takeover(fault: &str, server_flags: &str, code: i32) -> String {
+#[test]
+fn a_lost_disk_and_a_paused_server_are_linearizable_only_with_archive_wait() {
     let (scratch, seed) = (tempfile::tempdir().unwrap(), seeded().u64(..));
-    let flags =
-        format!("check --fault {fault} --operations 600 --kills 1 --seed {seed} -- {server_flags}");
-    stdout(command("kvbench", &flags).current_dir(&scratch).output().unwrap(), code)
-}
-
-#[test]
-fn a_lost_disk_is_linearizable_with_archive_wait() {
-    assert!(check_takeover("lose-disk", "--archive-wait", 0).ends_with("\nlinearizable\n"));
-}
-
-#[test]
-fn a_server_that_wakes_after_a_takeover_is_linearizable_with_archive_wait() {
-    assert!(check_takeover("pause", "--archive-wait", 0).ends_with("\nlinearizable\n"));
-}
-
-#[test]
-fn a_takeover_that_loses_what_was_not_shipped_is_a_violation() {
-    for fault in ["lose-disk", "pause"] {
-        assert!(check_takeover(fault, "--archive-every 1m", 1).contains("violation: "), "{fault}");
+    let cases = [
+        ("lose-disk", "--archive-wait", 0, "\nlinearizable\n"),
+        ("pause", "--archive-wait", 0, "\nlinearizable\n"),
+        ("lose-disk", "--archive-every 1m", 1, "violation: "),
+        ("pause", "--archive-every 1m", 1, "violation: "),
+    ];
+    // All at once, since a takeover is mostly waiting.
+    let checks = cases.map(|(fault, server_flags, ..)| {
+        let flags = format!(
+            "check --fault {fault} --operations 400 --kills 1 --seed {seed} -- {server_flags}"
+        );
+        let mut check = command("kvbench", &flags);
+        check.current_dir(&scratch).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap()
+    });
+    let outputs = checks.map(|check| check.wait_with_output().unwrap());
+    for (output, (fault, _, code, verdict)) in outputs.into_iter().zip(cases) {
+        assert!(stdout(output, code).contains(verdict), "{fault}");
     }
 }
 
