@@ -141,7 +141,7 @@ mod tests {
             ("AWS_ACCESS_KEY_ID", "id\nSECRET"),
             ("AWS_SESSION_TOKEN", "SECRET\u{a0}SECRET"),
         ] {
-            let refusal = client("b", iter::once((name.into(), value.into()))).err().expect(value);
+            let refusal = client("b", iter::once((name.into(), value.into()))).expect_err(value);
             let message = refusal.to_string();
             assert!(message.starts_with(name) && !message.contains("SECRET"), "{message}");
         }
