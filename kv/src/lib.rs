@@ -83,7 +83,7 @@ pub use options::Options;
 pub use outcome::{Committed, OpFailure, OpResult, WriteError};
 pub use read::{
     Change, Event, History, HistoryPage, Lease, List, LogInfo, LogPage, Page, PrefixUsage,
-    ReadError, Reader, Scan, Stats, Subscription, Usage, Watcher,
+    ReadError, Reader, Scan, Stats, Subscription, Usage, UsageWalk, Watcher,
 };
 pub use recovery::Summary;
 pub use store::Store;

@@ -25,7 +25,7 @@ pub use logs::{LogInfo, LogPage, Scan};
 pub use past::ReadError;
 pub use stats::Stats;
 pub use subscription::Subscription;
-pub use usage::{PrefixUsage, Usage};
+pub use usage::{PrefixUsage, Usage, UsageWalk};
 pub use watch::{Change, Event, Watcher};
 
 use crate::decide::{Context, MAX_CLAIM_KEYS, Overlay, Staging, Transaction};

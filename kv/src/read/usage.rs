@@ -3,6 +3,8 @@
 //! No totals are kept, since every write would pay for them. So this walks the keys, a short range for
 //! each hold of the lock, and counts each as it is when the walk reaches it.
 
+use std::mem;
+
 use super::list::start;
 use super::{List, Reader};
 
@@ -32,27 +34,54 @@ pub struct PrefixUsage {
     pub bytes: u64,
 }
 
+/// A count that is under way, from [`Reader::walk_usage`].
+#[derive(Debug)]
+pub struct UsageWalk<'a> {
+    reader: &'a Reader,
+    list: List,
+    /// The last key that it has walked over.
+    passed: Vec<u8>,
+    usage: Usage,
+}
+
 impl Reader {
     /// Counts the keys that `list` names by its `prefix` and `after`, and ends after `limit` of the
     /// prefixes that its `delimiter` folds. It takes time in proportion to those keys, so async code
-    /// should call it on a thread that may block.
+    /// should use [`Reader::walk_usage`].
     pub fn usage(&self, list: &List) -> Usage {
-        let (list, mut usage) = (List { reverse: false, ..list.clone() }, Usage::default());
-        let mut passed = list.after.as_deref().map(|after| list.past(after)).unwrap_or_default();
+        let mut walk = self.walk_usage(list);
         loop {
-            let (state, now) = (self.shared.state.read(), self.shared.clock.now().time);
-            let range = state.keys.range(list.prefix.as_bytes(), start(&list.prefix, &passed));
-            let mut last = None;
-            for (key, entry) in range.take(self.shared.options.sizes.items_per_lock) {
-                last = Some(key);
-                let bytes = (key.as_bytes().len() + entry.value().len()) as u64;
-                if entry.is_live(|| now) && !usage.add(list.fold(key.as_str()), bytes, list.limit) {
-                    return usage;
-                }
+            if let Some(usage) = walk.step() {
+                return usage;
             }
-            let Some(last) = last else { return usage };
-            passed = last.as_bytes().to_vec();
         }
+    }
+
+    /// The same count in short steps, between which the caller can do other work, or give up.
+    pub fn walk_usage(&self, list: &List) -> UsageWalk<'_> {
+        let list = List { reverse: false, ..list.clone() };
+        let passed = list.after.as_deref().map(|after| list.past(after)).unwrap_or_default();
+        UsageWalk { reader: self, list, passed, usage: Usage::default() }
+    }
+}
+
+impl UsageWalk<'_> {
+    /// Counts a few hundred keys more. The last step gives the result.
+    pub fn step(&mut self) -> Option<Usage> {
+        let Self { reader: Reader { shared, .. }, list, passed, usage } = self;
+        let (state, now) = (shared.state.read(), shared.clock.now().time);
+        let range = state.keys.range(list.prefix.as_bytes(), start(&list.prefix, passed));
+        let mut last = None;
+        for (key, entry) in range.take(shared.options.sizes.items_per_lock) {
+            last = Some(key);
+            let bytes = (key.as_bytes().len() + entry.value().len()) as u64;
+            if entry.is_live(|| now) && !usage.add(list.fold(key.as_str()), bytes, list.limit) {
+                return Some(mem::take(usage));
+            }
+        }
+        let Some(last) = last else { return Some(mem::take(usage)) };
+        *passed = last.as_bytes().to_vec();
+        None
     }
 }
 

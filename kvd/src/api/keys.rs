@@ -55,10 +55,10 @@ pub(super) async fn delete(mut call: Call) -> Result<Response, Refusal> {
     // As a failed check, a 404 comes before any 412 and is not remembered for a retry.
     let write = Write::delete(key.clone()).check(key.clone(), Condition::Exists);
     let write = Conditions::of(&call.request.headers)?.guard(write, &key);
-    match call.submit(write, Received::default()).await? {
+    match call.try_submit(write, Received::default()).await? {
         Ok(committed) => Ok(answer::of_write(&committed, answer::empty(StatusCode::NO_CONTENT))),
         Err(WriteError::ConditionFailed { current: None, .. }) => Err(not_found(&key)),
-        Err(error) => Err(Refusal::of_write(&error, false)),
+        Err(error) => Err(error.into()),
     }
 }
 

@@ -28,7 +28,6 @@ pub(super) async fn grant(mut call: Call) -> Result<Response, Refusal> {
     call.reject_body().await?;
     let write = Write::new([Op::GrantLease { ttl, owner: call.leases().owner() }]);
     let committed = call.submit(write, Received::default()).await?;
-    let committed = committed.map_err(|error| Refusal::of_write(&error, false))?;
     let lease = Lease { id: committed.version.get(), ttl_ms: millis(ttl) };
     let response = answer::created(format!("/v1/leases/{}", lease.id), &lease);
     Ok(answer::of_write(&committed, response))

@@ -4,18 +4,21 @@
 //! if it wants one consistent picture.
 
 use axum::response::Response;
-use kv::List;
+use kv::{List, Reader};
 
 use super::call::Call;
 use super::json::Size;
 use super::refusal::Refusal;
 use super::request::Query;
+use crate::service::Pacer;
 use crate::wire::{KeyPage, PrefixUsage, Usage};
 
 /// A page with values ends once it holds this much of them.
 pub(super) const PAGE_VALUE_BYTES: usize = 4 << 20;
 /// Finding an item of a page is about as much work as sending this much.
 pub(super) const ITEM_WORK_BYTES: usize = 256;
+/// A step of a count is about as much work as sending this much.
+const STEP_WORK_BYTES: usize = 16 << 10;
 
 pub(super) async fn keys(call: Call) -> Result<Response, Refusal> {
     let Call { service, query, .. } = &call;
@@ -55,7 +58,7 @@ pub(super) async fn keys(call: Call) -> Result<Response, Refusal> {
 
 pub(super) async fn usage(call: Call) -> Result<Response, Refusal> {
     let (service, list) = (call.service, range(&call.query)?);
-    let usage = service.pacer.search(|| service.reader.usage(&list)).await;
+    let usage = count(&service.reader, &service.pacer, &list).await;
     let size = Size::of(usage.prefixes.iter().map(|it| (it.prefix.len(), 0)));
     let describe =
         |it: kv::PrefixUsage| PrefixUsage { prefix: it.prefix, keys: it.keys, bytes: it.bytes };
@@ -68,6 +71,17 @@ pub(super) async fn usage(call: Call) -> Result<Response, Refusal> {
     .await
 }
 
+/// Takes a turn for each step, so that others are served meanwhile, and a hang-up ends the walk.
+async fn count(reader: &Reader, pacer: &Pacer, list: &List) -> kv::Usage {
+    let mut walk = reader.walk_usage(list);
+    loop {
+        pacer.turn(STEP_WORK_BYTES).await;
+        if let Some(usage) = walk.step() {
+            return usage;
+        }
+    }
+}
+
 fn range(query: &Query) -> Result<List, Refusal> {
     let given = |text: &str| (!text.is_empty()).then(|| text.to_owned());
     let mut list = List::new(query.prefix("prefix")?);
@@ -75,4 +89,35 @@ fn range(query: &Query) -> Result<List, Refusal> {
     list.delimiter = given(query.prefix("delimiter")?);
     list.limit = query.limit()?;
     Ok(list)
+}
+
+#[cfg(test)]
+mod tests {
+    use std::pin::pin;
+
+    use futures_util::FutureExt;
+    use kv::{Key, Op, Options, Store, Write};
+
+    use super::*;
+
+    #[tokio::test]
+    async fn a_long_count_pauses_many_times() {
+        let directory = tempfile::tempdir().unwrap();
+        let mut store = Store::open(directory.path(), Options::default()).unwrap();
+        let key = |n: u32| Key::new(n.to_string()).unwrap();
+        let put = |n| Write::new([Op::Put { key: key(n), value: "".into(), ttl: None }]);
+        store.commit(&Vec::from_iter((0..3000).map(put)));
+
+        let (reader, pacer, list) = (store.reader(), Pacer::start(), List::new(""));
+        let (mut counting, mut pauses) = (pin!(count(&reader, &pacer, &list)), 0);
+        let usage = loop {
+            match counting.as_mut().now_or_never() {
+                Some(usage) => break usage,
+                None => pauses += 1,
+            }
+            tokio::task::yield_now().await;
+        };
+        assert_eq!(usage.keys, 3000);
+        assert!(pauses >= 10, "{pauses}");
+    }
 }

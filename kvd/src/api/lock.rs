@@ -37,15 +37,13 @@ pub(super) async fn acquire(
         Interrupted::TimeUp => Refusal::lock_held(service.reader.get(&key).map(|it| it.version())),
     };
 
-    let attempt = call.idempotency_id().map(|id| waiting.for_earlier_attempts(id));
-    if let Some(attempt) = attempt.as_ref().filter(|attempt| !attempt.is_head()) {
-        waiting.until(grant, deadline, attempt.reach_head()).await.map_err(give_up)?;
-    }
+    let _attempt = call.wait_for_earlier_attempts(bytes.clone(), grant.1, deadline).await?;
     // The place is taken first, so that nobody overtakes it during the look-up.
     let waiter = waiting.for_lock(key.clone(), lease);
     if let Some(committed) = call.recall(bytes.clone()).await? {
         return Ok(committed);
     }
+    let mut has_waited = !waiter.has_turn();
     loop {
         call.check_lease(lease)?;
         let is_last_try = match waiting.until(grant, deadline, waiter.turn()).await {
@@ -54,10 +52,9 @@ pub(super) async fn acquire(
             Err(interrupted) => return Err(give_up(interrupted)),
         };
         call.check_lease(lease)?;
-        let write = call.sign(write.clone(), &bytes).await;
-        match service.queue.submit_in_turn(write, bytes.len() as u64).await? {
-            Err(WriteError::ConditionFailed { .. }) if !is_last_try => {}
-            result => return result.map_err(|error| Refusal::of_write(&error, false)),
+        match call.try_submit_from_line(write.clone(), bytes.clone(), has_waited).await? {
+            Err(WriteError::ConditionFailed { .. }) if !is_last_try => has_waited = true,
+            result => return Ok(result?),
         }
     }
 }

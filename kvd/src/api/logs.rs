@@ -19,7 +19,6 @@ pub(super) async fn append(mut call: Call) -> Result<Response, Refusal> {
     let body = call.read_value().await?;
     let op = Op::Append { log: call.name().clone(), seqno, value: body.bytes.clone() };
     let committed = call.submit(Write::new([op]), body).await?;
-    let committed = committed.map_err(|error| Refusal::of_write(&error, false))?;
     Ok(answer::of_write(&committed, answer::empty(StatusCode::CREATED)))
 }
 
@@ -27,7 +26,6 @@ pub(super) async fn append_next(mut call: Call) -> Result<Response, Refusal> {
     let body = call.read_value().await?;
     let op = Op::AppendNext { log: call.name().clone(), value: body.bytes.clone() };
     let committed = call.submit(Write::new([op]), body).await?;
-    let committed = committed.map_err(|error| Refusal::of_write(&error, false))?;
     let [OpResult::AppendedAt(seqno)] = committed.results[..] else {
         unreachable!("the append says which number it took");
     };
@@ -39,7 +37,6 @@ pub(super) async fn append_next(mut call: Call) -> Result<Response, Refusal> {
 pub(super) async fn delete(mut call: Call) -> Result<Response, Refusal> {
     let op = Op::DeleteLog { log: call.name().clone(), forget: call.query.flag("forget")? };
     let committed = call.submit(Write::new([op]), Received::default()).await?;
-    let committed = committed.map_err(|error| Refusal::of_write(&error, false))?;
     Ok(answer::of_write(&committed, answer::empty(StatusCode::NO_CONTENT)))
 }
 
@@ -48,7 +45,6 @@ pub(super) async fn truncate(mut call: Call) -> Result<Response, Refusal> {
     let below = below.ok_or_else(|| Refusal::invalid("pass below, the lowest number to keep"))?;
     let op = Op::Truncate { log: call.name().clone(), below: below.get() };
     let committed = call.submit(Write::new([op]), Received::default()).await?;
-    let committed = committed.map_err(|error| Refusal::of_write(&error, false))?;
     let [OpResult::Deleted(deleted)] = committed.results[..] else {
         unreachable!("a truncation counts what it deleted");
     };

@@ -1,13 +1,14 @@
 //! Queues: a push names a key so that it sorts last, and a claim takes the first that nobody holds.
 //!
-//! A job is an ordinary key. A claim gives it a new version, which is the worker's receipt: with
+//! A job is an ordinary key. A claim gives it a new version, which proves the claim: with
 //! that in `If-Match`, a worker whose claim has gone to another can neither delete nor extend it.
 
 use std::time::Duration;
 
 use axum::http::header::ETAG;
 use axum::response::Response;
-use kv::{Committed, Entry, Key, Op, OpResult, Write, WriteError};
+use bytes::Bytes;
+use kv::{Committed, Condition, Entry, Key, Op, OpResult, Write, WriteError};
 use tokio::time::Instant;
 
 use super::call::Call;
@@ -78,28 +79,35 @@ async fn take(call: &mut Call) -> Result<Option<(Committed, Charge)>, Refusal> {
     let write = Write::new([Op::Claim { prefix: prefix.clone(), limit, hold }]);
     let (waiting, grant) = (service.waiting(), (caller, (Level::Write, prefix.as_str())));
     let (deadline, mut waiter) = (Instant::now() + wait, None);
+    let _attempt = call.wait_for_earlier_attempts(Bytes::new(), grant.1, deadline).await?;
     loop {
         let (jobs, bytes) = service.reader.peek_jobs(&prefix, limit);
+        let (has_waited, mut lacks_room) = (waiter.is_some(), false);
         // With no job, only a first try can find something: the answer to an earlier attempt.
-        if jobs > 0 || (waiter.is_none() && call.idempotency_id().is_some()) {
+        if jobs > 0 || (!has_waited && call.idempotency.is_some()) {
             // Once it is committed the answer is owed, so its room is taken first.
-            let bytes = Size::of_items(jobs, bytes.min(PAGE_VALUE_BYTES));
-            let room = service.budget.admit_answer(bytes)?;
-            let write = call.sign(write.clone(), &[]).await;
-            let result = match waiter {
-                None => service.queue.submit(write, 0, None).await?,
-                Some(_) => service.queue.submit_in_turn(write, 0).await?,
-            };
-            let committed = result.map_err(|error| Refusal::of_write(&error, false))?;
-            if committed.replayed || !jobs_of(&committed).is_empty() {
-                return Ok(Some((committed, room)));
+            match service.budget.admit_answer(Size::of_items(jobs, bytes.min(PAGE_VALUE_BYTES))) {
+                // Were it refused, the next would be too, and the line would empty.
+                Err(_) if has_waited => lacks_room = true,
+                room => {
+                    let room = room?;
+                    let claim = call.try_submit_from_line(write.clone(), Bytes::new(), has_waited);
+                    let committed = claim.await??;
+                    if committed.replayed || !jobs_of(&committed).is_empty() {
+                        return Ok(Some((committed, room)));
+                    }
+                    call.note_nothing_stored();
+                }
             }
         }
         if wait.is_zero() {
             return Ok(None);
         }
         let waiter = waiter.get_or_insert_with(|| waiting.for_jobs(prefix.clone(), limit));
-        match waiting.until(grant, deadline, waiter.turn()).await {
+        let ready = async {
+            if lacks_room { service.budget.wait_for_room().await } else { waiter.turn().await }
+        };
+        match waiting.until(grant, deadline, ready).await {
             Ok(()) => {}
             Err(Interrupted::Denied(denied)) => return Err(denied.into()),
             Err(Interrupted::Stopping | Interrupted::TimeUp) => return Ok(None),
@@ -115,19 +123,19 @@ async fn extend(call: &mut Call, key: Key) -> Result<(Committed, Charge), Refusa
     let hold = query.hold()?;
     let hold = hold.ok_or_else(|| Refusal::invalid("pass for; for=0 gives the job back"))?;
     let conditions = Conditions::of(&request.headers)?;
-    if conditions.if_match.is_none() {
+    if !matches!(conditions.if_match, Some(Condition::VersionIn(_))) {
         let detail = "send the version that the claim gave in If-Match, or it could be another's";
         return Err(Refusal::new(ProblemKind::InvalidHeader, detail));
     }
     let write = conditions.guard(Write::new([Op::ExtendClaim { key: key.clone(), hold }]), &key);
     let bytes = service.reader.get(&key).map_or(0, |job| job.value().len());
     let room = service.budget.admit_answer(Size::of_items(1, bytes))?;
-    match call.submit(write, Received::default()).await? {
+    match call.try_submit(write, Received::default()).await? {
         Ok(committed) => Ok((committed, room)),
         Err(WriteError::ConditionFailed { current, .. }) => {
             Err(current.map_or_else(|| keys::not_found(&key), Refusal::stale_claim))
         }
-        Err(error) => Err(Refusal::of_write(&error, false)),
+        Err(error) => Err(error.into()),
     }
 }
 

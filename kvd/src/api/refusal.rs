@@ -85,50 +85,16 @@ impl Refusal {
             .with(|it| it.oldest_version = Some(oldest.get()))
     }
 
-    /// For a write. That of a transaction also says which of its checks or ops failed.
-    pub(crate) fn of_write(error: &WriteError, is_transaction: bool) -> Self {
-        let unavailable =
-            |cure| Self::new(ProblemKind::StoreUnavailable, format!("{error}; {cure}"));
-        let full = |cure| Self::new(ProblemKind::StoreFull, format!("{error}; {cure}"));
-        match *error {
-            WriteError::ConditionFailed { check, current, .. } => {
-                let refusal = Self::condition_failed(current);
-                match current {
-                    _ if is_transaction => refusal.with(|problem| {
-                        problem.detail = format!("checks[{check}]: {}", problem.detail);
-                        problem.check = Some(check);
-                    }),
-                    Some(version) => refusal.etag(version),
-                    None => refusal,
-                }
-            }
-            WriteError::OpFailed { op, failure, .. } if is_transaction => {
-                Self::of_op(failure).at_op(op)
-            }
-            WriteError::OpFailed { failure, .. } => Self::of_op(failure),
-            WriteError::IdempotencyMismatch => {
-                let detail = format!("{error}; use a new Idempotency-Key for each request");
-                Self::new(ProblemKind::IdempotencyMismatch, detail)
-            }
-            WriteError::Forgotten => {
-                let detail = format!(
-                    "{error}; look whether it is there, and raise --idempotency-memory to keep \
-                     answers for longer"
-                );
-                Self::new(ProblemKind::RetryTooOld, detail)
-                    .with(|problem| problem.outcome = Some(Outcome::Unknown))
-            }
-            WriteError::MemoryFull => full("delete keys, or restart with a larger --max-memory"),
-            WriteError::DiskFull => {
-                full("delete keys or free some space, and writes resume by themselves")
-            }
-            WriteError::OutcomeUnknown(_) => {
-                unavailable("check the disk, restart the server, and look whether it is there")
-                    .with(|problem| problem.outcome = Some(Outcome::Unknown))
-            }
-            _ => unavailable(
-                "remove that cause, and restart the server only if /healthz says failed",
-            ),
+    /// For a transaction, which is also told which of its checks or ops failed.
+    pub(crate) fn of_transaction(error: WriteError) -> Self {
+        match error {
+            WriteError::ConditionFailed { check, current, .. } => Self::condition_failed(current)
+                .with(|problem| {
+                    problem.detail = format!("checks[{check}]: {}", problem.detail);
+                    problem.check = Some(check);
+                }),
+            WriteError::OpFailed { op, failure, .. } => Self::of_op(failure).at_op(op),
+            _ => error.into(),
         }
     }
 
@@ -206,6 +172,44 @@ impl Refusal {
             response.headers_mut().append(name, value);
         }
         response
+    }
+}
+
+impl From<WriteError> for Refusal {
+    fn from(error: WriteError) -> Self {
+        let unavailable =
+            |cure| Self::new(ProblemKind::StoreUnavailable, format!("{error}; {cure}"));
+        let full = |cure| Self::new(ProblemKind::StoreFull, format!("{error}; {cure}"));
+        match error {
+            WriteError::ConditionFailed { current: Some(version), .. } => {
+                Self::condition_failed(Some(version)).etag(version)
+            }
+            WriteError::ConditionFailed { current: None, .. } => Self::condition_failed(None),
+            WriteError::OpFailed { failure, .. } => Self::of_op(failure),
+            WriteError::IdempotencyMismatch => {
+                let detail = format!("{error}; use a new Idempotency-Key for each request");
+                Self::new(ProblemKind::IdempotencyMismatch, detail)
+            }
+            WriteError::Forgotten => {
+                let detail = format!(
+                    "{error}; look whether it is there, and raise --idempotency-memory to keep \
+                     answers for longer"
+                );
+                Self::new(ProblemKind::RetryTooOld, detail)
+                    .with(|problem| problem.outcome = Some(Outcome::Unknown))
+            }
+            WriteError::MemoryFull => full("delete keys, or restart with a larger --max-memory"),
+            WriteError::DiskFull => {
+                full("delete keys or free some space, and writes resume by themselves")
+            }
+            WriteError::OutcomeUnknown(_) => {
+                unavailable("check the disk, restart the server, and look whether it is there")
+                    .with(|problem| problem.outcome = Some(Outcome::Unknown))
+            }
+            _ => unavailable(
+                "remove that cause, and restart the server only if /healthz says failed",
+            ),
+        }
     }
 }
 

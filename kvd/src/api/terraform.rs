@@ -126,12 +126,15 @@ async fn commit(
             _ => Condition::VersionIn(Vec::new()),
         };
         let write = Write::new([op.clone()]).check(key.clone(), condition);
-        match call.submit(write, Received { bytes: bytes.clone(), charge: charge.take() }).await? {
+        match call
+            .try_submit(write, Received { bytes: bytes.clone(), charge: charge.take() })
+            .await?
+        {
             Ok(committed) => {
                 return Ok(answer::of_write(&committed, answer::empty(StatusCode::OK)));
             }
             Err(WriteError::ConditionFailed { .. }) => {}
-            Err(error) => return Err(Refusal::of_write(&error, false)),
+            Err(error) => return Err(error.into()),
         }
         match (verdict, holder) {
             (Verdict::Commit, _) => {}

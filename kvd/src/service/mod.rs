@@ -38,7 +38,7 @@ pub(crate) use monitor::health_name;
 pub(crate) use ownership::Ownership;
 pub(crate) use pacer::{Pacer, Turn};
 pub(crate) use shutdown::Shutdown;
-pub(crate) use waiting::{Interrupted, Waiting};
+pub(crate) use waiting::{Attempt, Interrupted, Waiting};
 pub use writes::{Engine, Job, Synced};
 pub(crate) use writes::{Queue, QueueError};
 

@@ -38,7 +38,7 @@ pub(crate) struct Pacer {
 pub(crate) struct Turn(oneshot::Receiver<()>);
 
 impl Pacer {
-    pub(super) fn start() -> Self {
+    pub(crate) fn start() -> Self {
         let (line, mut waiting) = mpsc::unbounded_channel::<(usize, oneshot::Sender<()>)>();
         tokio::spawn(async move {
             let mut granted_bytes = 0;

@@ -19,6 +19,14 @@ pub fn line_up(server: &Server, gauge: &str, requests: &[impl AsRef<str>]) -> Ve
     requests.iter().map(AsRef::as_ref).zip(1..).map(join).collect()
 }
 
+/// Sends a retry, and waits until the store has looked for its first answer.
+pub fn begin_retry(server: &Server, request: &str) -> Connection {
+    let writes = server.metric("kv_batch_writes_sum");
+    let connection = server.ask(request).begin();
+    eventually("it is looked up", || server.metric("kv_batch_writes_sum") > writes);
+    connection
+}
+
 fn wait_for_lock(server: &Server, requests: &[impl AsRef<str>]) -> VecDeque<Connection> {
     line_up(server, "kv_lock_waiters", requests)
 }
@@ -151,4 +159,40 @@ fn a_waiter_that_is_overtaken_stays_first() {
     server.play("DELETE /v1/keys/lock => 204");
     next_gets(&mut line, r#"201 | ETag: "5""#);
     assert!(line[0].is_silent());
+}
+
+#[test]
+fn a_retry_does_not_grow_too_old_while_it_waits() {
+    let claim = "POST /v1/claim?prefix=q/&wait=10m";
+    for (request, release, answer) in [
+        (LOCK, "DELETE /v1/keys/lock => 204", "201"),
+        (claim, "PUT /v1/keys/q/a => 201", "200 | ~q/a"),
+    ] {
+        for waits_behind_first_attempt in [false, true] {
+            let server = Server::with(&["--idempotency-memory", "2KiB"]);
+            server.play("PUT /v1/keys/lock => 201");
+            let request = format!("{request} | Idempotency-Key: k");
+            let first = waits_behind_first_attempt.then(|| begin_retry(&server, &request));
+            let mut retry = begin_retry(&server, &format!("{request} | Idempotency-Age: 1s"));
+            for n in 0..30 {
+                server.play(&format!("PUT /v1/keys/{n} | Idempotency-Key: {n} => 201"));
+            }
+            drop(first);
+            server.await_metric("kv_connections", 2);
+            server.play(release);
+            retry.answer().unwrap().meets(answer);
+        }
+    }
+}
+
+#[cfg(target_os = "linux")]
+#[test]
+fn overload_sheds_a_write_that_has_not_had_to_wait() {
+    let server = crate::batches::faulty("kvd", &["--queue", "1"]);
+    server.play("PUT /v1/keys/lock => 201");
+    let mut line = wait_for_lock(&server, &[LOCK]);
+    let _writes = crate::batches::hold_sync(&server, &["DELETE /v1/keys/lock", "PUT /v1/keys/a"]);
+    server.play("PUT /v1/keys/free?wait=10m | If-None-Match: * => 503 overloaded");
+    server.disk().release();
+    next_gets(&mut line, "201");
 }

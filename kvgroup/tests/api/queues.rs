@@ -1,7 +1,7 @@
 use serde_json::json;
 
 use crate::harness::{Launch, Server};
-use crate::locks::{line_up, next_gets};
+use crate::locks::{begin_retry, line_up, next_gets};
 use crate::tokens::play_as;
 use crate::transcript::transcript;
 
@@ -76,6 +76,7 @@ fn a_doubtful_claim_is_refused() {
         POST /v1/claim?prefix=q/ | =for=5m              => 400 invalid-request | ~no body
         POST /v1/claim?prefix=q/ | If-Match: 1          => 400 invalid-header
         POST /v1/claim?key=q/a&for=1m                   => 400 invalid-header | ~If-Match
+        POST /v1/claim?key=q/a&for=1m | If-Match: *     => 400 invalid-header | ~version
         POST /v1/claim?key=q/a | If-Match: 1            => 400 invalid-request | ~pass for
         POST /v1/claim?key=q/a&for=1&wait=1 | If-Match: 1 => 400 invalid-request
         GET /v1/keys?claimed=true&at=1                  => 400 invalid-request
@@ -115,6 +116,33 @@ fn a_retried_claim_gets_what_is_left_of_its_jobs() {
     assert_eq!(second.json()["keys"][0]["value"], "x".repeat(100_000));
     server.play("DELETE /v1/keys/q/b => 204");
     server.play(&format!(r#"{} => 200 | {{"keys":[]}}"#, claim.replace("1h", "1h&wait=10m")));
+}
+
+#[test]
+fn a_retry_gets_the_job_that_its_first_attempt_was_still_waiting_for() {
+    let server = Server::start();
+    let mine = format!("{WAIT} | Idempotency-Key: mine");
+    let mut line = line_up(&server, "kv_claim_waiters", &[&mine, WAIT]);
+    line.insert(1, begin_retry(&server, &mine));
+    server.play("POST /v1/keys/q/ | =job => 201");
+    next_gets(&mut line, "200 | ~job | no Idempotency-Replayed");
+    next_gets(&mut line, "200 | ~job | Idempotency-Replayed: true");
+    assert!(line[0].is_silent());
+}
+
+#[test]
+fn waiters_keep_their_places_while_there_is_no_room_for_an_answer() {
+    let server = Server::with(&["--queue-memory", "1MiB"]);
+    let mut line = line_up(&server, "kv_claim_waiters", &[WAIT; 2]);
+    server.put_bytes("big", 8 << 20).is(201);
+    let mut stalled = server.request("GET /v1/keys/big").begin();
+    stalled.head().unwrap().is(200);
+    server.put_bytes("q/a", 100_000).is(201);
+    server.play("POST /v1/claim?prefix=q/ => 503 overloaded\nPUT /v1/keys/other => 201");
+    drop(stalled);
+    next_gets(&mut line, "200 | ~q/a");
+    server.put_bytes("q/b", 100_000).is(201);
+    next_gets(&mut line, "200 | ~q/b");
 }
 
 #[test]

@@ -27,7 +27,7 @@ static KEY: HeaderName = HeaderName::from_static("idempotency-key");
 pub(crate) struct Idempotency {
     pub(crate) id: [u8; 16],
     /// For a retry: its age, and when it had that. The body may take long to follow.
-    age: Option<(Duration, Instant)>,
+    pub(crate) age: Option<(Duration, Instant)>,
 }
 
 impl Idempotency {

@@ -44,13 +44,10 @@ pub(super) async fn post(mut call: Call) -> Result<Response, Refusal> {
         // Once it is committed the answer is owed, so its room is taken first.
         let room = service.budget.admit_answer(room_bytes)?;
         let check = |(op, lease)| call.check_lease(Some(lease)).map_err(|it| it.at_op(op));
-        match leases.into_iter().try_for_each(check) {
-            Ok(()) => (call.submit(write, body).await?, room),
-            // A first attempt may have been stored while the lease lived.
-            Err(refusal) => (Ok(call.recall(body.bytes).await?.ok_or(refusal)?), room),
-        }
+        let checked = leases.into_iter().try_for_each(check);
+        (call.submit_or_recall(checked, write, body).await?, room)
     };
-    let committed = result.map_err(|error| Refusal::of_write(&error, true))?;
+    let committed = result.map_err(Refusal::of_transaction)?;
 
     let size = Size::of(committed.results.iter().map(|result| match result {
         OpResult::Found(key, entry) => (key.as_bytes().len(), entry.value().len()),

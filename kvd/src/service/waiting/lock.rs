@@ -24,12 +24,6 @@ impl<'a> Waiting<'a> {
         let _counted = Counted::new(&self.metrics.lock_waiters);
         LockWaiter { waiting: self, place, lease, _counted }
     }
-
-    /// A place behind the earlier attempts of a request, if any still wait. In the lock's line, a
-    /// retry could end up behind a waiter for the lock that its own first attempt took.
-    pub(crate) fn for_earlier_attempts(self, idempotency_id: [u8; 16]) -> Place<'a, [u8; 16]> {
-        self.waiters.attempts.join(idempotency_id, 1)
-    }
 }
 
 impl LockWaiter<'_> {

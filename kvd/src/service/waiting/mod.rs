@@ -16,7 +16,7 @@ use std::time::Duration;
 use kv::{Key, Reader, Subscription, Topic};
 use tokio::time::{Instant, sleep_until};
 
-use self::line::Lines;
+use self::line::{Lines, Place};
 use super::access::{Caller, Denied, Need};
 use super::metrics::{Counted, Metrics};
 use super::pacer::Pacer;
@@ -26,7 +26,7 @@ use super::shutdown::Shutdown;
 #[derive(Default)]
 pub(crate) struct Waiters {
     locks: Lines<Key>,
-    /// By idempotency id: a request for a lock, and its retries.
+    /// By idempotency id: a request for a lock or a job, and its retries.
     attempts: Lines<[u8; 16]>,
     /// By prefix.
     claims: Lines<String>,
@@ -48,7 +48,15 @@ pub(crate) enum Interrupted {
     TimeUp,
 }
 
-impl Waiting<'_> {
+/// A place among the attempts of one request.
+pub(crate) type Attempt<'a> = Place<'a, [u8; 16]>;
+
+impl<'a> Waiting<'a> {
+    /// Joins behind the earlier attempts of a request, if any still wait.
+    pub(crate) fn for_earlier_attempts(self, idempotency_id: [u8; 16]) -> Attempt<'a> {
+        self.waiters.attempts.join(idempotency_id, 1)
+    }
+
     /// Waits for `ready`, for as long as the caller has its grant and the server runs.
     pub(crate) async fn until(
         self,
