@@ -1,8 +1,8 @@
 //! Requests on queues. A queue is a prefix, and a job is a key under it.
 //!
-//! A claim hides a job from other claims for a time, and gives it a new version. That version is the
-//! worker's receipt: it deletes the job, extends the claim or gives the job back only while the job
-//! still has it.
+//! A claim hides a job from other claims for a time, and gives it a new version. That version
+//! proves the claim: a worker deletes the job, extends the claim or gives the job back only while the
+//! job still has it.
 
 use std::time::Duration;
 

@@ -13,6 +13,10 @@ pub struct Route {
     pub answers_to_lose: usize,
     /// Whether requests for leases and for a log's next number miss their routes.
     pub first_release: bool,
+    /// So many of the next PUTs vanish, on a connection that stays open.
+    pub puts_to_swallow: usize,
+    /// The method and target of each request so far.
+    pub requests: Vec<String>,
 }
 
 /// Starts relaying, and gives the URL to use.
@@ -69,12 +73,20 @@ struct Rerouted<'a> {
 impl Read for Rerouted<'_> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         let read = self.client.read(buffer)?;
+        let mut route = self.route.lock().unwrap();
+        if let Some((line, _)) = String::from_utf8_lossy(&buffer[..read]).split_once(" HTTP/1.1\r")
+        {
+            route.requests.push(line.to_owned());
+            if line.starts_with("PUT ") && route.puts_to_swallow > 0 {
+                route.puts_to_swallow -= 1;
+                drop(route);
+                return io::copy(&mut self.client, &mut io::sink()).map(|_| 0);
+            }
+        }
         let swaps = [("POST /v1/leases", "POST /v1/absent"), ("POST /v1/logs/", "LINK /v1/logs/")];
         for (new, unknown) in swaps {
             // kvctl sends a small request as one packet.
-            if buffer[..read].starts_with(new.as_bytes())
-                && self.route.lock().unwrap().first_release
-            {
+            if buffer[..read].starts_with(new.as_bytes()) && route.first_release {
                 buffer[..new.len()].copy_from_slice(unknown.as_bytes());
             }
         }

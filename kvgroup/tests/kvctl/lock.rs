@@ -5,7 +5,7 @@
 
 use std::io::Write;
 use std::os::unix::fs::PermissionsExt;
-use std::process::{Command, Stdio};
+use std::process::{Child, Command, Stdio};
 use std::time::{Duration, SystemTime};
 use std::{fs, mem};
 
@@ -17,6 +17,18 @@ pub(crate) fn hold(rig: &Rig, ttl: &str, script: &str) -> (Running, String) {
     let mut holder = rig.spawn(&["lock", "l", "--ttl", ttl, "--", "sh", "-c", script]);
     let line = holder.line();
     (holder, line)
+}
+
+/// Runs the shell commands of `session` at a terminal, whose output goes to the file `screen`.
+fn at_terminal(rig: &Rig, session: &str) -> Child {
+    Command::new("script")
+        .args(["-qec", session, "/dev/null"])
+        .envs([("SHELL", "/bin/sh"), ("KV_SERVER", rig.client().server())])
+        .env("KVCTL", binary("kvctl"))
+        .stdin(Stdio::piped())
+        .stdout(fs::File::create(rig.path("screen")).unwrap())
+        .spawn()
+        .unwrap()
 }
 
 /// Waits until the first lease is renewed, and gives the time at which it would then end.
@@ -82,11 +94,75 @@ fn waiters_are_served_in_order_of_arrival_and_one_that_is_killed_passes_its_turn
 }
 
 #[test]
+fn a_hand_over_costs_four_requests() {
+    let rig = Rig::start(&[]);
+    let client = rig.client();
+    client.put("l", "another").unwrap();
+    let mut waiter = rig.spawn(&["lock", "l", "--wait", "--", "sh", "-c", "read -r _"]);
+    rig.await_line_of(1);
+    client.wait_for_change("l", 1, Duration::from_millis(300)).unwrap();
+    client.delete("l").unwrap();
+    eventually("it watches its key", || rig.requests().len() >= 3);
+    waiter.type_line();
+    assert_eq!(waiter.finish(), (0, String::new()));
+    let requests = rig.requests();
+    assert_eq!(
+        Vec::from_iter(requests.iter().filter_map(|it| it.split('?').next())),
+        ["POST /v1/leases", "PUT /v1/keys/l", "GET /v1/keys/l", "DELETE /v1/leases/2"]
+    );
+    assert!(client.get("l").unwrap().is_none());
+}
+
+#[test]
+fn a_key_that_was_detached_from_its_lease_is_released_too() {
+    let rig = Rig::start(&[]);
+    let (holder, _) = hold(&rig, "1h", "echo up; sleep 600; true");
+    rig.ok(&["txn", r#"{"ops":[{"op":"touch","key":"l","ttl":null}]}"#]);
+    assert_eq!(holder.finish().0, 3);
+    rig.fails(1, &["get", "l"]);
+}
+
+const LOOK: &str = "GET /v1/keys/l";
+
+#[test]
+fn a_waiter_whose_put_has_vanished_finds_that_out_with_few_looks() {
+    let rig = Rig::start(&[]);
+    rig.swallow_a_put();
+    rig.ok(&["lock", "l", "--ttl", "2s", "--wait", "--", "true"]);
+    let requests = rig.requests();
+    assert!(requests.iter().filter(|it| *it == LOOK).count() < 10, "{requests:?}");
+}
+
+#[test]
+fn a_waiter_whose_looks_fail_does_not_look_more_often() {
+    let rig = Rig::start(&[]);
+    rig.ok(&["put", "l", "another"]);
+    let _waiter = rig.spawn(&["lock", "l", "--ttl", "2s", "--wait", "--", "true"]);
+    rig.await_line_of(1);
+    rig.lose_answers(usize::MAX);
+    eventually("it looks twice", || rig.requests().iter().filter(|it| *it == LOOK).count() >= 2);
+    let requests = rig.requests();
+    let renewals_between = requests.split(|it| it == LOOK).nth(1).unwrap();
+    assert!(renewals_between.len() >= 2, "{requests:?}");
+}
+
+#[test]
+fn a_waiter_at_a_terminal_is_told_at_once_what_it_waits_for() {
+    let rig = Rig::start(&[]);
+    rig.ok(&["put", "l", "another"]);
+    let mut terminal = at_terminal(&rig, r#""$KVCTL" lock l --ttl 1h --wait 10m -- true"#);
+    let screen = || fs::read_to_string(rig.path("screen")).unwrap();
+    eventually("it is told", || screen().contains("never expires as a lock would; waiting"));
+    rig.ok(&["del", "l"]);
+    assert!(terminal.wait().unwrap().success());
+}
+
+#[test]
 fn a_waiter_that_loses_its_lease_gets_another() {
     let rig = Rig::start(&[]);
     rig.ok(&["put", "l", "another"]);
-    let mut waiter = rig.spawn(&["lock", "l", "--wait", "--", "true"]);
-    waiter.await_note("never expires as a lock would");
+    let waiter = rig.spawn(&["lock", "l", "--wait", "--", "true"]);
+    rig.await_line_of(1);
     rig.ok(&["lease", "revoke", "2"]);
     rig.ok(&["del", "l"]);
     assert_eq!(waiter.finish().0, 0);
@@ -203,7 +279,7 @@ fn a_waiter_outlasts_an_outage_that_is_longer_than_its_timeout() {
     let mut rig = Rig::start(&[]);
     rig.ok(&["put", "l", "another", "--ttl", "1h"]);
     let mut waiter = rig.spawn(&["lock", "l", "--wait", "10m", "--timeout", "1s", "--", "true"]);
-    waiter.await_note("waiting");
+    rig.await_line_of(1);
     rig.kill();
     waiter.await_note("trying until it is back");
     rig.restart();
@@ -217,7 +293,6 @@ fn a_waiter_does_not_wait_for_a_lock_that_it_took_without_hearing_so() {
     rig.ok(&["put", "l", "another"]);
     let mut waiter =
         rig.spawn(&["lock", "l", "--ttl", "1h", "--wait", "--timeout", "1s", "--", "true"]);
-    waiter.await_note("waiting");
     rig.await_line_of(1);
     rig.lose_answers(usize::MAX);
     rig.client().delete("l").unwrap();
@@ -232,14 +307,7 @@ fn the_command_borrows_the_terminal_and_gives_it_back() {
     let rig = Rig::start(&[]);
     let session =
         r#""$KVCTL" lock l -- sh -c 'read -r a; echo "job $a"'; read -r b; echo "shell $b""#;
-    let mut terminal = Command::new("script")
-        .args(["-qec", session, "/dev/null"])
-        .envs([("SHELL", "/bin/sh"), ("KV_SERVER", rig.client().server())])
-        .env("KVCTL", binary("kvctl"))
-        .stdin(Stdio::piped())
-        .stdout(fs::File::create(rig.path("screen")).unwrap())
-        .spawn()
-        .unwrap();
+    let mut terminal = at_terminal(&rig, session);
     terminal.stdin.as_ref().unwrap().write_all(b"one\ntwo\n").unwrap();
     eventually("the session ends", || terminal.try_wait().unwrap().is_some());
     let screen = fs::read_to_string(rig.path("screen")).unwrap();

@@ -117,7 +117,7 @@ fn the_guides_set_up_streams_watches_and_holds_waits() {
         rig.client().log_append("/l", round, "v").unwrap();
         assert_eq!(follower.line(), format!("{round}\tv"));
     }
-    let mut waiter = rig.spawn(&["lock", "/k", "--wait", "--", "true"]);
+    let mut waiter = rig.spawn(&["lock", "/k", "--ttl", "2s", "--wait", "--", "true"]);
     waiter.await_note("waiting");
     rig.client().delete("/k").unwrap();
     assert_eq!(waiter.finish().0, 0);

@@ -30,7 +30,8 @@ fn a_holder_with_a_time_to_live_and_one_with_a_lease_exclude_each_other() {
     let rig = old_server();
     let (mut old, _) = hold(&rig, "2s", "echo up; read -r _");
     rig.pass_for_first_release(false);
-    let mut new = rig.spawn(&["lock", "l", "--wait", "--", "sh", "-c", "echo up; read -r _"]);
+    let script = "echo up; read -r _";
+    let mut new = rig.spawn(&["lock", "l", "--ttl", "2s", "--wait", "--", "sh", "-c", script]);
     new.await_note("is held by");
     // Five renewals take more than one time to live.
     let entry = || rig.client().get("l").unwrap().unwrap();

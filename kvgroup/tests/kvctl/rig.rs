@@ -49,6 +49,16 @@ impl Rig {
         self.route.lock().unwrap().answers_to_lose
     }
 
+    /// Lets kvctl's next put vanish, as on a connection that has died in silence.
+    pub(crate) fn swallow_a_put(&self) {
+        self.route.lock().unwrap().puts_to_swallow = 1;
+    }
+
+    /// The method and target of each request that kvctl has sent.
+    pub(crate) fn requests(&self) -> Vec<String> {
+        self.route.lock().unwrap().requests.clone()
+    }
+
     /// Hides the routes from kvctl that it has to do without on the first release's server.
     pub(crate) fn pass_for_first_release(&self, pass: bool) {
         self.route.lock().unwrap().first_release = pass;

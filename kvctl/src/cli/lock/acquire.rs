@@ -3,11 +3,13 @@
 //! A waiter sends one put, which the server holds in a line until the key is absent. That blocks a
 //! thread of its own, while this one renews the lease and now and then looks at the key. The look
 //! names the holder to the user. It also finds out if the put's connection has died in silence: the
-//! key is then ours without an answer, or it stays free although we should be in line.
+//! key is then ours without an answer, or it stays free although we should be in line. Each look
+//! is a request, so the first is early only if a person is watching or an earlier put may have won.
 //!
 //! A server without leases has no line either. There a waiter waits for the key to change, and then
 //! races the others.
 
+use std::io::{self, IsTerminal};
 use std::sync::mpsc;
 use std::time::{Duration, Instant};
 use std::{mem, thread};
@@ -15,7 +17,7 @@ use std::{mem, thread};
 use kvctl::wire::ProblemKind;
 use kvctl::{Condition, Entry, PutOptions};
 
-use super::key::{Grant, LockKey, Moment, NotRenewed};
+use super::key::{HeldLock, LockKey, Moment, NotRenewed};
 use crate::failure::{Failure, Result};
 use crate::outage::Outage;
 use crate::{LONG_POLL, output};
@@ -29,7 +31,7 @@ const FIRST_LOOK: Duration = Duration::from_millis(100);
 pub(super) const TOO_SLOW: &str = "the server is too slow for this --ttl; pass a longer one";
 
 /// Takes the lock, waiting up to `wait` for its holder and for a server that is away.
-pub(super) fn acquire(key: &mut LockKey, wait: Duration) -> Result<Grant> {
+pub(super) fn acquire(key: &mut LockKey, wait: Duration) -> Result<HeldLock> {
     let mut waiter = Waiter {
         key,
         wait,
@@ -38,10 +40,11 @@ pub(super) fn acquire(key: &mut LockKey, wait: Duration) -> Result<Grant> {
         outage: Outage::default(),
         announced: false,
         lost_before: false,
+        looks_early: io::stderr().is_terminal(),
     };
     let failure = loop {
         let failure = match waiter.attempt() {
-            Ok(Some(grant)) => return Ok(grant),
+            Ok(Some(held)) => return Ok(held),
             Ok(None) => continue,
             Err(failure) => failure,
         };
@@ -68,6 +71,8 @@ struct Waiter<'a> {
     announced: bool,
     /// Whether our time to live has already run out once.
     lost_before: bool,
+    /// Whether to look at the key as soon as a put seems to wait.
+    looks_early: bool,
 }
 
 impl Waiter<'_> {
@@ -76,7 +81,7 @@ impl Waiter<'_> {
     }
 
     /// `None` asks for another attempt.
-    fn attempt(&mut self) -> Result<Option<Grant>> {
+    fn attempt(&mut self) -> Result<Option<HeldLock>> {
         if self.key.lease.is_none() {
             let sent = Moment::now();
             match self.key.client.lease_grant(self.key.ttl) {
@@ -97,13 +102,13 @@ impl Waiter<'_> {
         self.outage.end();
         // After retries, little of the time to live may be left, or none.
         match self.renew_if_due() {
-            Ok(()) => Ok(Some(Grant { fencing_token, since: self.since })),
+            Ok(()) => Ok(Some(HeldLock { fencing_token, since: self.since })),
             Err(NotRenewed::Lost) => self.start_over(),
             Err(NotRenewed::Failed(error)) => Err(error.into()),
         }
     }
 
-    fn start_over(&mut self) -> Result<Option<Grant>> {
+    fn start_over(&mut self) -> Result<Option<HeldLock>> {
         self.key.lease = None;
         if mem::replace(&mut self.lost_before, true) && self.left().is_zero() {
             return Err(Failure::unfinished(TOO_SLOW));
@@ -125,10 +130,15 @@ impl Waiter<'_> {
         let (key, (sender, answer)) = (self.key.clone(), mpsc::channel());
         thread::spawn(move || sender.send(key.client.put_with(&key.name, &key.holder, options)));
         let period = self.key.ttl.get().min(LONG_POLL);
-        let (mut next_look, mut free_since) = (Instant::now() + FIRST_LOOK, None);
+        // The next put could wait behind a lock that this one took without our hearing of it.
+        let is_early = mem::replace(&mut self.looks_early, true);
+        let first_look = if is_early { Duration::ZERO } else { self.left().min(period) };
+        let (mut next_look, mut free_since) = (Instant::now() + first_look, None);
+        let mut renewal_backoff = Duration::ZERO;
         loop {
             let until_look = next_look.saturating_duration_since(Instant::now());
-            let pause = self.key.until_due(self.since).min(until_look).max(FIRST_LOOK);
+            let until_renewal = self.key.until_due(self.since).max(renewal_backoff);
+            let pause = until_renewal.min(until_look).max(FIRST_LOOK);
             match answer.recv_timeout(pause) {
                 Ok(Err(error)) if error.is(ProblemKind::ConditionFailed) => {
                     let entry = self.key.client.get(&self.key.name)?;
@@ -138,25 +148,33 @@ impl Waiter<'_> {
                 Err(_) => {}
             }
             // Whatever fails here, an outage or the end of the lease, also ends the put.
-            let _ = self.renew_if_due();
+            let has_failed = self.renew_if_due().is_err();
+            renewal_backoff = if has_failed { self.key.ttl.get() / 16 } else { Duration::ZERO };
             if Instant::now() < next_look {
                 continue;
             }
-            match self.key.renewer.get(&self.key.name) {
+            let until_next = match self.key.renewer.get(&self.key.name) {
                 Ok(Some(entry)) => {
                     if let Some(version) = self.ours_or_wait(&entry)? {
                         return Ok(Some(version));
                     }
-                    (next_look, free_since) = (Instant::now() + self.left().min(period), None);
+                    free_since = None;
+                    self.left().min(period)
                 }
                 Ok(None) => {
                     let free_for = free_since.get_or_insert_with(Instant::now).elapsed();
-                    if wait.is_some() && free_for > period {
+                    if free_for <= period {
+                        // A busy lock is free between holders, so two looks would prove nothing.
+                        free_for.min(period - free_for)
+                    } else if wait.is_some() {
                         return Ok(None);
+                    } else {
+                        period
                     }
                 }
-                Err(_) => {}
-            }
+                Err(_) => period,
+            };
+            next_look = Instant::now() + until_next;
         }
     }
 

@@ -2,12 +2,15 @@
 //!
 //! It is created by a put that requires it to be absent, whose version is the fencing token. It
 //! lives on a lease. A renewal of that says nothing about the key, so between renewals the holder
-//! waits for the key to change, and it renews only a key that it has just seen untouched.
+//! waits for the key to change, and it renews only a key that it has just seen untouched. Revoking
+//! the lease releases it.
 //!
 //! The first release's server has no leases. There the key has a time to live, and a renewal is a
 //! `touch` under a check of the holder's name. Both kinds of holder need the key to be absent, so
 //! they exclude each other.
 
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::{Duration, Instant, SystemTime};
 use std::{process, thread};
 
@@ -33,7 +36,7 @@ impl Moment {
 }
 
 #[derive(Clone, Copy)]
-pub(super) struct Grant {
+pub(super) struct HeldLock {
     pub(super) fencing_token: u64,
     /// The lock is ours for its time to live from this moment.
     pub(super) since: Moment,
@@ -65,6 +68,8 @@ pub(super) struct LockKey {
     pub(super) ttl: Ttl,
     /// None until one is granted, and for good with a server that has no leases.
     pub(super) lease: Option<u64>,
+    /// Whether the holder has seen the key change. Clones share it.
+    has_changed: Arc<AtomicBool>,
 }
 
 impl LockKey {
@@ -79,6 +84,7 @@ impl LockKey {
             holder: format!("{host} pid {} {unique:016x}", process::id()),
             ttl,
             lease: None,
+            has_changed: Arc::default(),
         })
     }
 
@@ -101,15 +107,16 @@ impl LockKey {
     }
 
     /// Watches the key until a renewal is due, and then makes one attempt at it.
-    pub(super) fn keep(&self, grant: Grant) -> Result<Moment, NotRenewed> {
-        let wait = self.until_due(grant.since);
+    pub(super) fn keep(&self, held: HeldLock) -> Result<Moment, NotRenewed> {
+        let wait = self.until_due(held.since);
         if self.lease.is_none() {
             thread::sleep(wait);
         } else if self.renewer.wait_for_change(
             &self.name,
-            grant.fencing_token,
+            held.fencing_token,
             wait.min(LONG_POLL),
         )? {
+            self.has_changed.store(true, Relaxed);
             return Err(NotRenewed::Lost);
         }
         self.renew()
@@ -119,7 +126,20 @@ impl LockKey {
     pub(super) fn release(&self, expected_to_work: bool) {
         let timeout = Duration::from_secs(if expected_to_work { 5 } else { 1 });
         let client = self.client.with_timeout(timeout.min(self.ttl.get()));
-        match client.txn(&self.if_ours(Op::delete(&self.name))).map_err(NotRenewed::from) {
+        let released = match self.lease {
+            Some(lease) if !self.has_changed.load(Relaxed) => match client.lease_revoke(lease) {
+                Ok(true) => Ok(()),
+                Ok(false) => Err(NotRenewed::Lost),
+                Err(error) => Err(error.into()),
+            },
+            // A key that has changed may have left the lease, and still hold our name.
+            _ => {
+                let deleted = client.txn(&self.if_ours(Op::delete(&self.name)));
+                self.revoke_lease();
+                deleted.map(drop).map_err(NotRenewed::from)
+            }
+        };
+        match released {
             Err(NotRenewed::Lost) if expected_to_work => {
                 output::note("the lock was deleted or overwritten before the command ended");
             }
@@ -128,7 +148,6 @@ impl LockKey {
             }
             _ => {}
         }
-        self.revoke_lease();
     }
 
     /// Leaves the line too, and deletes the key if a put whose answer was lost has created it.

@@ -66,8 +66,8 @@ impl Lock {
     pub(crate) fn run(self, settings: &Settings) -> Result<ExitCode> {
         let wait = self.wait.map_or(Duration::ZERO, |limit| limit.unwrap_or(Duration::MAX));
         let mut key = LockKey::new(settings, self.key, self.ttl)?;
-        let grant = acquire::acquire(&mut key, wait)?;
-        let ended = supervise::run(&self.command, &key, grant, settings.json);
+        let held = acquire::acquire(&mut key, wait)?;
+        let ended = supervise::run(&self.command, &key, held, settings.json);
         key.release(ended.is_ok());
         ended
     }

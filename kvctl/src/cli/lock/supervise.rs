@@ -12,7 +12,7 @@ use std::time::{Duration, Instant};
 use rustix::process::Signal;
 
 use super::acquire::TOO_SLOW;
-use super::key::{Grant, LockKey, Moment, NotRenewed};
+use super::key::{HeldLock, LockKey, Moment, NotRenewed};
 use super::watchdog::{FORWARDED, SWALLOWED, TICK, Watchdog};
 use crate::failure::{Failure, Result};
 use crate::signals;
@@ -26,10 +26,10 @@ enum Event {
 pub(super) fn run(
     command: &[OsString],
     key: &LockKey,
-    grant: Grant,
+    held: HeldLock,
     json: bool,
 ) -> Result<ExitCode> {
-    if grant.since.elapsed() >= key.ttl.get() / 2 {
+    if held.since.elapsed() >= key.ttl.get() / 2 {
         return Err(Failure::unfinished(TOO_SLOW));
     }
     let (events, inbox) = mpsc::channel();
@@ -39,20 +39,22 @@ pub(super) fn run(
         // Nobody listens once the command has ended.
         let _ = from_signals.send(Event::Signal(signal));
     })?;
-    let mut watchdog = Watchdog::start(command, grant.fencing_token, json)?;
+    let mut watchdog = Watchdog::start(command, held.fencing_token, json)?;
     let kept = key.clone();
-    thread::spawn(move || keep(&kept, grant, &events));
-    enforce_lease(&mut watchdog, &inbox, key.ttl.get(), grant.since)
+    thread::spawn(move || keep(&kept, held, &events));
+    enforce_lease(&mut watchdog, &inbox, key.ttl.get(), held.since)
 }
 
-fn keep(key: &LockKey, mut grant: Grant, events: &Sender<Event>) {
+fn keep(key: &LockKey, mut held: HeldLock, events: &Sender<Event>) {
     loop {
-        let renewal = key.keep(grant);
-        grant.since = *renewal.as_ref().unwrap_or(&grant.since);
+        let renewal = key.keep(held);
+        held.since = *renewal.as_ref().unwrap_or(&held.since);
+        // After a success the watch resumes at once, so that no change goes unseen for long.
+        let pause = if renewal.is_ok() { Duration::ZERO } else { 5 * TICK };
         if events.send(Event::Renewal(renewal)).is_err() {
             return;
         }
-        thread::sleep(5 * TICK);
+        thread::sleep(pause);
     }
 }
 
