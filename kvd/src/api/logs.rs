@@ -53,7 +53,8 @@ pub(super) async fn truncate(mut call: Call) -> Result<Response, Refusal> {
 
 pub(super) async fn head(call: Call) -> Result<Response, Refusal> {
     let Some(head) = call.service.reader.log_head(call.name()) else {
-        let detail = format!("there is no log {:?}; entry 0 creates it, unless it was deleted", call.name());
+        let detail =
+            format!("there is no log {:?}; entry 0 creates it, unless it was deleted", call.name());
         return Err(Refusal::new(ProblemKind::LogNotFound, detail));
     };
     let size = Size::of([(0, head.1.value().len())]);

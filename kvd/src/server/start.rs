@@ -163,7 +163,7 @@ fn open_store(args: &Args, limits: &Limits) -> Result<(Store, Option<Arc<Owner>>
         keep: args.archive_keep,
         wait: args.archive_wait,
         restore: args.archive_restore,
-        sizes: owner::Sizes::default(),
+        sizes: owner::Sizes::for_budget(limits.queue_memory_bytes),
     };
     match owner::start(url.trim(), settings, open) {
         Ok((store, owner)) => Ok((store, Some(owner))),

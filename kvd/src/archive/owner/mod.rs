@@ -64,9 +64,12 @@ pub(crate) struct Sizes {
     pub(super) snapshot_log_bytes: u64,
 }
 
-impl Default for Sizes {
-    fn default() -> Self {
-        Self { object_bytes: 8 << 20, part_bytes: 4 << 20, snapshot_log_bytes: 64 << 20 }
+impl Sizes {
+    /// A few objects and parts are in memory at once, here and in a successor, so a small machine
+    /// gets small ones. `in_flight_bytes` is its budget for requests.
+    pub(crate) fn for_budget(in_flight_bytes: u64) -> Self {
+        let object_bytes = (in_flight_bytes / 8).clamp(512 << 10, 8 << 20);
+        Self { object_bytes, part_bytes: object_bytes / 2, snapshot_log_bytes: 64 << 20 }
     }
 }
 

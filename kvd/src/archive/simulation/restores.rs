@@ -22,7 +22,8 @@ fn start_keeping_all(world: &World, data: &Path) -> Arc<Server> {
 
 fn start_with_real_sizes(world: &World) -> Arc<Server> {
     let settings = world.settings(&world.new_directory(), false);
-    Server::start(world, Settings { keep: HOUR, sizes: Sizes::default(), ..settings }).unwrap()
+    Server::start(world, Settings { keep: HOUR, sizes: Sizes::for_budget(u64::MAX), ..settings })
+        .unwrap()
 }
 
 #[test]
