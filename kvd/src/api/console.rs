@@ -8,7 +8,8 @@ use axum::http::header::{ACCEPT, CONTENT_SECURITY_POLICY};
 use axum::response::Response;
 
 use super::answer;
-use super::call::Call;
+use super::call::{Call, Rule};
+use super::endpoint::{Content, Endpoint, Route};
 use super::refusal::Refusal;
 use crate::wire::ProblemKind;
 
@@ -44,6 +45,31 @@ static FILES: &[(&str, &str, &str)] = embed! {
         "leases.js", "live.js", "logs.js", "main.js", "metrics.js", "overview.js", "signin.js",
         "tail.js", "tree.js", "value.js", "widgets.js"
     ],
+};
+
+/// Routes for people, which the OpenAPI document leaves out.
+pub(super) static PAGES: &[Route] = &[
+    Route { path: "/", endpoints: &[GET_HOME] },
+    Route { path: "/console/{file}", endpoints: &[GET_CONSOLE_FILE] },
+];
+
+const GET_HOME: Endpoint = Endpoint {
+    method: "GET",
+    id: "getHome",
+    summary: "The console, or where to start",
+    rule: Rule::Open,
+    params: &[],
+    body: Content::None,
+    answers: &[],
+    problems: &[],
+    handler: |call| Box::pin(home(call)),
+};
+
+const GET_CONSOLE_FILE: Endpoint = Endpoint {
+    id: "getConsoleFile",
+    summary: "A file that the console loads",
+    handler: |call| Box::pin(file(call)),
+    ..GET_HOME
 };
 
 pub(super) async fn home(Call { request, .. }: Call) -> Result<Response, Refusal> {

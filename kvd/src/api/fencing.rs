@@ -6,8 +6,9 @@ use axum::http::header::{CONTENT_TYPE, RETRY_AFTER};
 use axum::response::Response;
 use futures_util::{StreamExt, stream};
 
+use super::console::PAGES;
+use super::endpoint::LIVE_PATH;
 use super::refusal::Refusal;
-use super::routes::{LIVE_PATH, PAGES};
 use crate::service::{Lapse, Ownership};
 use crate::wire::{Outcome, ProblemKind};
 

@@ -3,12 +3,32 @@
 use axum::response::Response;
 use kv::{Event, History, Version};
 
-use super::call::Call;
+use super::call::{Call, Rule};
+use super::endpoint::{Content, Endpoint, KEY, LIMIT, PREFIX, VALUES, json, param};
 use super::json::{Size, Values};
 use super::list::PAGE_VALUE_BYTES;
 use super::refusal::Refusal;
+use super::request::ParamKind;
 use super::{answer, events};
 use crate::wire::{Change, HistoryChange, HistoryPage};
+
+pub(super) const LIST_HISTORY: Endpoint = Endpoint {
+    method: "GET",
+    id: "listHistory",
+    summary: "List recent changes, newest first",
+    rule: Rule::Prefix,
+    params: &[
+        PREFIX,
+        KEY,
+        param("before", ParamKind::Number, "Only versions below this."),
+        LIMIT,
+        VALUES,
+    ],
+    body: Content::None,
+    answers: &[(200, json::<HistoryPage>())],
+    problems: &[],
+    handler: |call| Box::pin(list(call)),
+};
 
 pub(super) async fn list(call: Call) -> Result<Response, Refusal> {
     let Call { service, query, .. } = &call;

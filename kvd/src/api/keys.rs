@@ -9,11 +9,57 @@ use axum::response::Response;
 use bytes::Bytes;
 use kv::{Condition, Entry, Key, Lifetime, Op, OpResult, Topic, Write, WriteError};
 
-use super::call::Call;
+use super::call::{Call, Rule};
+use super::endpoint::{AT, Content, Endpoint, LEASE, TTL, WAIT, param};
 use super::refusal::Refusal;
-use super::request::{Conditions, Received, Selection, select_range};
+use super::request::{Conditions, ParamKind, Received, Selection, select_range};
 use super::{answer, lock};
+use crate::service::Level;
 use crate::wire::ProblemKind;
+
+pub(super) const GET_KEY: Endpoint = Endpoint {
+    method: "GET",
+    id: "getKey",
+    summary: "Read a value",
+    rule: Rule::Key(Level::Read),
+    params: &[AT, WAIT],
+    body: Content::None,
+    answers: &[(200, Content::Bytes), (206, Content::Bytes), (304, Content::None)],
+    problems: &[404, 410, 412, 416],
+    handler: |call| Box::pin(get(call)),
+};
+
+pub(super) const PUT_KEY: Endpoint = Endpoint {
+    method: "PUT",
+    id: "putKey",
+    summary: "Store a value",
+    rule: Rule::Key(Level::Write),
+    params: &[
+        TTL,
+        LEASE,
+        param(
+            "wait",
+            ParamKind::Duration,
+            "With `If-None-Match: *`, wait in line this long; at most 10m, or 24h with a lease.",
+        ),
+    ],
+    body: Content::Bytes,
+    answers: &[(201, Content::None), (204, Content::None)],
+    problems: &[404, 412, 413, 415],
+    handler: |call| Box::pin(put(call)),
+};
+
+pub(super) const DELETE_KEY: Endpoint = Endpoint {
+    method: "DELETE",
+    id: "deleteKey",
+    summary: "Remove a key",
+    rule: Rule::Key(Level::Write),
+    params: &[],
+    body: Content::None,
+    answers: &[(204, Content::None)],
+    problems: &[404, 412],
+    handler: |call| Box::pin(delete(call)),
+};
 
 pub(super) async fn put(mut call: Call) -> Result<Response, Refusal> {
     let conditions = Conditions::of(&call.request.headers)?;

@@ -10,16 +10,68 @@ use axum::response::Response;
 use kv::{Op, Version, Write};
 
 use super::answer;
-use super::call::Call;
+use super::call::{Call, Rule};
+use super::endpoint::{AFTER, Content, Endpoint, LIMIT, json, param};
 use super::json::Size;
 use super::list::ITEM_WORK_BYTES;
 use super::refusal::Refusal;
-use super::request::{Received, parse_number};
+use super::request::{ParamKind, Received, parse_number};
 use crate::service::{LEASES_SCANNED_PER_PAGE, owner_name};
 use crate::wire::{Lease, LeaseInfo, LeasePage};
 
 /// A shorter lease would end at any hiccup of the network.
 const MIN_TTL: Duration = Duration::from_secs(1);
+
+pub(super) const LIST_LEASES: Endpoint = Endpoint {
+    id: "listLeases",
+    summary: "List the token's leases, or for an admin all",
+    params: &[param("after", ParamKind::Number, AFTER.about), LIMIT],
+    answers: &[(200, json::<LeasePage>())],
+    problems: &[],
+    handler: |call| Box::pin(list(call)),
+    ..GET_LEASE
+};
+
+pub(super) const GRANT_LEASE: Endpoint = Endpoint {
+    method: "POST",
+    id: "grantLease",
+    summary: "Start a lease",
+    params: &[param("ttl", ParamKind::RequiredDuration, "At least 1s.")],
+    answers: &[(201, json::<Lease>())],
+    problems: &[],
+    handler: |call| Box::pin(grant(call)),
+    ..GET_LEASE
+};
+
+pub(super) const REVOKE_LEASE: Endpoint = Endpoint {
+    method: "DELETE",
+    id: "revokeLease",
+    summary: "End a lease, and remove its keys",
+    answers: &[(204, Content::None)],
+    handler: |call| Box::pin(revoke(call)),
+    ..GET_LEASE
+};
+
+pub(super) const RENEW_LEASE: Endpoint = Endpoint {
+    method: "POST",
+    id: "renewLease",
+    summary: "Give a lease its full time again",
+    answers: &[(200, json::<Lease>())],
+    handler: |call| Box::pin(renew(call)),
+    ..GET_LEASE
+};
+
+pub(super) const GET_LEASE: Endpoint = Endpoint {
+    method: "GET",
+    id: "getLease",
+    summary: "Read a lease",
+    rule: Rule::Lease,
+    params: &[],
+    body: Content::None,
+    answers: &[(200, json::<LeaseInfo>())],
+    problems: &[404],
+    handler: |call| Box::pin(get(call)),
+};
 
 pub(super) async fn grant(mut call: Call) -> Result<Response, Refusal> {
     let ttl = call.query.ttl()?.filter(|ttl| *ttl >= MIN_TTL);

@@ -6,10 +6,13 @@
 use axum::response::Response;
 use kv::{List, Reader};
 
-use super::call::Call;
+use super::call::{Call, Rule};
+use super::endpoint::{
+    AFTER, AT, Content, DELIMITER, Endpoint, LIMIT, PREFIX, VALUES, json, param,
+};
 use super::json::Size;
 use super::refusal::Refusal;
-use super::request::Query;
+use super::request::{ParamKind, Query};
 use crate::service::Pacer;
 use crate::wire::{KeyPage, PrefixUsage, Usage};
 
@@ -19,6 +22,39 @@ pub(super) const PAGE_VALUE_BYTES: usize = 4 << 20;
 pub(super) const ITEM_WORK_BYTES: usize = 256;
 /// A step of a count is about as much work as sending this much.
 const STEP_WORK_BYTES: usize = 16 << 10;
+
+pub(super) const LIST_KEYS: Endpoint = Endpoint {
+    method: "GET",
+    id: "listKeys",
+    summary: "List keys in byte order",
+    rule: Rule::Prefix,
+    params: &[
+        PREFIX,
+        AFTER,
+        LIMIT,
+        VALUES,
+        DELIMITER,
+        AT,
+        param("reverse", ParamKind::Flag, "List backwards; `after` then means before."),
+        param("claimed", ParamKind::Flag, "Only keys with a running claim."),
+    ],
+    body: Content::None,
+    answers: &[(200, json::<KeyPage>())],
+    problems: &[410],
+    handler: |call| Box::pin(keys(call)),
+};
+
+pub(super) const GET_USAGE: Endpoint = Endpoint {
+    method: "GET",
+    id: "getUsage",
+    summary: "Count keys and their bytes",
+    rule: Rule::Prefix,
+    params: &[PREFIX, DELIMITER, AFTER, LIMIT],
+    body: Content::None,
+    answers: &[(200, json::<Usage>())],
+    problems: &[],
+    handler: |call| Box::pin(usage(call)),
+};
 
 pub(super) async fn keys(call: Call) -> Result<Response, Refusal> {
     let Call { service, query, .. } = &call;

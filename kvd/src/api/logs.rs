@@ -6,12 +6,98 @@ use axum::response::Response;
 use kv::{Entry, Key, Op, OpResult, Scan, Topic, Version, Write};
 
 use super::answer;
-use super::call::Call;
+use super::call::{Call, Rule};
+use super::endpoint::{AFTER, AT, Content, Endpoint, LIMIT, PREFIX, WAIT, json, param};
 use super::json::{Size, Values};
 use super::list::{ITEM_WORK_BYTES, PAGE_VALUE_BYTES};
 use super::refusal::Refusal;
-use super::request::{Received, parse_number};
+use super::request::{ParamKind, Received, parse_number};
+use crate::service::Level;
 use crate::wire::{Appended, Deleted, LogEntry, LogInfo, LogList, LogPage, ProblemKind};
+
+pub(super) const LIST_LOGS: Endpoint = Endpoint {
+    method: "GET",
+    id: "listLogs",
+    summary: "List logs in byte order",
+    rule: Rule::Prefix,
+    params: &[PREFIX, AFTER, LIMIT],
+    body: Content::None,
+    answers: &[(200, json::<LogList>())],
+    problems: &[],
+    handler: |call| Box::pin(list(call)),
+};
+
+pub(super) const DELETE_LOG: Endpoint = Endpoint {
+    method: "DELETE",
+    id: "deleteLog",
+    summary: "Remove a log's entries, and close its name",
+    rule: Rule::Log(Level::Write),
+    params: &[param("forget", ParamKind::Flag, "Free the name too.")],
+    body: Content::None,
+    answers: &[(204, Content::None)],
+    problems: &[404],
+    handler: |call| Box::pin(delete(call)),
+};
+
+pub(super) const GET_LOG_HEAD: Endpoint = Endpoint {
+    method: "GET",
+    id: "getLogHead",
+    summary: "Read a log's newest entry",
+    rule: Rule::Log(Level::Read),
+    params: &[],
+    body: Content::None,
+    answers: &[(200, json::<LogEntry>())],
+    problems: &[404],
+    handler: |call| Box::pin(head(call)),
+};
+
+pub(super) const SCAN_LOG: Endpoint = Endpoint {
+    method: "GET",
+    id: "scanLog",
+    summary: "Read a log's entries in order",
+    rule: Rule::Log(Level::Read),
+    params: &[param("from", ParamKind::Number, "The lowest number."), LIMIT, WAIT, AT],
+    body: Content::None,
+    answers: &[(200, json::<LogPage>())],
+    problems: &[410],
+    handler: |call| Box::pin(scan(call)),
+};
+
+pub(super) const TRUNCATE_LOG: Endpoint = Endpoint {
+    method: "DELETE",
+    id: "truncateLog",
+    summary: "Remove a log's oldest entries",
+    rule: Rule::Log(Level::Write),
+    params: &[param("below", ParamKind::RequiredNumber, "The lowest number to keep.")],
+    body: Content::None,
+    answers: &[(200, json::<Deleted>())],
+    problems: &[404],
+    handler: |call| Box::pin(truncate(call)),
+};
+
+pub(super) const APPEND_NEXT_TO_LOG: Endpoint = Endpoint {
+    method: "POST",
+    id: "appendNextToLog",
+    summary: "Extend a log at whatever number is next",
+    rule: Rule::Log(Level::Write),
+    params: &[],
+    body: Content::Bytes,
+    answers: &[(201, json::<Appended>())],
+    problems: &[410, 413, 415],
+    handler: |call| Box::pin(append_next(call)),
+};
+
+pub(super) const APPEND_TO_LOG: Endpoint = Endpoint {
+    method: "PUT",
+    id: "appendToLog",
+    summary: "Extend a log, if this is its next number",
+    rule: Rule::Log(Level::Write),
+    params: &[],
+    body: Content::Bytes,
+    answers: &[(201, Content::None)],
+    problems: &[410, 413, 415],
+    handler: |call| Box::pin(append(call)),
+};
 
 pub(super) async fn append(mut call: Call) -> Result<Response, Refusal> {
     let seqno = call.request.uri.path().rsplit('/').next().unwrap_or_default();

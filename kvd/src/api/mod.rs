@@ -1,12 +1,13 @@
 //! The HTTP API: a request in, an answer out.
 //!
-//! The [`router`] finds the request's row in the table of [`routes`], and turns away what no
-//! handler may see. [`call`] applies the row's access rule. The row's handler then reads the rest
+//! The [`router`] finds the request's [`endpoint`] in the table of [`routes`], and turns away what no
+//! handler may see. [`call`] applies the endpoint's access rule. Its handler then reads the rest
 //! of the [`request`], asks the service, and makes an [`answer`] or a [`refusal`].
 
 // The way of every request.
 mod call;
 mod cors;
+mod endpoint;
 mod router;
 mod routes;
 mod submit;

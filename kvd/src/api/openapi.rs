@@ -6,8 +6,9 @@ use schemars::SchemaGenerator;
 use serde_json::{Map, Value, json};
 
 use super::call::Rule;
+use super::endpoint::{Content, Endpoint};
 use super::request::ParamKind;
-use super::routes::{Content, Endpoint, ROUTES};
+use super::routes::ROUTES;
 use super::schemas;
 use crate::service::Level;
 use crate::wire::{ChangeEvent, Problem, Progress};

@@ -9,7 +9,8 @@ use axum::response::Response;
 use futures_util::stream;
 use tokio::task::spawn_blocking;
 
-use super::call::Call;
+use super::call::{Call, Rule};
+use super::endpoint::{Content, Endpoint, json};
 use super::refusal::Refusal;
 use super::{answer, fencing};
 use crate::service::{Caller, Lapse, Level, Service, health_name};
@@ -20,6 +21,74 @@ const BACKUP_CHUNK_BYTES: u64 = 256 << 10;
 const METRICS_WORK_BYTES: usize = 64 << 10;
 
 pub(super) const ALIVE_TYPE: &str = "text/plain; charset=utf-8";
+
+pub(super) const GET_HEALTH: Endpoint = Endpoint {
+    id: "getHealth",
+    summary: "Whether writes can be stored",
+    rule: Rule::Open,
+    answers: &[(200, json::<Health>()), (503, json::<Health>())],
+    handler: |call| Box::pin(health(call)),
+    ..GET_STATUS
+};
+
+pub(super) const GET_LIVENESS: Endpoint = Endpoint {
+    id: "getLiveness",
+    summary: "Whether the process serves",
+    rule: Rule::Open,
+    answers: &[(200, Content::Text(ALIVE_TYPE))],
+    handler: |_| Box::pin(async { Ok(alive()) }),
+    ..GET_STATUS
+};
+
+pub(super) const GET_METRICS: Endpoint = Endpoint {
+    id: "getMetrics",
+    summary: "Metrics for Prometheus",
+    // A generator that does not know the first type can read it as the second.
+    answers: &[(200, Content::Text(METRICS_TYPE)), (200, Content::Text("text/plain"))],
+    handler: |call| Box::pin(metrics(call)),
+    ..GET_STATUS
+};
+
+pub(super) const GET_OPEN_API: Endpoint = Endpoint {
+    id: "getOpenApi",
+    summary: "This document",
+    rule: Rule::Open,
+    answers: &[(200, Content::Json(|_| serde_json::json!({"description": "OpenAPI 3.1"})))],
+    handler: |call| Box::pin(openapi(call)),
+    ..GET_STATUS
+};
+
+pub(super) const GET_BACKUP: Endpoint = Endpoint {
+    id: "getBackup",
+    summary: "The store at one version, as one self-checking file",
+    rule: Rule::Admin,
+    answers: &[(200, Content::Bytes)],
+    handler: |call| Box::pin(backup(call)),
+    ..GET_STATUS
+};
+
+pub(super) const COMPACT: Endpoint = Endpoint {
+    method: "POST",
+    id: "compact",
+    summary: "Take a snapshot now, and drop the log before it",
+    rule: Rule::Admin,
+    answers: &[(200, json::<Compacted>())],
+    problems: &[507],
+    handler: |call| Box::pin(compact(call)),
+    ..GET_STATUS
+};
+
+pub(super) const GET_STATUS: Endpoint = Endpoint {
+    method: "GET",
+    id: "getStatus",
+    summary: "The store's size, activity and limits",
+    rule: Rule::Metrics,
+    params: &[],
+    body: Content::None,
+    answers: &[(200, json::<Status>())],
+    problems: &[],
+    handler: |call| Box::pin(status(call)),
+};
 
 /// It takes no lock and looks at no store, so that only a process that hangs fails it.
 pub(super) fn alive() -> Response {

@@ -11,16 +11,47 @@ use bytes::Bytes;
 use kv::{Committed, Condition, Entry, Key, Op, OpResult, Write, WriteError};
 use tokio::time::Instant;
 
-use super::call::Call;
+use super::call::{Call, Rule};
+use super::endpoint::{Content, Endpoint, LEASE, TTL, json, param};
 use super::json::Size;
 use super::list::PAGE_VALUE_BYTES;
 use super::refusal::Refusal;
-use super::request::{Conditions, Received, key_from, percent_encoded};
+use super::request::{Conditions, ParamKind, Received, key_from, percent_encoded};
 use super::{answer, keys};
 use crate::service::{Charge, Interrupted, Level};
 use crate::wire::{Claimed, ProblemKind, Pushed};
 
 const DEFAULT_HOLD: Duration = Duration::from_secs(30);
+
+pub(super) const PUSH_KEY: Endpoint = Endpoint {
+    method: "POST",
+    id: "pushKey",
+    summary: "Store a value under a new key below this one, which must end in a slash",
+    rule: Rule::Push,
+    params: &[TTL, LEASE],
+    body: Content::Bytes,
+    answers: &[(201, json::<Pushed>())],
+    problems: &[404, 405, 413, 415],
+    handler: |call| Box::pin(push(call)),
+};
+
+pub(super) const CLAIM: Endpoint = Endpoint {
+    method: "POST",
+    id: "claim",
+    summary: "Claim the first free keys under a prefix, or extend the claim on one key",
+    rule: Rule::Claim,
+    params: &[
+        param("prefix", ParamKind::Text, "The queue to claim from."),
+        param("key", ParamKind::Key, "The job whose claim to extend; needs `If-Match`."),
+        param("for", ParamKind::Duration, "How long; 30s by default. 0 gives `key` back."),
+        param("limit", ParamKind::Number, "The most jobs: 1 by default, and clamped to 1..=1000."),
+        param("wait", ParamKind::Duration, "Wait this long for a job; at most 10m."),
+    ],
+    body: Content::None,
+    answers: &[(200, json::<Claimed>())],
+    problems: &[404, 412],
+    handler: |call| Box::pin(claim(call)),
+};
 
 pub(super) async fn push(mut call: Call) -> Result<Response, Refusal> {
     let (lifetime, lease) = (call.query.lifetime()?, call.query.number("lease")?);

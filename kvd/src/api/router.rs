@@ -13,14 +13,16 @@ use hyper::body::Incoming;
 use tower_service::Service as _;
 
 use super::call::{Call, Context, Rule};
+use super::console::PAGES;
 use super::cors::Cors;
+use super::endpoint::{Content, Endpoint, KEY_PATH, LIVE_PATH, Route};
 use super::events::EventCache;
 use super::refusal::Refusal;
 use super::request::{
     TrustedHosts, check_expected_name, check_host, check_same_origin, list_hint,
     reject_encoded_body,
 };
-use super::routes::{Content, Endpoint, KEY_PATH, LIVE_PATH, PAGES, ROUTES, Route};
+use super::routes::ROUTES;
 use super::{answer, fencing, openapi, operating};
 use crate::service::{RequestMeter, Service};
 use crate::wire::ProblemKind;

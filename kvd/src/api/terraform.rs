@@ -17,16 +17,71 @@ use md5::{Digest, Md5};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::call::Call;
+use super::call::{Call, Rule};
+use super::endpoint::{Content, Endpoint, json, param};
 use super::refusal::Refusal;
-use super::request::{Received, key_from};
+use super::request::{ParamKind, Received, key_from};
 use super::{answer, keys};
+use crate::service::Level;
 use crate::wire::ProblemKind;
 
 const LOCK_SUFFIX: &str = ".lock";
 const MAX_LOCK_BYTES: usize = 16 << 10;
 /// How often a write is judged again because the lock changed hands on its way to the committer.
 const MAX_ATTEMPTS: usize = 8;
+
+pub(super) const GET_TERRAFORM_STATE: Endpoint = Endpoint {
+    method: "GET",
+    id: "getTerraformState",
+    summary: "Read a Terraform state",
+    rule: Rule::Key(Level::Read),
+    params: &[],
+    body: Content::None,
+    answers: &[(200, Content::Bytes), (206, Content::Bytes), (304, Content::None)],
+    problems: &[404, 412, 416],
+    handler: |call| Box::pin(get(call)),
+};
+
+pub(super) const DELETE_TERRAFORM_STATE: Endpoint = Endpoint {
+    method: "DELETE",
+    id: "deleteTerraformState",
+    summary: "Remove a Terraform state",
+    body: Content::None,
+    problems: &[],
+    handler: |call| Box::pin(delete(call)),
+    ..STORE_TERRAFORM_STATE
+};
+
+pub(super) const LOCK_TERRAFORM_STATE: Endpoint = Endpoint {
+    method: "LOCK",
+    id: "lockTerraformState",
+    summary: "Take a state's lock",
+    params: &[],
+    body: json::<TerraformLock>(),
+    handler: |call| Box::pin(lock(call)),
+    ..STORE_TERRAFORM_STATE
+};
+
+pub(super) const UNLOCK_TERRAFORM_STATE: Endpoint = Endpoint {
+    method: "UNLOCK",
+    id: "unlockTerraformState",
+    summary: "Release the lock in the body, or with no body any lock",
+    params: &[],
+    handler: |call| Box::pin(unlock(call)),
+    ..STORE_TERRAFORM_STATE
+};
+
+pub(super) const STORE_TERRAFORM_STATE: Endpoint = Endpoint {
+    method: "POST",
+    id: "storeTerraformState",
+    summary: "Store a Terraform state",
+    rule: Rule::State,
+    params: &[param("ID", ParamKind::Text, "The lock that the writer holds.")],
+    body: Content::Bytes,
+    answers: &[(200, Content::None), (423, json::<TerraformLock>())],
+    problems: &[413, 415],
+    handler: |call| Box::pin(post(call)),
+};
 
 /// Who holds a state's lock. Other members are kept as they were sent.
 #[derive(Deserialize, JsonSchema)]

@@ -18,10 +18,11 @@ use futures_util::stream;
 use kv::{Event, ReadError, Reader, Topic, Version, Watcher};
 use tokio::time::{Instant, sleep_until};
 
-use super::call::{Call, Context};
+use super::call::{Call, Context, Rule};
+use super::endpoint::{Content, Endpoint, KEY, PREFIX, param};
 use super::json::Document;
 use super::refusal::Refusal;
-use super::request::parse_number;
+use super::request::{ParamKind, parse_number};
 use super::{answer, events};
 use crate::service::{Caller, Counted, Level};
 use crate::wire::{ProblemKind, Progress};
@@ -31,6 +32,22 @@ const PROGRESS_AFTER: Duration = Duration::from_secs(15);
 const CHUNK_BYTES: usize = 16 << 10;
 /// How many stretches of the history with no match a watcher may pass over in one turn.
 const EMPTY_SCANS_PER_TURN: usize = 8;
+
+pub(super) const WATCH: Endpoint = Endpoint {
+    method: "GET",
+    id: "watch",
+    summary: "Follow changes as server-sent events",
+    rule: Rule::Prefix,
+    params: &[
+        PREFIX,
+        KEY,
+        param("after", ParamKind::Number, "Start after this version, instead of now."),
+    ],
+    body: Content::None,
+    answers: &[(200, Content::Events)],
+    problems: &[410],
+    handler: |call| Box::pin(watch(call)),
+};
 
 pub(super) async fn watch(call: Call) -> Result<Response, Refusal> {
     let Call { context, service, caller, query, request, .. } = call;

@@ -12,10 +12,23 @@ use kv::{Committed, OpResult, Reader};
 pub(super) use shapes::schemas;
 
 use super::answer;
-use super::call::Call;
+use super::call::{Call, Rule};
+use super::endpoint::{Content, Endpoint, json};
 use super::json::{Size, Values};
 use super::refusal::Refusal;
 use crate::wire::{self, InvalidTxn, Limits, OpKind, ProblemKind, Txn, TxnAnswer};
+
+pub(super) const TRANSACT: Endpoint = Endpoint {
+    method: "POST",
+    id: "transact",
+    summary: "Run checks and ops, all or nothing",
+    rule: Rule::EachName,
+    params: &[],
+    body: Content::Json(|_| serde_json::json!({"$ref": "#/components/schemas/Txn"})),
+    answers: &[(200, json::<TxnAnswer>())],
+    problems: &[410, 412, 413, 415],
+    handler: |call| Box::pin(post(call)),
+};
 
 pub(super) async fn post(mut call: Call) -> Result<Response, Refusal> {
     let (service, caller, body) = (call.service, call.caller, call.read_transaction().await?);
