@@ -110,6 +110,7 @@ impl Backup {
     }
 
     /// The mark of its last frame, if the store has an identity.
+    #[doc(hidden)]
     pub fn mark(&self) -> Option<Mark> {
         self.mark
     }

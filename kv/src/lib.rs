@@ -56,6 +56,7 @@ mod format;
 mod housekeeper;
 mod offline;
 mod recovery;
+#[doc(hidden)]
 pub mod shipping;
 mod snapshot;
 

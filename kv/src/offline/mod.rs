@@ -18,7 +18,7 @@ pub use rebuild::{Keep, Rebuild, Takeover};
 pub use repair::{Repair, Repaired};
 #[cfg(test)]
 pub(crate) use restore::restore_in;
-pub use restore::{Vacancy, restore, restore_stream, verify_backup, verify_backup_stream};
+pub use restore::{EmptyDirectory, restore, restore_stream, verify_backup, verify_backup_stream};
 
 use crate::disk::{Directory, Lock, RealDisk};
 use crate::recovery::Survey;

@@ -9,8 +9,9 @@ use std::io::{BufReader, Read};
 use std::path::Path;
 use std::time::SystemTime;
 
-use super::restore::{Vacancy, install_first, restore_in};
+use super::restore::{EmptyDirectory, install_first, restore_in};
 use crate::clock::Timestamp;
+use crate::disk::{Directory, Name};
 use crate::format::{Mark, MarkedFrame};
 use crate::recovery::Replay;
 use crate::{Damage, Entry, Error, Fault, Key, Summary, Version};
@@ -84,8 +85,10 @@ impl Rebuild {
         self.replay.load_batch_up_to(frame.bytes(), up_to.unwrap_or(Version::MAX))
     }
 
-    /// The frame with which a successor would go on from here.
-    pub fn takeover(&self) -> Result<Takeover, Error> {
+    /// The frame with which a successor in `target` would go on from here. It fails if the disk is too
+    /// small, since the old store must not be replaced by one that cannot start.
+    pub fn takeover(&self, target: &EmptyDirectory) -> Result<Takeover, Error> {
+        self.require_room(&target.directory)?;
         let last = self.mark();
         let random = getrandom::u64().map_err(|it| Error::io("draw a run for", "", it.into()))?;
         let mark = Mark {
@@ -98,18 +101,27 @@ impl Rebuild {
         Ok(Takeover(mark.encode()))
     }
 
+    pub(crate) fn require_room(&self, directory: &Directory) -> Result<(), Error> {
+        let live_bytes = self.replay.state.live_bytes().total();
+        let needed = live_bytes + live_bytes / 100 + 4 * super::options().sizes.min_segment_bytes;
+        match directory.free_bytes()? < needed {
+            true => Err(directory.no_room_for(Name::Snapshot(1))),
+            false => Ok(()),
+        }
+    }
+
     /// Makes the same store again, after `takeover`. After an error, the directory holds no data.
     ///
     /// # Panics
     /// Unless it keeps everything, and `takeover` is from after its last frame.
     pub fn install_as_successor(
         mut self,
-        vacancy: Vacancy,
+        target: EmptyDirectory,
         takeover: &Takeover,
     ) -> Result<Summary, Error> {
         assert!(self.replay.keeps_everything() && self.apply(takeover.frame(), None));
         let version = self.replay.state.version;
-        install_first(&vacancy.directory, self.replay, version, &super::options())
+        install_first(&target.directory, self.replay, version, &super::options())
     }
 
     /// Makes another store, whose versions are far above `newest`: the last that the original is known
@@ -117,9 +129,9 @@ impl Rebuild {
     ///
     /// # Panics
     /// Unless it keeps everything.
-    pub fn install(self, vacancy: Vacancy, newest: Version) -> Result<Summary, Error> {
+    pub fn install(self, target: EmptyDirectory, newest: Version) -> Result<Summary, Error> {
         assert!(self.replay.keeps_everything());
-        restore_in(&vacancy.directory, self.replay, far_above(newest), &super::options())
+        restore_in(&target.directory, self.replay, far_above(newest), &super::options())
     }
 
     /// The keys of [`Keep::Prefix`] in order, without those that had expired at `time`, or else at the

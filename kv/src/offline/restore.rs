@@ -42,20 +42,20 @@ pub fn restore_stream(
 ) -> Result<Summary, Error> {
     let (path, options) = (path.as_ref(), super::options());
     // The directory is checked first too, since the backup may take minutes to read.
-    Vacancy::check(path)?;
+    EmptyDirectory::check(path)?;
     let mut replay = Replay::new(&options);
     replay.load_backup(BufReader::new(source), name.as_ref())?;
-    restore_in(&Vacancy::take(path)?.directory, replay, super::clock_version(), &options)
+    restore_in(&EmptyDirectory::take(path)?.directory, replay, super::clock_version(), &options)
 }
 
 /// A directory that holds no data, and that no other process can open.
-pub struct Vacancy {
+pub struct EmptyDirectory {
     pub(super) directory: Directory,
     _lock: Lock,
 }
 
-impl Vacancy {
-    /// Fails as [`Vacancy::take`] would if `path` holds data or is in use, and changes nothing.
+impl EmptyDirectory {
+    /// Fails as [`EmptyDirectory::take`] would if `path` holds data or is in use, and changes nothing.
     pub fn check(path: &Path) -> Result<(), Error> {
         if !path.exists() {
             return Ok(());
@@ -74,9 +74,9 @@ impl Vacancy {
     }
 }
 
-impl fmt::Debug for Vacancy {
+impl fmt::Debug for EmptyDirectory {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_tuple("Vacancy").field(&self.directory.path()).finish()
+        f.debug_tuple("EmptyDirectory").field(&self.directory.path()).finish()
     }
 }
 

@@ -129,12 +129,14 @@ impl Reader {
     }
 
     /// The mark of the newest frame, if the store has an [identity](crate::Store::identify).
+    #[doc(hidden)]
     pub fn mark(&self) -> Option<Mark> {
         self.shared.state.read().lineage.last()
     }
 
     /// Whether the frame with this [`Mark::run`] and [`Mark::serial`] is in the store's past. It
     /// remembers the last 1,000 runs that wrote anything.
+    #[doc(hidden)]
     pub fn has_passed(&self, run: u64, serial: u64) -> bool {
         self.shared.state.read().lineage.has_passed(run, serial)
     }

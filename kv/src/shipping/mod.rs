@@ -6,6 +6,8 @@
 //! nothing. A [`Mirror`] gets them at once, and commits wait for it. A [`Rebuild`] makes a store of a
 //! backup and frames again.
 //!
+//! It is public only for `kvd`. With the hidden methods that go with it, it may change in any release.
+//!
 //! ```
 //! use kv::shipping::{Keep, Rebuild};
 //! use kv::{Key, Options, Store, Write};
@@ -27,5 +29,5 @@ mod cursor;
 pub use cursor::Cursor;
 
 pub use crate::format::{Mark, MarkedFrame, StoreId};
-pub use crate::offline::{Keep, Rebuild, Takeover, Vacancy};
+pub use crate::offline::{EmptyDirectory, Keep, Rebuild, Takeover};
 pub use crate::wal::Mirror;

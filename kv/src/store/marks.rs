@@ -16,6 +16,7 @@ use crate::{Damage, Error, FORMAT, Fault, Version, WriteError};
 impl Store {
     /// Gives the store an identity, unless it has one. That lasts until a restore or a repair, and adds
     /// 49 bytes to each sync.
+    #[doc(hidden)]
     pub fn identify(&mut self) -> Result<(), Error> {
         let shared = self.shared.clone();
         if shared.state.read().lineage.last().is_some() {
@@ -30,6 +31,7 @@ impl Store {
     }
 
     /// Stores a frame that reached a [`Mirror`] and not the disk. It must follow the store's last.
+    #[doc(hidden)]
     pub fn adopt(&mut self, frame: MarkedFrame) -> Result<(), Error> {
         match self.reader().mark().is_some_and(|last| frame.mark().follows(last)) {
             true => self.append_whole(frame),
@@ -38,6 +40,7 @@ impl Store {
     }
 
     /// A cursor at the oldest frame on the disk, unless the store has a cursor already.
+    #[doc(hidden)]
     pub fn cursor(&self) -> Option<Cursor> {
         Cursor::at_start(self.shared.clone())
     }
@@ -51,6 +54,7 @@ impl Store {
     ///
     /// # Panics
     /// If the store has no identity.
+    #[doc(hidden)]
     pub fn set_mirror(&mut self, mirror: Arc<dyn Mirror>) {
         assert!(self.reader().mark().is_some(), "only marked frames are mirrored");
         self.mirror = Some(mirror);
@@ -58,6 +62,7 @@ impl Store {
 
     /// Gives every lease its full time from now, as opening the store did. It is for a program that has
     /// had to wait since, and has not yet shown the store to anyone.
+    #[doc(hidden)]
     pub fn restart_leases(&mut self) {
         self.shared.state.read().leases.start_after(Version::default(), &self.shared.clock);
     }

@@ -8,7 +8,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use parking_lot::Mutex;
 
 use crate::clock::Timestamp;
-use crate::shipping::{Cursor, Keep, MarkedFrame, Mirror, Rebuild, Vacancy};
+use crate::shipping::{Cursor, EmptyDirectory, Keep, MarkedFrame, Mirror, Rebuild};
 use crate::simulation::*;
 use crate::{Health, List, Op, Options, Reader, Store, Write, WriteError};
 
@@ -169,13 +169,17 @@ fn a_takeover_keeps_the_identity_and_a_restore_does_not() {
         (copy_of(&trial.reader(), &Keep::Everything), trial.reader().mark().unwrap());
 
     let [restored, successor] = [(); 2].map(|()| tempfile::tempdir().unwrap());
-    midway.install(Vacancy::take(restored.path()).unwrap(), version(1 << 52)).unwrap();
+    midway.install(EmptyDirectory::take(restored.path()).unwrap(), version(1 << 52)).unwrap();
     let restored = Store::open(&restored, Options::default()).unwrap().reader();
     assert_eq!((restored.mark(), restored.version()), (None, version((1 << 52) + (1 << 32))));
     assert_eq!(restored.get(&key("a")).unwrap().value(), b"one");
 
-    let takeover = whole.takeover().unwrap();
-    whole.install_as_successor(Vacancy::take(successor.path()).unwrap(), &takeover).unwrap();
+    let small_disk = SimulatedDisk::new(0);
+    small_disk.machine().capacity_bytes = 100 << 10;
+    assert!(whole.require_room(&small_disk.directory().unwrap()).unwrap_err().is_disk_full());
+    let directory = EmptyDirectory::take(successor.path()).unwrap();
+    let takeover = whole.takeover(&directory).unwrap();
+    whole.install_as_successor(directory, &takeover).unwrap();
     let successor = Store::open(&successor, Options::default()).unwrap().reader();
     let first = successor.mark().unwrap();
     assert!(first.store == last.store && first.version == successor.version());

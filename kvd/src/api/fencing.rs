@@ -9,7 +9,7 @@ use futures_util::{StreamExt, stream};
 use super::console::PAGES;
 use super::endpoint::LIVE_PATH;
 use super::refusal::Refusal;
-use crate::service::{Lapse, Ownership};
+use crate::service::{NoLease, Ownership};
 use crate::wire::{Outcome, ProblemKind};
 
 /// Serves a request for the route `path`, as far as `ownership` allows.
@@ -22,14 +22,14 @@ pub(super) async fn guard(
     // Operators must be able to see why the rest is refused.
     if matches!(path, LIVE_PATH | "/healthz" | "/metrics")
         || PAGES.iter().any(|page| page.path == path)
-        || (path == "/v1/status" && ownership.check() != Err(Lapse::Fenced))
+        || (path == "/v1/status" && ownership.check() != Err(NoLease::Fenced))
     {
         return serve.await;
     }
-    let response = ownership.guard(serve).await.map_err(|(lapse, outcome)| {
+    let response = ownership.guard(serve).await.map_err(|(no_lease, outcome)| {
         let outcome = if is_read { Outcome::NotApplied } else { outcome };
         // On a new connection, a client may reach the successor.
-        Refusal::new(ProblemKind::StoreUnavailable, explain(lapse))
+        Refusal::new(ProblemKind::StoreUnavailable, explain(no_lease))
             .outcome(outcome)
             .header(RETRY_AFTER, HeaderValue::from_static("1"))
             .closing()
@@ -46,13 +46,13 @@ pub(super) async fn guard(
 }
 
 /// It names no file and no bucket, since anyone is told.
-pub(super) fn explain(lapse: Lapse) -> &'static str {
-    match lapse {
-        Lapse::Fenced => {
+pub(super) fn explain(no_lease: NoLease) -> &'static str {
+    match no_lease {
+        NoLease::Fenced => {
             "this server is fenced: another has taken its archive over; stop this one, and send \
              requests to the other"
         }
-        Lapse::Unconfirmed => {
+        NoLease::Unconfirmed => {
             "this server runs with --archive-wait and cannot reach its archive; it goes on by itself \
              once it can, and /v1/status shows the cause"
         }

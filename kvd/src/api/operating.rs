@@ -13,7 +13,7 @@ use super::call::{Call, Rule};
 use super::endpoint::{Content, Endpoint, json};
 use super::refusal::Refusal;
 use super::{answer, fencing};
-use crate::service::{Caller, Lapse, Level, Service, health_name};
+use crate::service::{Caller, Level, NoLease, Service, health_name};
 use crate::wire::{ArchiveStatus, Compacted, Health, Outcome, Status};
 
 const BACKUP_CHUNK_BYTES: u64 = 256 << 10;
@@ -119,10 +119,10 @@ fn health_of(
         Err(_) if names_files => "the log cannot be written; an admin token shows why".to_owned(),
         _ => cause,
     });
-    match service.lapse() {
+    match service.no_lease() {
         _ if service.shutdown.has_begun() => ("stopping", detail),
-        Some(lapse @ Lapse::Fenced) => ("fenced", Some(fencing::explain(lapse).to_owned())),
-        Some(lapse) => ("unavailable", Some(fencing::explain(lapse).to_owned())),
+        Some(no_lease @ NoLease::Fenced) => ("fenced", Some(fencing::explain(no_lease).to_owned())),
+        Some(no_lease) => ("unavailable", Some(fencing::explain(no_lease).to_owned())),
         None => (health_name(stats.health), detail),
     }
 }

@@ -23,6 +23,9 @@ use super::error::Result;
 pub(super) const SMALL_REQUESTS: usize = 32;
 pub(super) const LARGE_REQUESTS: usize = 4;
 
+/// An object that every archive has from its first start on.
+pub(super) const PROBE: &str = "probe";
+
 /// A request under way. Calling it waits for the answer. After an error, or if it is dropped, a
 /// write may still take effect.
 pub(super) type Pending<T> = Box<dyn FnOnce() -> Result<T>>;
@@ -39,6 +42,7 @@ pub(super) trait Bucket: Send + Sync {
     /// Makes sure that there is no such object.
     fn delete(&self, name: &str) -> Pending<()>;
     /// The names in `folder` that sort after `between.start` and before its end, in any order.
+    /// A service that does not sort its lists may leave some out, unless no name is past the end.
     fn list(&self, folder: &str, between: Range<String>) -> Result<Vec<String>>;
     /// The names of the folders in `folder`, in any order.
     fn folders(&self, folder: &str) -> Result<Vec<String>>;

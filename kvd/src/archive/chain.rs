@@ -15,7 +15,7 @@ use super::snapshot;
 
 /// An object's length is unknown until its header is read. Asking for this much first lets many
 /// small objects load at once, and only a few large ones.
-const FIRST_READ_BYTES: u64 = 256 << 10;
+const FIRST_READ_BYTES: u64 = 64 << 10;
 /// How many unreadable headers in a row a search steps over.
 const MAX_SKIPPED: u64 = 8;
 
@@ -115,7 +115,7 @@ impl Chain {
                 continue;
             }
             range.start = header.number + 1;
-            if header.snapshot.at.serial > found.at.serial {
+            if header.snapshot.after > found.after {
                 found = header.snapshot;
             }
         }

@@ -47,7 +47,7 @@ impl Error {
     }
 
     /// Whether an object is missing or damaged.
-    pub fn is_damage(&self) -> bool {
+    pub(super) fn is_damage(&self) -> bool {
         matches!(self, Self::Missing(_) | Self::Damaged { .. })
     }
 }

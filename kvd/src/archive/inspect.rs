@@ -92,14 +92,14 @@ pub(super) fn verify(chain: &Chain) -> Result<Verified> {
     chain.beside_retention(|head| {
         let load = |snapshot| snapshot::load(&*chain.bucket, &snapshot, &Keep::Counts);
         let mut rebuild = load(head.oldest.clone())?;
-        let (mut last, mut snapshots, mut snapshot_serial) = (None, 1, head.oldest.at.serial);
+        let (mut last, mut snapshots, mut snapshot_after) = (None, 1, head.oldest.after);
         for object in chain.objects(head.oldest.after + 1..head.number + 1) {
             let object = object?;
             let header = &object.header;
             check_link(last.as_ref(), header, head)?;
-            if header.snapshot.at.serial > snapshot_serial {
+            if header.snapshot.after > snapshot_after {
                 let loaded = load(header.snapshot.clone())?;
-                (snapshots, snapshot_serial) = (snapshots + 1, header.snapshot.at.serial);
+                (snapshots, snapshot_after) = (snapshots + 1, header.snapshot.after);
                 if header.kind == Kind::Gap {
                     rebuild = loaded;
                 }

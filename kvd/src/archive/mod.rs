@@ -19,6 +19,7 @@
 // From the bottom up. Everything reaches storage through `bucket`, and the owner reads the time
 // through its `clock`, so that a simulation can stand in for both.
 mod bucket;
+mod directory;
 mod error;
 mod s3;
 mod storage;
@@ -40,7 +41,7 @@ use std::fmt;
 use std::path::Path;
 use std::sync::Arc;
 
-use kv::shipping::{Keep, Vacancy};
+use kv::shipping::{EmptyDirectory, Keep};
 use kv::{Entry, Key, Summary, Version};
 
 use chain::Chain;
@@ -68,9 +69,7 @@ pub struct Restored {
 #[derive(Debug, Clone)]
 #[non_exhaustive]
 pub struct Past {
-    /// The store's identity, as in [`Status::store`].
-    pub store: String,
-    /// Its version then.
+    /// The store's version then.
     pub version: Version,
     /// In key order, without those that had expired by then.
     pub entries: Vec<(Key, Entry)>,
@@ -96,10 +95,10 @@ impl Archive {
     /// Makes a store in `directory`, which must hold no data. The store has a new identity, so it
     /// needs an archive of its own. After an error, the directory holds no data.
     pub fn restore(&self, at: At, directory: &Path) -> Result<Restored, Error> {
-        Vacancy::check(directory)?;
+        EmptyDirectory::check(directory)?;
         let replica = restore::rebuild(&self.chain, at, &Keep::Everything)?;
         let version = replica.rebuild.summary().version;
-        let summary = replica.rebuild.install(Vacancy::take(directory)?, replica.newest)?;
+        let summary = replica.rebuild.install(EmptyDirectory::take(directory)?, replica.newest)?;
         Ok(Restored { version, summary })
     }
 
@@ -108,7 +107,7 @@ impl Archive {
         let replica = restore::rebuild(&self.chain, at, &Keep::Prefix(prefix.to_owned()))?;
         let version = replica.rebuild.summary().version;
         let time = if let At::Time(time) = at { Some(time) } else { None };
-        Ok(Past { store: replica.last.store, version, entries: replica.rebuild.into_entries(time) })
+        Ok(Past { version, entries: replica.rebuild.into_entries(time) })
     }
 }
 

@@ -86,7 +86,8 @@ impl From<Mark> for Position {
 /// A backup of the store, in parts.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub(super) struct Snapshot {
-    /// The chain's last object when it began. It stands for that one and all before.
+    /// The chain's last object when it began. It stands for that one and all before. Each snapshot
+    /// that the chain names has a higher one than the last.
     pub(super) after: u64,
     /// That object's `total_bytes`.
     pub(super) after_bytes: u64,

@@ -3,12 +3,11 @@
 //! Requests run on a thread of their own, which serves no client. Each gets time in proportion to its
 //! size, and a few tries.
 
+use std::env;
 use std::ffi::OsString;
 use std::ops::Range;
-use std::path::PathBuf;
 use std::sync::{Arc, mpsc};
 use std::time::Duration;
-use std::{env, io, path};
 
 use bytes::Bytes;
 use futures_util::StreamExt;
@@ -16,19 +15,25 @@ use object_store::local::LocalFileSystem;
 use object_store::path::Path;
 use object_store::{GetOptions, ObjectStore, ObjectStoreExt, PutMode, PutPayload};
 use tokio::runtime::{Builder, Runtime};
+use tokio::time::error::Elapsed;
 use tokio::time::{sleep, timeout};
 
 use super::bucket::{Bucket, Pending};
+use super::directory::Directory;
 use super::error::{Error, Result};
+use super::object::MAX_HEADER_BYTES;
 use super::s3;
 
-/// A request may take this long, plus the time for its bytes at the lowest rate.
-const PATIENCE: Duration = Duration::from_secs(5);
+/// A try may take this long, plus the time for its bytes at the lowest rate.
+const TIME_LIMIT: Duration = Duration::from_secs(5);
 const MIN_BYTES_PER_SECOND: u64 = 64 << 10;
-/// For a list, which may have many pages.
-const LIST_PATIENCE: Duration = Duration::from_secs(3600);
+/// An owner's right to answer rests on reads of headers, and must outlast one that gets stuck.
+const HEADER_LIMITS: TimeLimits = [Duration::from_secs(1), Duration::from_secs(2), TIME_LIMIT];
+/// A list may have many pages.
+const LIST_LIMITS: TimeLimits = [Duration::from_secs(3600); 3];
 const RETRY_AFTER: [Duration; 2] = [Duration::from_millis(50), Duration::from_millis(400)];
 
+type TimeLimits = [Duration; RETRY_AFTER.len() + 1];
 type Answer<T> = object_store::Result<T>;
 
 pub(super) struct Storage {
@@ -38,7 +43,7 @@ pub(super) struct Storage {
     store: Arc<dyn ObjectStore>,
     root: Path,
     /// The archive's directory, if it is one.
-    pub(super) directory: Option<PathBuf>,
+    pub(super) directory: Option<Arc<Directory>>,
     /// Present until the drop.
     runtime: Option<Runtime>,
 }
@@ -72,11 +77,11 @@ impl Storage {
                 let unusable = |cause: &dyn std::error::Error| {
                     Error::Url(format!("{url:?} cannot be an archive's directory: {cause}"))
                 };
-                let directory = absolute(url).map_err(|it| unusable(&it))?;
-                let root = Path::from_absolute_path(&directory).map_err(|it| unusable(&it))?;
+                let directory = Directory::new(url).map_err(|it| unusable(&it))?;
+                let root = Path::from_absolute_path(&directory.path).map_err(|it| unusable(&it))?;
                 let store = LocalFileSystem::new().with_fsync(true).with_automatic_cleanup(true);
-                let url = directory.display().to_string();
-                (url, String::new(), Arc::new(store), root, Some(directory))
+                let url = directory.path.display().to_string();
+                (url, String::new(), Arc::new(store), root, Some(Arc::new(directory)))
             }
         };
         let mut runtime = Builder::new_multi_thread();
@@ -89,7 +94,7 @@ impl Storage {
     fn start<T: Send + 'static, F: Future<Output = Answer<T>> + Send>(
         &self,
         (action, name): (&str, &str),
-        patience: Duration,
+        limits: TimeLimits,
         request: impl Fn(Arc<dyn ObjectStore>, Path) -> F + Send + 'static,
     ) -> Pending<T> {
         let what =
@@ -98,24 +103,25 @@ impl Storage {
         let (store, directory) = (self.store.clone(), self.directory.clone());
         let (sender, answer) = mpsc::sync_channel(1);
         self.runtime.as_ref().expect("present until the drop").spawn(async move {
-            let mut pauses = RETRY_AFTER.into_iter();
+            let mut tries = 0;
             let result = loop {
-                let cause = match timeout(patience, request(store.clone(), path.clone())).await {
+                let limit = limits[tries];
+                let cause = match timeout(limit, request(store.clone(), path.clone())).await {
                     Ok(Ok(answer)) => break Ok(answer),
                     Ok(Err(error)) => s3::cause_of(&error),
-                    Err(_) => format!("no answer in {} s", patience.as_secs()),
+                    Err(_) => format!("no answer in {} s", limit.as_secs()),
                 };
-                match pauses.next() {
-                    Some(pause) => sleep(pause).await,
+                match RETRY_AFTER.get(tries) {
+                    Some(pause) => sleep(*pause).await,
                     None => break Err(cause),
                 }
+                tries += 1;
             };
             let _ = sender.send(result);
         });
         Box::new(move || {
             let answer = answer.recv().unwrap_or_else(|_| Err("the archive was closed".to_owned()));
-            // A volume that is not mounted must not pass for an empty archive.
-            match directory.map(|directory| directory.metadata()) {
+            match directory.map(|directory| directory.require_present()) {
                 Some(Err(cause)) => Err(cause.to_string()),
                 _ => answer,
             }
@@ -125,14 +131,16 @@ impl Storage {
 
     fn upload(&self, name: &str, chunks: Vec<Bytes>, mode: PutMode) -> Pending<bool> {
         // The upload would make it again, on the wrong volume.
-        if let Some(Err(cause)) = self.directory.as_ref().map(|directory| directory.metadata()) {
+        if let Some(Err(cause)) =
+            self.directory.as_ref().map(|directory| directory.require_present())
+        {
             let error = Error::Storage(format!("cannot write to {}: {cause}", self.url));
             return Box::new(|| Err(error));
         }
         let (payload, is_local) = (PutPayload::from_iter(chunks), self.directory.is_some());
         self.start(
             ("write", name),
-            patience(payload.content_length() as u64),
+            time_limits(payload.content_length() as u64),
             move |store, path| {
                 let (payload, mode) = (payload.clone(), mode.clone());
                 async move {
@@ -154,7 +162,9 @@ impl Bucket for Storage {
 
     fn get(&self, name: &str, range: Range<u64>) -> Pending<Option<Bytes>> {
         let is_local = self.directory.is_some();
-        self.start(("read", name), patience(range.end - range.start), move |store, path| {
+        let bytes = range.end - range.start;
+        let limits = if bytes <= MAX_HEADER_BYTES { HEADER_LIMITS } else { time_limits(bytes) };
+        self.start(("read", name), limits, move |store, path| {
             let range = range.clone();
             async move {
                 let options = GetOptions::new().with_range(Some(range.clone()));
@@ -173,7 +183,18 @@ impl Bucket for Storage {
     }
 
     fn create(&self, name: &str, chunks: Vec<Bytes>) -> Pending<bool> {
-        self.upload(name, chunks, PutMode::Create)
+        let created = self.upload(name, chunks, PutMode::Create);
+        let Some((directory, name)) = self.directory.clone().zip(Some(name.to_owned())) else {
+            return created;
+        };
+        Box::new(move || {
+            let created = created()?;
+            // It may be our own, from a try whose sync failed, and will then count as stored.
+            if !created && let Err(cause) = directory.sync_name(&name) {
+                return Err(Error::Storage(format!("cannot sync {name}: {cause}")));
+            }
+            Ok(created)
+        })
     }
 
     fn put(&self, name: &str, chunks: Vec<Bytes>) -> Pending<()> {
@@ -182,7 +203,7 @@ impl Bucket for Storage {
     }
 
     fn delete(&self, name: &str) -> Pending<()> {
-        self.start(("delete", name), PATIENCE, |store, path| async move {
+        self.start(("delete", name), time_limits(0), |store, path| async move {
             match store.delete(&path).await {
                 Err(object_store::Error::NotFound { .. }) => Ok(()),
                 answer => answer,
@@ -191,19 +212,22 @@ impl Bucket for Storage {
     }
 
     fn list(&self, folder: &str, between: Range<String>) -> Result<Vec<String>> {
-        self.start(("list", folder), LIST_PATIENCE, move |store, path| {
+        let is_local = self.directory.is_some();
+        self.start(("list", folder), LIST_LIMITS, move |store, path| {
             let between = between.clone();
             async move {
                 let offset = path.clone().join(between.start.as_str());
                 let (mut objects, mut names) =
                     (store.list_with_offset(Some(&path), &offset), vec![]);
-                let stalled = |cause| object_store::Error::Generic { store: "list", source: cause };
+                // A directory is walked whole and in no order, however few of its names are wanted.
                 while let Some(object) =
-                    timeout(6 * PATIENCE, objects.next()).await.map_err(|it| stalled(it.into()))?
+                    if is_local { objects.next().await } else { next_page(objects.next()).await? }
                 {
-                    let location = object?.location;
-                    let name = location.filename().filter(|name| *name < between.end.as_str());
-                    names.extend(name.map(str::to_owned));
+                    match object?.location.filename() {
+                        Some(name) if name < between.end.as_str() => names.push(name.to_owned()),
+                        _ if is_local => {}
+                        _ => break,
+                    }
                 }
                 Ok(names)
             }
@@ -211,7 +235,12 @@ impl Bucket for Storage {
     }
 
     fn folders(&self, folder: &str) -> Result<Vec<String>> {
-        self.start(("list", folder), 2 * PATIENCE, |store, path| async move {
+        let is_local = self.directory.is_some();
+        self.start(("list", folder), LIST_LIMITS, move |store, path| async move {
+            // Its pages cannot be timed one by one, so first see that the bucket answers at all.
+            if !is_local {
+                next_page(store.list(Some(&path)).next()).await?.transpose()?;
+            }
             let folders = store.list_with_delimiter(Some(&path)).await?.common_prefixes;
             Ok(folders.iter().filter_map(|it| it.filename().map(str::to_owned)).collect())
         })()
@@ -227,28 +256,27 @@ impl Drop for Storage {
     }
 }
 
-/// Without `..`, which no object's name may have. The last steps of `path` need not exist.
-fn absolute(path: &str) -> io::Result<PathBuf> {
-    let path = path::absolute(path)?;
-    let steps: Vec<_> = path.components().collect();
-    let after_last_up = steps.iter().rposition(|it| *it == path::Component::ParentDir);
-    let (first, rest) = steps.split_at(after_last_up.map_or(1, |index| index + 1));
-    let mut resolved = PathBuf::from_iter(first).canonicalize()?;
-    resolved.extend(rest);
-    Ok(resolved)
+/// For each try of a request that carries `bytes`.
+fn time_limits(bytes: u64) -> TimeLimits {
+    [TIME_LIMIT + Duration::from_secs(bytes / MIN_BYTES_PER_SECOND); 3]
 }
 
-fn patience(bytes: u64) -> Duration {
-    PATIENCE + Duration::from_secs(bytes / MIN_BYTES_PER_SECOND)
+/// Fails if a bucket takes too long over the next page of a list.
+async fn next_page<T>(next: impl Future<Output = T>) -> Answer<T> {
+    let stalled =
+        |cause: Elapsed| object_store::Error::Generic { store: "S3", source: cause.into() };
+    timeout(2 * TIME_LIMIT, next).await.map_err(stalled)
 }
 
 #[cfg(test)]
 mod tests {
-    use std::io::{BufRead, BufReader, Read, Write};
+    use std::io::{self, BufRead, BufReader, Read, Write};
     use std::net::TcpListener;
     use std::thread;
 
     use super::*;
+
+    const NO_ANSWER: u16 = 0;
 
     /// A bucket that gives each answer, a status and the code of an error, and then keeps to the last.
     fn answering(answers: &'static [(u16, &str)]) -> Storage {
@@ -259,6 +287,10 @@ mod tests {
                 let mut request = BufReader::new(&stream);
                 request.by_ref().lines().find(|line| line.as_ref().unwrap().is_empty());
                 let (status, code) = answers[index.min(answers.len() - 1)];
+                if status == NO_ANSWER {
+                    std::mem::forget(stream);
+                    continue;
+                }
                 let body = format!("<Error><Code>{code}</Code></Error>");
                 let head = format!("HTTP/1.1 {status} X\r\nETag: \"1\"\r\nConnection: close");
                 let answer = format!("{head}\r\nContent-Length: {}\r\n\r\n{body}", body.len());
@@ -295,6 +327,13 @@ mod tests {
             let error = bucket.get("a", 0..1)().unwrap_err().to_string();
             assert!(error.ends_with(answers[0].1) && error.contains(" at http://127."), "{error}");
         }
+    }
+
+    #[test]
+    fn a_stuck_read_of_a_header_is_sent_again_well_within_the_window() {
+        assert!(HEADER_LIMITS[0] + RETRY_AFTER[0] < Duration::from_millis(1500));
+        let bucket = answering(&[(NO_ANSWER, ""), (404, "NoSuchKey")]);
+        assert_eq!(bucket.get("a", 0..MAX_HEADER_BYTES)().unwrap(), None);
     }
 
     #[test]

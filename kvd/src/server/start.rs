@@ -92,13 +92,18 @@ pub(super) fn start(args: Args) -> Result<Running, StartError> {
     // Once this is caught, a write past `ulimit -f` fails, where it would have killed the process.
     let _ = signal(SignalKind::from_raw(Signal::XFSZ.as_raw()))?;
 
+    let cannot_listen = |cause| StartError::Listen(args.listen, cause);
+    if args.archive.is_some() {
+        // A start that is bound to fail must not fence the server that has the port.
+        listener::bind(args.listen).map_err(cannot_listen)?;
+    }
     let limits = limits::in_force(&args);
     let (store, owner) = open_store(&args, &limits)?;
     let kv::Summary { keys, records, torn_bytes, version, .. } = *store.recovered();
     say(format!(
         "recovered {keys} keys from {records} records, cut {torn_bytes} bytes from the end of the log"
     ));
-    let socket = listener::bind(args.listen).map_err(|it| StartError::Listen(args.listen, it))?;
+    let socket = listener::listen(args.listen).map_err(cannot_listen)?;
     let address = socket.local_addr()?;
 
     let hosts = match tokens.is_some() || args.allow_anonymous {

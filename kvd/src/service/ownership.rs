@@ -10,7 +10,7 @@ use std::time::Duration;
 use tokio::sync::Notify;
 use tokio::time::sleep;
 
-use crate::archive::owner::{Lapse, Owner};
+use crate::archive::owner::{NoLease, Owner};
 use crate::wire::{ArchiveStatus, Outcome};
 
 /// One task looks at the clock for all requests that wait.
@@ -18,15 +18,15 @@ const LOOK_EVERY: Duration = Duration::from_millis(200);
 
 pub(crate) struct Ownership {
     owner: Arc<Owner>,
-    lapses: Notify,
+    lease_lost: Notify,
 }
 
 impl Ownership {
     pub(super) fn new(owner: Arc<Owner>) -> Self {
-        Self { owner, lapses: Notify::new() }
+        Self { owner, lease_lost: Notify::new() }
     }
 
-    pub(crate) fn check(&self) -> Result<(), Lapse> {
+    pub(crate) fn check(&self) -> Result<(), NoLease> {
         self.owner.may_answer()
     }
 
@@ -38,30 +38,30 @@ impl Ownership {
     pub(crate) async fn guard<T>(
         &self,
         serve: impl Future<Output = T>,
-    ) -> Result<T, (Lapse, Outcome)> {
-        self.check().map_err(|lapse| (lapse, Outcome::NotApplied))?;
+    ) -> Result<T, (NoLease, Outcome)> {
+        self.check().map_err(|no_lease| (no_lease, Outcome::NotApplied))?;
         let answer = tokio::select! {
             biased;
             answer = serve => self.check().map(|()| answer),
-            lapse = self.lapsed() => Err(lapse),
+            no_lease = self.until_lost() => Err(no_lease),
         };
-        answer.map_err(|lapse| (lapse, Outcome::Unknown))
+        answer.map_err(|no_lease| (no_lease, Outcome::Unknown))
     }
 
     pub(super) async fn watch_forever(&self) {
         loop {
             sleep(LOOK_EVERY).await;
             if self.check().is_err() {
-                self.lapses.notify_waiters();
+                self.lease_lost.notify_waiters();
             }
         }
     }
 
-    async fn lapsed(&self) -> Lapse {
+    async fn until_lost(&self) -> NoLease {
         loop {
-            self.lapses.notified().await;
-            if let Err(lapse) = self.check() {
-                return lapse;
+            self.lease_lost.notified().await;
+            if let Err(no_lease) = self.check() {
+                return no_lease;
             }
         }
     }

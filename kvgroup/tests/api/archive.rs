@@ -47,6 +47,8 @@ fn a_successor_has_what_was_shipped_and_the_old_server_is_fenced_for_good() {
     stranger.stop();
     stranger.launch.flags = archive.launch(&["--archive-restore"]).flags;
     refused(&stranger.launch, 1, "is the archive of another store");
+    let same_port = archive.launch(&["--archive-restore"]).command(&old.address).output().unwrap();
+    assert!(String::from_utf8_lossy(&same_port.stderr).contains("cannot listen"));
     assert_eq!(archive.objects(), objects);
 
     let mut new = archive.launch(&["--archive-restore"]).start();
@@ -104,12 +106,14 @@ fn with_wait_an_outage_refuses_writes_until_it_ends() {
     let archive = Archive::new();
     let (server, away) =
         (archive.launch(&["--archive-wait"]).start(), archive.scratch.path().join("away"));
+    // As when a volume is unmounted, an empty directory takes its place.
     fs::rename(archive.path(), &away).unwrap();
+    fs::create_dir(archive.path()).unwrap();
     server.play(
         r#"PUT /v1/keys/a | =one => 503 store-unavailable
            GET /v1/keys/a => 503 store-unavailable
            GET /healthz => 503 | ~"unavailable"
-           GET /v1/status => 200 | ~No such file
+           GET /v1/status => 200 | ~is its volume mounted
            GET /metrics => 200 | ~kv_archive_error 1"#,
     );
     fs::rename(&away, archive.path()).unwrap();
@@ -147,9 +151,15 @@ fn kvctl_restores_any_version_as_another_store_and_names_damage() {
 
 #[test]
 fn flags_that_cannot_work_stop_the_start() {
-    let launch = |flags| Launch::new("kvgroup").flags(flags);
+    let launch = |flags: &[&str]| Launch::new("kvgroup").flags(flags);
     refused(&launch(&["--archive-wait"]), 2, "pass --archive URL");
     refused(&launch(&["--archive", "gs://bucket"]), 2, "s3://bucket/prefix");
+    for url in ["s3:/bucket/kv", "s3:bucket", "~/archive"] {
+        refused(&launch(&["--archive", url]), 2, "s3://bucket/prefix");
+    }
+    for url in ["data", "./data/archive"] {
+        refused(&launch(&["--archive", url]), 2, "would be lost with the data directory");
+    }
     refused(&launch(&["--archive", "/dev/null/archive"]), 2, "Not a directory");
 }
 

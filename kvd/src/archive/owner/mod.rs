@@ -1,29 +1,29 @@
 //! The server's side of the archive. One process at a time, the *owner*, adds to the chain.
 //!
-//! A process becomes the owner by winning the next number with a *fence* ([`claim`]), whether it
+//! A process becomes the owner by winning the next number with a *fence* ([`acquire`]), whether it
 //! continues its own data directory or has restored the store ([`start`]). The old owner then finds
 //! its next number taken. Fences are never deleted, so it finds that however long it has slept.
 //!
-//! An owner has four jobs. [`Owner::step`] takes one step of one, and [`threads`] repeats that:
+//! An owner has four tasks. [`Owner::step`] takes one step of one, and [`threads`] repeats that:
 //!
-//! | job | what it does |
+//! | task | what it does |
 //! |---|---|
 //! | [`shipping`] | Uploads the log's frames, after their sync or, with `--archive-wait`, beside it. |
-//! | [`checking`] | Looks for a fence, and so keeps up its [`standing`]: the right to answer clients. |
+//! | [`checking`] | Looks for a fence, and so keeps up its [`lease`]: the right to answer clients. |
 //! | [`snapshots`] | Uploads a snapshot when the log since the last would make a restore slow. |
 //! | [`retention`] | Deletes what no restore within `--archive-keep` needs. |
 //!
 //! Only shipping writes the chain. The last two leave it their news, for the next object's header.
 
+mod acquire;
 mod checking;
-mod claim;
 mod clock;
-mod memo;
+mod lease;
 mod retention;
 mod shipping;
 mod snapshots;
-mod standing;
 mod start;
+mod state_file;
 mod threads;
 
 use std::path::PathBuf;
@@ -35,13 +35,13 @@ use parking_lot::Mutex;
 use super::error::Result;
 use super::object::{Header, Snapshot};
 use crate::wire::ArchiveStatus;
-use claim::Claimant;
+use acquire::Candidate;
 #[cfg(test)]
 pub(super) use clock::{Clock, Now};
-use memo::Memo;
-pub(super) use standing::Job;
-pub(crate) use standing::Lapse;
-use standing::Standing;
+use lease::LeaseState;
+pub(crate) use lease::NoLease;
+pub(super) use lease::Task;
+use state_file::StateFile;
 pub(crate) use threads::start;
 
 /// The flags, and the sizes that users need not tune.
@@ -74,19 +74,19 @@ impl Sizes {
 }
 
 pub(crate) struct Owner {
-    claimant: Claimant,
+    candidate: Candidate,
     settings: Settings,
     reader: Reader,
     housekeeper: Housekeeper,
-    memo: Memo,
-    standing: Standing,
+    state_file: StateFile,
+    lease: LeaseState,
     /// Held for as long as an upload to the chain takes.
     shipper: Mutex<shipping::Shipper>,
     /// Never held across a request.
     progress: Mutex<Progress>,
 }
 
-/// What the jobs tell each other.
+/// What the tasks tell each other.
 #[derive(Default)]
 struct Progress {
     /// The last object that is known to be ours, once the fence is.
@@ -98,21 +98,21 @@ struct Progress {
     /// A snapshot that is uploaded, and the oldest that is still needed, for a header to name.
     new_snapshot: Option<Snapshot>,
     new_oldest: Option<Snapshot>,
-    /// Whether the newest snapshot has gone from the bucket.
-    has_lost_snapshot: bool,
+    /// The [`Snapshot::after`] of one that has gone from the bucket while it was the newest.
+    lost_snapshot: Option<u64>,
     /// Retention has deleted all that it may up to this number.
     deleted_through: Option<u64>,
-    /// The head at the last check, and the last knock that was heard.
+    /// The head at the last check, and the last takeover request that was seen.
     checked_number: u64,
-    knock: bytes::Bytes,
+    request: bytes::Bytes,
     /// No upload starts before then, so that a taker can win a number.
     yield_until: Duration,
 }
 
 impl Owner {
     /// Whether this server may answer clients now. Ask after reading what the answer tells.
-    pub(crate) fn may_answer(&self) -> Result<(), Lapse> {
-        self.standing.check(&*self.claimant.clock)
+    pub(crate) fn may_answer(&self) -> Result<(), NoLease> {
+        self.lease.check(&*self.candidate.clock)
     }
 
     pub(crate) fn status(&self) -> ArchiveStatus {
@@ -121,31 +121,27 @@ impl Owner {
         let shipped = progress.head.as_ref().map(|head| head.to);
         let lag_ms = match shipped {
             Some(shipped) if shipped.serial >= serial => 0,
-            _ => self.claimant.clock.now().wall_ms.saturating_sub(progress.shipped_until_ms),
+            _ => self.candidate.clock.now().wall_ms.saturating_sub(progress.shipped_until_ms),
         };
-        ArchiveStatus {
-            version: shipped.map(|it| it.version),
-            lag_ms,
-            error: self.standing.error(),
-        }
+        ArchiveStatus { version: shipped.map(|it| it.version), lag_ms, error: self.lease.error() }
     }
 
-    /// Says whether the job's next step is due at once.
-    pub(super) fn step(&self, job: Job) -> Result<bool> {
-        let result = match job {
-            _ if self.standing.has_ended() => Ok(false),
-            Job::Shipping => self.ship(),
-            Job::Checking => self.check().map(|()| false),
-            Job::Snapshots => self.snapshot_if_due().map(|()| false),
-            Job::Retention => self.retain().map(|()| false),
+    /// Says whether the task's next step is due at once.
+    pub(super) fn step(&self, task: Task) -> Result<bool> {
+        let result = match task {
+            _ if self.lease.has_ended() => Ok(false),
+            Task::Shipping => self.ship(),
+            Task::Checking => self.check().map(|()| false),
+            Task::Snapshots => self.snapshot_if_due().map(|()| false),
+            Task::Retention => self.retain().map(|()| false),
         };
-        self.standing.note(job, result.as_ref().err());
+        self.lease.note(task, result.as_ref().err());
         result
     }
 
-    /// Ends every job, and the right to answer.
+    /// Ends every task, and the right to answer.
     pub(super) fn stop(&self) {
-        self.standing.stop();
+        self.lease.stop();
     }
 
     fn head(&self) -> Option<Header> {
@@ -154,9 +150,9 @@ impl Owner {
 
     /// Ends this ownership for good, also for later starts on this data directory.
     fn fence(&self, cause: &str) {
-        if self.standing.fence(cause) {
+        if self.lease.fence(cause) {
             tracing::error!(cause, "fenced: this server answers no more requests");
-            self.memo.write(self.settings.wait, Some(cause));
+            self.state_file.write(self.settings.wait, Some(cause));
         }
     }
 }

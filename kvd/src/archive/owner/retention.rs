@@ -15,8 +15,8 @@ impl Owner {
         let Some(head) = self.head() else { return Ok(()) };
         self.require_newest_snapshot(&head)?;
         let keep_ms = u64::try_from(self.settings.keep.as_millis()).unwrap_or(u64::MAX);
-        let cutoff_ms = self.claimant.clock.now().wall_ms.saturating_sub(keep_ms);
-        let needed = self.claimant.chain.find_snapshot(&head, |it| it.created_ms <= cutoff_ms)?;
+        let cutoff_ms = self.candidate.clock.now().wall_ms.saturating_sub(keep_ms);
+        let needed = self.candidate.chain.find_snapshot(&head, |it| it.created_ms <= cutoff_ms)?;
         self.progress.lock().new_oldest = needed;
         self.delete_through(head.oldest.after)
     }
@@ -24,15 +24,15 @@ impl Owner {
     /// Someone else's deletes, such as a bucket's lifecycle rule, must not go unseen until a restore.
     fn require_newest_snapshot(&self, head: &Header) -> Result<()> {
         let Some(name) = head.snapshot.part_names().next() else { return Ok(()) };
-        if self.claimant.chain.bucket.get(&name, 0..1)()?.is_none() {
-            self.progress.lock().has_lost_snapshot = true;
+        if self.candidate.chain.bucket.get(&name, 0..1)()?.is_none() {
+            self.progress.lock().lost_snapshot = Some(head.snapshot.after);
             return Err(Error::Missing(name));
         }
         Ok(())
     }
 
     fn delete_through(&self, last: u64) -> Result<()> {
-        let chain = &self.claimant.chain;
+        let chain = &self.candidate.chain;
         let deleted_through = self.progress.lock().deleted_through;
         let numbers = match deleted_through {
             _ if last == deleted_through.unwrap_or(0) => return Ok(()),
@@ -63,7 +63,7 @@ impl Owner {
     }
 
     pub(super) fn delete_folder(&self, folder: &str) -> Result<()> {
-        let bucket = &self.claimant.chain.bucket;
+        let bucket = &self.candidate.chain.bucket;
         let parts = bucket.list(folder, "0".to_owned().."a".to_owned())?;
         let deletes = parts.iter().map(|part| bucket.delete(&format!("{folder}/{part}")));
         pipeline(deletes, SMALL_REQUESTS).collect()

@@ -14,10 +14,10 @@ use std::time::Duration;
 use kv::shipping::{Cursor, MarkedFrame, Mirror};
 
 use super::clock::Backoff;
-use super::{Job, Owner};
+use super::{Owner, Task};
 use crate::archive::bucket::Pending;
 use crate::archive::error::{Error, Result};
-use crate::archive::object::{Body, Header, Kind, Object};
+use crate::archive::object::{Body, Header, Kind, Object, Snapshot};
 
 pub(super) const MAX_BACKOFF: Duration = Duration::from_secs(5);
 
@@ -40,20 +40,31 @@ impl Owner {
     /// Uploads at most one object, and says whether more may be waiting from before this call.
     pub(super) fn ship(&self) -> Result<bool> {
         let mut shipper = self.shipper.lock();
-        if self.standing.has_ended() {
+        if self.lease.has_ended() {
             return Ok(false);
         }
         let Some(head) = self.head() else {
-            return self.claim(None).map(|()| true).inspect_err(|error| {
+            return self.acquire(None).map(|()| true).inspect_err(|error| {
                 if let Error::NotOwner(cause) = error {
                     self.fence(cause);
                 }
             });
         };
-        let began_ms = self.claimant.clock.now().wall_ms;
+        let began_ms = self.candidate.clock.now().wall_ms;
         let serial = self.reader.mark().map_or(0, |mark| mark.serial);
         if shipper.in_flight.is_none() && head.to.serial < serial {
             shipper.in_flight = self.gather(&mut shipper, &head)?;
+        }
+        // A new snapshot is usually named along with the next write, but an idle store has none.
+        if shipper.in_flight.is_none()
+            && head.to.serial == serial
+            && self.progress.lock().lost_snapshot == Some(head.snapshot.after)
+            // A commit whose sync failed has left its upload at the next number.
+            && self.progress.lock().attempted == head.number
+        {
+            let header = self.next_header(&head, Kind::Log, serial);
+            let has_news = header.snapshot != head.snapshot;
+            shipper.in_flight = has_news.then(|| Object::seal(header, Body::default()));
         }
         let mut shipped = head.to;
         if let Some(object) = &shipper.in_flight {
@@ -80,7 +91,7 @@ impl Owner {
 
     /// Gives up the right to answer, and tells the next owner that it need not wait.
     pub(crate) fn release(&self) {
-        let was_owner = !self.standing.has_ended();
+        let was_owner = !self.lease.has_ended();
         self.stop();
         let shipper = self.shipper.lock();
         let serial = self.reader.mark().map(|mark| mark.serial);
@@ -89,7 +100,7 @@ impl Owner {
         let header = Header { window_ms: 0, ..self.next_header(&head, Kind::Log, head.to.serial) };
         let has_news = head.window_ms > 0 || header.snapshot != head.snapshot;
         if was_owner && has_news && shipper.in_flight.is_none() {
-            let _ = self.claimant.create(&Object::seal(header, Body::default()))();
+            let _ = self.candidate.create(&Object::seal(header, Body::default()))();
         }
     }
 
@@ -97,13 +108,15 @@ impl Owner {
         let Some(cursor) = &mut shipper.cursor else { return Ok(None) };
         if !shipper.is_in_gap {
             let (mut body, max_bytes) = (Body::default(), self.settings.sizes.object_bytes);
-            cursor.read(head.to.serial, max_bytes, |frame| body.push(frame))?;
+            let read = cursor.read(head.to.serial, max_bytes, |frame| body.push(frame));
+            // Even after an error, since the cursor has moved past these.
             if let Some(last) = body.last {
                 return Ok(Some(Object::seal(
                     self.next_header(head, Kind::Log, last.serial),
                     body,
                 )));
             }
+            read?;
             tracing::warn!(
                 after_version = head.to.version,
                 "the log was compacted before it was archived; the archive goes on from a new \
@@ -119,34 +132,31 @@ impl Owner {
         Ok(Some(Object::seal(header, Body::default())))
     }
 
-    /// The header of the next object, whose frames end at `serial`, with the other jobs' news.
+    /// The header of the next object, whose frames end at `serial`, with the other tasks' news.
     fn next_header(&self, head: &Header, kind: Kind, serial: u64) -> Header {
-        let mut header = head.next(kind, self.claimant.clock.now().wall_ms);
-        header.window_ms = self.claimant.window_ms;
+        let mut header = head.next(kind, self.candidate.clock.now().wall_ms);
+        header.window_ms = self.candidate.window_ms;
         let mut progress = self.progress.lock();
         // A gap's snapshot may have overtaken it.
         if let Some(new) = progress.new_snapshot.clone().filter(|it| it.at.serial <= serial)
-            && new.at.serial > head.snapshot.at.serial
-            && new.after >= head.snapshot.after
+            && is_newer(&new, &head.snapshot)
         {
             header.snapshot = new;
         }
-        if let Some(new) =
-            progress.new_oldest.take().filter(|it| it.at.serial > head.oldest.at.serial)
-        {
+        if let Some(new) = progress.new_oldest.take().filter(|it| it.after > head.oldest.after) {
             header.oldest = new;
         }
         header
     }
 
     fn start_upload(&self, object: &Object) -> Pending<bool> {
-        let clock = &self.claimant.clock;
+        let clock = &self.candidate.clock;
         let pause = self.progress.lock().yield_until.saturating_sub(clock.now().steady);
         if !pause.is_zero() {
             clock.sleep(pause);
         }
         self.progress.lock().attempted = object.header.number;
-        self.claimant.create(object)
+        self.candidate.create(object)
     }
 
     fn finish_upload(&self, object: &Object, is_ours: Pending<bool>) -> Result<()> {
@@ -154,35 +164,50 @@ impl Owner {
             return Err(self.taken_over());
         }
         let (header, mut progress) = (object.header.clone(), self.progress.lock());
-        progress.new_snapshot.take_if(|new| new.at.serial <= header.to.serial);
+        progress.new_snapshot.take_if(|new| !is_newer(new, &header.snapshot));
         progress.head = Some(header);
+        Ok(())
+    }
+
+    /// Sends `object` again and again, until the archive has it or has another owner.
+    fn insist(&self, object: &Object, mut answer: Pending<bool>) -> io::Result<()> {
+        let mut backoff = Backoff::up_to(MAX_BACKOFF);
+        while let Err(error) = self.finish_upload(object, answer) {
+            self.lease.note(Task::Shipping, Some(&error));
+            if self.lease.has_ended() {
+                return Err(ended());
+            }
+            self.candidate.clock.sleep(backoff.next());
+            answer = self.start_upload(object);
+        }
+        self.lease.note(Task::Shipping, None);
         Ok(())
     }
 }
 
 impl Mirror for Owner {
     fn send<'a>(&'a self, frame: MarkedFrame) -> Box<dyn FnOnce() -> io::Result<()> + 'a> {
-        let shipper = self.shipper.lock();
-        let ended = || io::Error::other("this server no longer owns the archive");
-        let Some(head) = self.head().filter(|_| !self.standing.has_ended()) else {
-            return Box::new(move || Err(ended()));
+        let mut shipper = self.shipper.lock();
+        let earlier = shipper.in_flight.take();
+        let is_settled = earlier.is_none_or(|it| self.insist(&it, self.start_upload(&it)).is_ok());
+        let Some(head) = self.head().filter(|_| is_settled && !self.lease.has_ended()) else {
+            return Box::new(|| Err(ended()));
         };
         assert_eq!(frame.mark().serial, head.to.serial + 1, "the archive has every frame before");
         let header = self.next_header(&head, Kind::Log, frame.mark().serial);
         let object = Object::seal(header, Body::of(frame));
-        let mut answer = self.start_upload(&object);
+        let answer = self.start_upload(&object);
         Box::new(move || {
-            let (_shipper, mut backoff) = (shipper, Backoff::up_to(MAX_BACKOFF));
-            while let Err(error) = self.finish_upload(&object, answer) {
-                self.standing.note(Job::Shipping, Some(&error));
-                if self.standing.has_ended() {
-                    return Err(ended());
-                }
-                self.claimant.clock.sleep(backoff.next());
-                answer = self.start_upload(&object);
-            }
-            self.standing.note(Job::Shipping, None);
-            Ok(())
+            let _shipper = shipper;
+            self.insist(&object, answer)
         })
     }
+}
+
+fn is_newer(snapshot: &Snapshot, other: &Snapshot) -> bool {
+    snapshot.after > other.after && snapshot.at.serial >= other.at.serial
+}
+
+fn ended() -> io::Error {
+    io::Error::other("this server no longer owns the archive")
 }

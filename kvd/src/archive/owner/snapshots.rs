@@ -9,8 +9,8 @@ use std::io::Read;
 use bytes::Bytes;
 use kv::Backup;
 
-use super::claim::random;
-use super::{Job, Owner};
+use super::acquire::random;
+use super::{Owner, Task};
 use crate::archive::bucket::{LARGE_REQUESTS, Pending, pipeline};
 use crate::archive::error::{Error, Result};
 use crate::archive::object::{Header, Snapshot};
@@ -27,8 +27,7 @@ impl Owner {
             return Ok(());
         };
         let snapshot = self.upload_snapshot(head.number, head.total_bytes)?;
-        let mut progress = self.progress.lock();
-        (progress.new_snapshot, progress.has_lost_snapshot) = (Some(snapshot), false);
+        self.progress.lock().new_snapshot = Some(snapshot);
         Ok(())
     }
 
@@ -38,12 +37,10 @@ impl Owner {
             head.total_bytes - last.after_bytes + (head.number - last.after) * OBJECT_COST_BYTES;
         let age_ms = head.created_ms.saturating_sub(last.created_ms);
         let is_wanted = cost_bytes >= last.bytes.max(self.settings.sizes.snapshot_log_bytes)
-            || u128::from(age_ms) > self.settings.keep.as_millis() / 4
-            || progress.has_lost_snapshot;
-        is_wanted
-            && head.to.serial > last.at.serial
+            || u128::from(age_ms) > self.settings.keep.as_millis() / 4;
+        (is_wanted && head.to.serial > last.at.serial || progress.lost_snapshot == Some(last.after))
             && progress.new_snapshot.is_none()
-            && !self.standing.is_failing(Job::Shipping)
+            && !self.lease.is_failing(Task::Shipping)
     }
 
     /// Uploads the store as it is now, which is at or past the end of object `after`.
@@ -57,7 +54,7 @@ impl Owner {
             after_bytes,
             id: random()? as u32,
             at: backup.mark().expect("an archived store has an identity").into(),
-            created_ms: self.claimant.clock.now().wall_ms,
+            created_ms: self.candidate.clock.now().wall_ms,
             bytes: backup.length(),
             part_bytes: self.settings.sizes.part_bytes,
         };
@@ -67,7 +64,7 @@ impl Owner {
                 return Box::new(move || Err(Error::Storage(format!("no snapshot: {cause}"))));
             }
             let checksum = Bytes::copy_from_slice(&checksum(&name, &part));
-            self.claimant.chain.bucket.put(&name, vec![part.into(), checksum])
+            self.candidate.chain.bucket.put(&name, vec![part.into(), checksum])
         });
         let uploaded = pipeline(uploads, LARGE_REQUESTS).collect::<Result<()>>();
         drop(backup);
@@ -80,8 +77,8 @@ impl Owner {
     fn lean_backup(&self) -> Result<Backup> {
         let backup = self.reader.backup()?;
         if backup.length() <= 2 * self.reader.stats().memory_bytes + SPARE_BYTES
-            || self.standing.is_failing(Job::Shipping)
-            || self.standing.is_failing(Job::Snapshots)
+            || self.lease.is_failing(Task::Shipping)
+            || self.lease.is_failing(Task::Snapshots)
         {
             return Ok(backup);
         }

@@ -2,7 +2,8 @@
 //!
 //! | the directory | the archive | what happens |
 //! |---|---|---|
-//! | any | is empty | A snapshot, then the first fence. |
+//! | has not owned it | is empty | A snapshot, then the first fence. |
+//! | has owned it | is empty | The same as if it could not be reached. |
 //! | holds no data | holds a store | With `--archive-restore` a takeover, and else a refusal. |
 //! | has passed the archive's end | | A fence, and shipping goes on from there. |
 //! | lacks only its last frame | waited for it | It adopts the frame, whose sync a crash cut off. |
@@ -13,14 +14,14 @@
 use std::sync::Arc;
 
 use kv::Store;
-use kv::shipping::Vacancy;
+use kv::shipping::EmptyDirectory;
 use parking_lot::Mutex;
 
-use super::claim::{Claimant, MAX_ATTEMPTS};
+use super::acquire::{Candidate, MAX_ATTEMPTS};
 use super::clock::Clock;
-use super::memo::Memo;
+use super::lease::{LeaseState, Task};
 use super::shipping::Shipper;
-use super::standing::{Job, Standing};
+use super::state_file::{self, StateFile};
 use super::{Owner, Progress, Settings};
 use crate::archive::chain::Chain;
 use crate::archive::error::{Error, Result};
@@ -37,18 +38,22 @@ impl Owner {
         settings: Settings,
         open: impl FnOnce() -> Result<Store, kv::Error>,
     ) -> Result<(Store, Arc<Self>)> {
-        let claimant = Claimant::new(chain, clock, settings.wait)?;
-        let fence = restore_if_vacant(&claimant, &settings)?;
+        let candidate = Candidate::new(chain, clock, settings.wait)?;
+        let fence = restore_if_empty(&candidate, &settings)?;
         let mut store = open()?;
-        let (reader, now) = (store.reader(), claimant.clock.now());
+        let (reader, now) = (store.reader(), candidate.clock.now());
         let owner = Arc::new(Self {
-            memo: Memo::open(&settings.data, claimant.chain.bucket.url(), store.reader())?,
-            standing: Standing::new(settings.wait),
+            state_file: StateFile::open(
+                &settings.data,
+                candidate.chain.bucket.url(),
+                store.reader(),
+            )?,
+            lease: LeaseState::new(settings.wait),
             shipper: Mutex::new(Shipper::new(store.cursor())),
             progress: Mutex::new(Progress { shipped_until_ms: now.wall_ms, ..Progress::default() }),
             housekeeper: store.housekeeper(),
             reader,
-            claimant,
+            candidate,
             settings,
         });
         match fence {
@@ -66,42 +71,54 @@ impl Owner {
     }
 
     fn resume(&self, store: &mut Store) -> Result<()> {
-        let memo = self.memo.read();
-        if let Some(cause) = memo.as_ref().and_then(|memo| memo.fenced.clone()) {
-            return Err(Error::NotOwner(cause));
+        let state_file = self.state_file.read();
+        if let Some(cause) = state_file.as_ref().and_then(|state_file| state_file.fenced.clone()) {
+            let cure =
+                format!("to begin a new archive there, empty it and delete {}", state_file::NAME);
+            return Err(Error::NotOwner(format!("{cause}; {cure}")));
         }
-        match self.claim(Some(store)) {
+        match self.acquire(Some(store)) {
             Err(error @ Error::NotOwner(_)) => Err(error),
-            // Shipping will claim it once it can.
-            Err(error) if !self.settings.wait && memo.is_some_and(|memo| !memo.wait) => {
-                self.standing.note(Job::Shipping, Some(&error));
+            // Shipping will acquire it once it can.
+            Err(error)
+                if !self.settings.wait && state_file.is_some_and(|state_file| !state_file.wait) =>
+            {
+                self.lease.note(Task::Shipping, Some(&error));
                 Ok(())
             }
-            claimed => claimed,
+            acquired => acquired,
         }
     }
 
     /// Becomes the owner of an archive that is empty or that this store continues. It is given the
     /// `store` unless that is being served.
-    pub(super) fn claim(&self, mut store: Option<&mut Store>) -> Result<()> {
+    pub(super) fn acquire(&self, mut store: Option<&mut Store>) -> Result<()> {
         for _ in 0..MAX_ATTEMPTS {
-            let head = self.claimant.chain.find_head()?;
+            let head = self.candidate.chain.find_head()?;
             if let Some(head) = &head {
                 self.require_to_continue(head, store.as_deref_mut())?;
+            } else if self.state_file.read().is_some() {
+                // The real one may have a new owner. It may also come back, so this is no fence.
+                return Err(Error::Storage(format!(
+                    "{} is empty, though this store was archived there; see to its volume or its \
+                     endpoint, or to begin a new archive delete {:?}",
+                    self.candidate.chain.bucket.url(),
+                    self.settings.data.join(state_file::NAME)
+                )));
             }
-            self.claimant.require_conditional_writes()?;
+            self.candidate.require_conditional_writes()?;
             let head = head.map_or_else(|| self.prepare_first(store.as_deref_mut()), Ok)?;
-            if let Some(fence) = self.claimant.fence(&head, Body::default())? {
+            if let Some(fence) = self.candidate.fence(&head, Body::default())? {
                 self.begin(fence);
                 return Ok(());
             }
         }
-        Err(self.claimant.contested())
+        Err(self.candidate.contested())
     }
 
     fn begin(&self, fence: Header) {
-        self.memo.write(self.settings.wait, None);
-        let (archive, version) = (self.claimant.chain.bucket.url(), fence.to.version);
+        self.state_file.write(self.settings.wait, None);
+        let (archive, version) = (self.candidate.chain.bucket.url(), fence.to.version);
         tracing::info!(archive, version, "this server owns the archive");
         let mut progress = self.progress.lock();
         (progress.attempted, progress.checked_number) = (fence.number, fence.number);
@@ -109,7 +126,7 @@ impl Owner {
     }
 
     fn require_to_continue(&self, head: &Header, store: Option<&mut Store>) -> Result<()> {
-        let (url, data) = (self.claimant.chain.bucket.url(), &self.settings.data);
+        let (url, data) = (self.candidate.chain.bucket.url(), &self.settings.data);
         let Some(mark) = self.reader.mark().filter(|it| it.store.to_string() == head.store) else {
             return Err(Error::NotOwner(format!(
                 "{url} is the archive of another store than the one in {data:?}, which needs an \
@@ -122,7 +139,7 @@ impl Owner {
         let is_next_frame = head.from == Position::from(mark) && head.to.serial == mark.serial + 1;
         let may_adopt = is_next_frame && head.kind == Kind::Log && head.window_ms > 0;
         if let Some(store) = store.filter(|_| may_adopt) {
-            match self.claimant.chain.objects(head.number..head.number + 1).next() {
+            match self.candidate.chain.objects(head.number..head.number + 1).next() {
                 // Another owner's retention has passed it since.
                 None | Some(Err(Error::Missing(_))) => {}
                 Some(object) => {
@@ -162,13 +179,13 @@ impl Owner {
 }
 
 /// Returns the fence, if it took over.
-fn restore_if_vacant(claimant: &Claimant, settings: &Settings) -> Result<Option<Header>> {
-    let (url, data) = (claimant.chain.bucket.url(), &settings.data);
-    match Vacancy::check(data) {
+fn restore_if_empty(candidate: &Candidate, settings: &Settings) -> Result<Option<Header>> {
+    let (url, data) = (candidate.chain.bucket.url(), &settings.data);
+    match EmptyDirectory::check(data) {
         Err(kv::Error::NotEmpty(_)) => return Ok(None),
         checked => checked?,
     }
-    let Some(head) = claimant.chain.find_head()? else { return Ok(None) };
+    let Some(head) = candidate.chain.find_head()? else { return Ok(None) };
     if !settings.restore {
         return Err(Error::NotOwner(format!(
             "{url} is the archive of a store, and {data:?} holds none; pass --archive-restore to \
@@ -176,5 +193,5 @@ fn restore_if_vacant(claimant: &Claimant, settings: &Settings) -> Result<Option<
         )));
     }
     tracing::info!(archive = url, version = head.to.version, "restoring from the archive");
-    claimant.take_over(&head.owner, Vacancy::take(data)?).map(Some)
+    candidate.take_over(&head.owner, EmptyDirectory::take(data)?).map(Some)
 }

@@ -1,18 +1,15 @@
-//! The owner in a real server: on real storage, by the real clock, with a thread for each job, so
+//! The owner in a real server: on real storage, by the real clock, with a thread for each task, so
 //! that a long snapshot delays no frame and a stuck upload no check.
 
-use std::fs::{DirBuilder, File};
-use std::os::unix::fs::DirBuilderExt;
-use std::path::Path;
 use std::sync::Arc;
+use std::thread;
 use std::time::{Duration, Instant};
-use std::{io, thread};
 
 use kv::Store;
 
 use super::clock::{Backoff, SystemClock};
 use super::shipping::MAX_BACKOFF;
-use super::{Job, Owner, Settings, memo};
+use super::{Owner, Settings, Task, state_file};
 use crate::archive::chain::Chain;
 use crate::archive::error::{Error, Result};
 use crate::archive::storage::Storage;
@@ -27,40 +24,46 @@ pub(crate) fn start(
     open: impl FnOnce() -> Result<Store, kv::Error>,
 ) -> Result<(Store, Arc<Owner>)> {
     let storage = Storage::open(url)?;
-    // A directory that was there before may be on a volume that is not mounted.
-    if let Some(path) = &storage.directory
-        && !memo::names(&settings.data, &path.display().to_string())
-    {
-        let failed = |cause| Error::Url(format!("cannot create the archive {path:?}: {cause}"));
-        create_directory(path).map_err(failed)?;
+    if let Some(directory) = &storage.directory {
+        let (path, data) = (&directory.path, &settings.data);
+        if directory.is_inside(data) {
+            return Err(Error::Url(format!(
+                "the archive {path:?} would be lost with the data directory {data:?}, which it is \
+                 in; put it on another disk"
+            )));
+        }
+        // A directory that was there before may be on a volume that is not mounted.
+        if !state_file::names(data, &path.display().to_string()) {
+            let failed = |cause| Error::Url(format!("cannot create the archive {path:?}: {cause}"));
+            directory.create().map_err(failed)?;
+        }
     }
-    let Settings { every, keep, wait, .. } = settings;
+    let Settings { every, keep, .. } = settings;
     let clock = Arc::new(SystemClock(Instant::now()));
     let (store, owner) = Owner::start(Chain::new(Arc::new(storage)), clock, settings, open)?;
 
     let retain_every = (keep / 8).clamp(SECOND, TEN_MINUTES);
-    let jobs = [
-        (Job::Shipping, every, MAX_BACKOFF),
-        (Job::Checking, SECOND, SECOND),
-        (Job::Snapshots, SECOND, TEN_MINUTES),
-        (Job::Retention, retain_every, retain_every),
+    let tasks = [
+        (Task::Shipping, every, MAX_BACKOFF),
+        (Task::Checking, SECOND, SECOND),
+        (Task::Snapshots, SECOND, TEN_MINUTES),
+        (Task::Retention, retain_every, retain_every),
     ];
-    // With --archive-wait, the committer does the shipping.
-    for (job, period, max_backoff) in jobs.into_iter().skip(wait.into()) {
+    for (task, period, max_backoff) in tasks {
         let owner = owner.clone();
         thread::Builder::new()
-            .name(format!("{job:?}").to_lowercase())
-            .spawn(move || repeat(&owner, job, period, max_backoff))
+            .name(format!("{task:?}").to_lowercase())
+            .spawn(move || repeat(&owner, task, period, max_backoff))
             .map_err(|cause| Error::Storage(format!("cannot start a thread: {cause}")))?;
     }
     Ok((store, owner))
 }
 
-fn repeat(owner: &Owner, job: Job, period: Duration, max_backoff: Duration) {
+fn repeat(owner: &Owner, task: Task, period: Duration, max_backoff: Duration) {
     let mut backoff = Backoff::up_to(max_backoff);
-    while !owner.standing.has_ended() {
+    while !owner.lease.has_ended() {
         let began = Instant::now();
-        match owner.step(job) {
+        match owner.step(task) {
             Ok(is_due) => {
                 backoff = Backoff::up_to(max_backoff);
                 if !is_due {
@@ -70,11 +73,4 @@ fn repeat(owner: &Owner, job: Job, period: Duration, max_backoff: Duration) {
             Err(_) => thread::sleep(backoff.next()),
         }
     }
-}
-
-/// Makes it durable, and private to its owner as a data directory is.
-fn create_directory(path: &Path) -> io::Result<()> {
-    let missing = path.ancestors().take_while(|it| !it.exists()).count();
-    DirBuilder::new().recursive(true).mode(0o700).create(path)?;
-    path.ancestors().skip(1).take(missing).try_for_each(|parent| File::open(parent)?.sync_all())
 }

@@ -1,10 +1,10 @@
 //! Real owners and real stores, on a simulated bucket and in virtual time.
 //!
 //! There is one thread. Concurrency comes from nesting: before and after each request, and in each
-//! sleep, the [`World`](world::World) may run steps of other jobs and other servers, for any length
+//! sleep, the [`World`](world::World) may run steps of other tasks and other servers, for any length
 //! of virtual time. To the process that made the request, that is a pause.
 //!
-//! | file | its job |
+//! | file | its task |
 //! |---|---|
 //! | [`bucket`] | A process's way to the bucket and the clock, and what can go wrong on it. |
 //! | [`model`] | Every state that any store has been in, and the promises about them. |

@@ -11,7 +11,7 @@ use fastrand::Rng;
 use parking_lot::Mutex;
 
 use super::bucket::{Fault, Verb};
-use super::server::{JOBS, Server, copy_directory};
+use super::server::{Server, TASKS, copy_directory};
 use super::world::{Chance, SECOND, World};
 use crate::archive::chain::Chain;
 use crate::archive::error::{Error, Result};
@@ -27,7 +27,7 @@ const MAX_NESTING: u64 = 2;
 enum Plant {
     DeleteFences,
     AnswerWithoutWaiting,
-    AnswerWithoutStanding,
+    AnswerWithoutLease,
 }
 
 struct Run {
@@ -121,7 +121,7 @@ impl Run {
                 }
             }
             21..=50 => _ = server.write(world, 1 + self.below(3)),
-            51..=80 => _ = server.step(JOBS[self.below(4) as usize]),
+            51..=80 => _ = server.step(TASKS[self.below(4) as usize]),
             81..=85 => world.pass_time(Duration::from_millis(self.below(2000))),
             _ => world.run(server, 1),
         }
@@ -219,7 +219,7 @@ fn run(seed: u64, wait: bool, plant: Option<Plant>) -> [u64; 3] {
     let run = Arc::new(Run { rng, wait, plant, servers, directories, nesting, is_calm, takeovers });
     world.chance.get_or_init(|| run.clone());
     world.objects.lock().loses_fences = plant == Some(Plant::DeleteFences);
-    world.ignores_standing.store(plant == Some(Plant::AnswerWithoutStanding), Relaxed);
+    world.ignores_lease.store(plant == Some(Plant::AnswerWithoutLease), Relaxed);
     (0..ACTIONS).for_each(|_| run.act(&world));
     run.finish(&world);
     let last_gap = world.chain().head().unwrap().last_gap;
@@ -272,5 +272,5 @@ fn the_runs_fail_when_an_answer_does_not_wait_for_the_upload() {
 
 #[test]
 fn the_runs_fail_when_an_answer_does_not_wait_for_a_check() {
-    is_found(Plant::AnswerWithoutStanding, &["lacks what an earlier one showed"]);
+    is_found(Plant::AnswerWithoutLease, &["lacks what an earlier one showed"]);
 }

@@ -5,13 +5,13 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, SystemTime};
 
-use super::bucket::Verb;
+use super::bucket::{Fault, Verb};
 use super::server::Server;
 use super::world::{KEEP, SECOND, World};
 use crate::archive::chain::Chain;
 use crate::archive::error::Error;
 use crate::archive::inspect;
-use crate::archive::owner::{Job, Settings, Sizes};
+use crate::archive::owner::{Settings, Sizes, Task};
 use crate::archive::restore::At;
 
 const HOUR: Duration = Duration::from_secs(3600);
@@ -111,14 +111,37 @@ fn any_object_that_is_missing_or_damaged_is_named_and_no_restore_is_short() {
 }
 
 #[test]
-fn an_owner_replaces_a_snapshot_that_someone_has_deleted() {
+fn even_an_idle_owner_replaces_a_snapshot_that_someone_has_deleted() {
+    for (wait, writes) in [(false, 0), (true, 0), (true, 1)] {
+        let world = World::new();
+        let server = world.start_new(wait);
+        world.objects.lock().by_name.retain(|name, _| !name.starts_with("snapshots/"));
+        world.tick(&server);
+        assert!(server.owner.status().error.unwrap().contains("is missing"));
+        world.trap(Verb::Create, "log/", |_| Some(Fault::LostAnswer));
+        (0..2).for_each(|_| world.tick(&server));
+        assert!(world.clear_traps());
+        world.run(&server, writes);
+        world.tick(&server);
+        assert_eq!((world.audit(), server.owner.status().error), (writes as usize, None));
+    }
+}
+
+#[test]
+fn a_segment_that_cannot_be_read_for_a_moment_leaves_no_gap() {
     let world = World::new();
     let server = start_with_real_sizes(&world);
-    world.objects.lock().by_name.retain(|name, _| !name.starts_with("snapshots/"));
-    world.run(&server, 1);
-    assert!(server.owner.status().error.unwrap().contains("is missing"));
-    world.run(&server, 2);
-    assert_eq!((world.audit(), server.owner.status().error), (3, None));
+    let (segment, aside) = (server.data.join("log-0000000002"), server.data.join("aside"));
+    while !segment.exists() {
+        server.write(&world, 50);
+    }
+    server.write(&world, 50);
+    std::fs::rename(&segment, &aside).unwrap();
+    world.tick(&server);
+    assert!(server.owner.status().error.is_some());
+    std::fs::rename(&aside, &segment).unwrap();
+    world.tick(&server);
+    assert_eq!((world.audit(), world.chain().head().unwrap().last_gap), (server.state(), 0));
 }
 
 #[test]
@@ -150,7 +173,7 @@ fn with_wait_retries_back_off_and_the_write_goes_through_in_the_end() {
     world.begin_outage(None, HOUR);
     assert!(!server.write(&world, 1));
     assert!(world.requests.load(Relaxed) < 800);
-    server.step(Job::Checking).unwrap();
+    server.step(Task::Checking).unwrap();
     assert_eq!([server.read(&world), Some(world.audit())], [Some(1); 2]);
 }
 
@@ -207,8 +230,8 @@ fn a_trickle_of_writes_restores_with_a_bounded_number_of_requests() {
     let server = start_with_real_sizes(&world);
     for _ in 0..2100 {
         server.write(&world, 1);
-        server.step(Job::Shipping).unwrap();
-        server.step(Job::Snapshots).unwrap();
+        server.step(Task::Shipping).unwrap();
+        server.step(Task::Snapshots).unwrap();
     }
     world.requests.store(0, Relaxed);
     assert_eq!(world.restore(&Chain::new(world.link(true)), At::Latest).unwrap(), 2100);

@@ -15,9 +15,10 @@ use super::model::{LAST, StateId, state_in};
 use super::world::World;
 use crate::archive::chain::Chain;
 use crate::archive::error::Result;
-use crate::archive::owner::{Job, Lapse, Owner, Settings};
+use crate::archive::owner::{NoLease, Owner, Settings, Task};
 
-pub(super) const JOBS: [Job; 4] = [Job::Shipping, Job::Checking, Job::Snapshots, Job::Retention];
+pub(super) const TASKS: [Task; 4] =
+    [Task::Shipping, Task::Checking, Task::Snapshots, Task::Retention];
 
 pub(super) struct Server {
     pub(super) data: PathBuf,
@@ -27,9 +28,9 @@ pub(super) struct Server {
     pub(super) asleep_until: Mutex<Duration>,
     waits: bool,
     reader: Reader,
-    /// These are locked while a commit, or a step of that job, is somewhere up the stack.
+    /// These are locked while a commit, or a step of that task, is somewhere up the stack.
     store: Mutex<Option<Store>>,
-    jobs: [Mutex<()>; 4],
+    tasks: [Mutex<()>; 4],
 }
 
 impl Server {
@@ -42,8 +43,8 @@ impl Server {
             link.kill();
         }
         let (reader, store) = (store.reader(), Mutex::new(Some(store)));
-        let (asleep_until, jobs) = Default::default();
-        Ok(Arc::new(Self { data, owner, link, asleep_until, waits, reader, store, jobs }))
+        let (asleep_until, tasks) = Default::default();
+        Ok(Arc::new(Self { data, owner, link, asleep_until, waits, reader, store, tasks }))
     }
 
     pub(super) fn state(&self) -> StateId {
@@ -51,7 +52,7 @@ impl Server {
     }
 
     pub(super) fn is_fenced(&self) -> bool {
-        self.owner.may_answer() == Err(Lapse::Fenced)
+        self.owner.may_answer() == Err(NoLease::Fenced)
     }
 
     pub(super) fn is_dead(&self) -> bool {
@@ -59,7 +60,7 @@ impl Server {
     }
 
     pub(super) fn is_idle(&self) -> bool {
-        !self.store.is_locked() && !self.jobs.iter().any(Mutex::is_locked)
+        !self.store.is_locked() && !self.tasks.iter().any(Mutex::is_locked)
     }
 
     /// Answers a read as the API would.
@@ -68,10 +69,11 @@ impl Server {
         self.answer(world, self.state(), shown)
     }
 
-    /// Commits a batch, as the sweeper does whatever the server's standing. Says whether a client
+    /// Commits a batch, as the sweeper does whatever the server's lease. Says whether a client
     /// would be told that it is stored.
     pub(super) fn write(&self, world: &World, count: u64) -> bool {
-        let mut store = self.store.try_lock();
+        let is_blocked = self.waits && self.tasks[Task::Shipping as usize].is_locked();
+        let mut store = self.store.try_lock().filter(|_| !is_blocked);
         let Some(store) = store.as_deref_mut().and_then(Option::as_mut) else { return false };
         let (mut model, mut id) = (world.model.lock(), self.state());
         let (shown, version) = (model.shown, self.reader.version().get());
@@ -84,15 +86,14 @@ impl Server {
         store.commit(&writes).iter().all(Result::is_ok) && self.answer(world, id, shown).is_some()
     }
 
-    /// Takes a step of `job`, unless its thread would be busy or blocked.
-    pub(super) fn step(&self, job: Job) -> Result<bool> {
-        let is_blocked = match job {
-            Job::Shipping => self.waits,
-            Job::Snapshots => self.waits && self.store.is_locked(),
-            Job::Checking | Job::Retention => false,
+    /// Takes a step of `task`, unless its thread would be busy or blocked.
+    pub(super) fn step(&self, task: Task) -> Result<bool> {
+        let is_blocked = match task {
+            Task::Shipping | Task::Snapshots => self.waits && self.store.is_locked(),
+            Task::Checking | Task::Retention => false,
         };
-        match self.jobs[job as usize].try_lock() {
-            Some(_running) if !is_blocked => self.owner.step(job),
+        match self.tasks[task as usize].try_lock() {
+            Some(_running) if !is_blocked => self.owner.step(task),
             _ => Ok(false),
         }
     }
@@ -112,7 +113,7 @@ impl Server {
     /// Ends it as SIGTERM does. It must be idle.
     pub(super) fn stop(&self) {
         let mut store = self.store.lock();
-        let _running = self.jobs.each_ref().map(Mutex::lock);
+        let _running = self.tasks.each_ref().map(Mutex::lock);
         self.owner.flush();
         store.take();
         self.owner.release();
@@ -133,8 +134,8 @@ impl Server {
     }
 
     fn answer(&self, world: &World, id: StateId, shown_before: StateId) -> Option<StateId> {
-        let ignores_standing = world.ignores_standing.load(Relaxed);
-        if self.is_dead() || (self.owner.may_answer().is_err() && !ignores_standing) {
+        let ignores_lease = world.ignores_lease.load(Relaxed);
+        if self.is_dead() || (self.owner.may_answer().is_err() && !ignores_lease) {
             return None;
         }
         if self.waits {

@@ -8,7 +8,7 @@ use super::bucket::{Fault, Verb};
 use super::server::{Server, copy_directory};
 use super::world::{SECOND, World};
 use crate::archive::error::{Error, Result};
-use crate::archive::owner::{Job, Settings};
+use crate::archive::owner::{Settings, Task};
 
 #[track_caller]
 fn assert_refused(started: Result<Arc<Server>>, words: &str) {
@@ -53,7 +53,7 @@ fn an_owner_is_not_confirmed_by_the_deletion_of_its_own_unanswered_upload() {
     let paused = old.clone();
     world.trap(Verb::Create, "log/", move |world| {
         take_over_and_run_past_retention(world, true);
-        assert!(matches!(paused.step(Job::Checking), Err(Error::NotOwner(_))));
+        assert!(matches!(paused.step(Task::Checking), Err(Error::NotOwner(_))));
         None
     });
     assert!(!old.write(&world, 1) && world.clear_traps());
@@ -91,7 +91,7 @@ fn of_two_takers_at_once_one_is_refused() {
     });
     let directory = world.new_directory();
     assert_refused(world.start(&directory, false), "run only one at a time");
-    kv::shipping::Vacancy::check(&directory).unwrap();
+    kv::shipping::EmptyDirectory::check(&directory).unwrap();
     let winner = winner.lock().take().unwrap();
     world.run(&winner, 1);
     assert_eq!(winner.read(&world), Some(world.audit()));
@@ -109,6 +109,28 @@ fn another_store_or_an_empty_directory_is_refused_and_changes_nothing() {
     let settings = Settings { restore: false, ..world.settings(&world.new_directory(), false) };
     assert_refused(Server::start(&world, settings), "pass --archive-restore");
     assert_eq!(world.objects.lock().by_name, before);
+}
+
+#[test]
+fn an_archive_that_looks_empty_is_not_begun_again_until_the_operator_says_so() {
+    for wait in [false, true] {
+        let world = World::new();
+        let server = world.start_new(wait);
+        world.run(&server, 1);
+        server.stop();
+        world.objects.lock().by_name.clear();
+        match world.start(&server.data, wait) {
+            Ok(server) if !wait => {
+                world.run(&server, 1);
+                assert!(server.owner.status().error.unwrap().contains("archive.json"));
+                server.crash();
+            }
+            started => assert_refused(started, "archive.json"),
+        }
+        assert!(world.objects.lock().by_name.is_empty());
+        std::fs::remove_file(server.data.join("archive.json")).unwrap();
+        assert_eq!(world.start(&server.data, wait).unwrap().state(), world.audit());
+    }
 }
 
 #[test]
@@ -208,7 +230,7 @@ fn a_check_counts_from_when_it_was_sent() {
         world.pass_time(4 * SECOND);
         None
     });
-    server.step(Job::Checking).unwrap();
+    server.step(Task::Checking).unwrap();
     assert_eq!(server.read(&world), None);
 }
 
@@ -244,9 +266,9 @@ fn an_owner_that_keeps_winning_pauses_for_a_taker() {
         None
     });
     let owner = old.clone();
-    world.trap(Verb::Put, "knock", move |world| {
+    world.trap(Verb::Put, "takeover-request", move |world| {
         world.trap(Verb::List, "log", move |world| {
-            owner.step(Job::Checking).unwrap();
+            owner.step(Task::Checking).unwrap();
             let began = world.now();
             owner.write(world, 1);
             assert!(world.now() - began >= SECOND);

@@ -11,7 +11,7 @@ use tempfile::TempDir;
 
 use super::bucket::{Fault, Link, Objects, Verb};
 use super::model::{Model, StateId};
-use super::server::{JOBS, Server};
+use super::server::{Server, TASKS};
 use crate::archive::chain::Chain;
 use crate::archive::error::Result;
 use crate::archive::owner::{Settings, Sizes};
@@ -43,7 +43,7 @@ pub(super) struct World {
     traps: Mutex<Vec<Trap>>,
     pub(super) chance: OnceLock<Arc<dyn Chance>>,
     /// Breaks the protocol: servers answer without asking whether they may.
-    pub(super) ignores_standing: AtomicBool,
+    pub(super) ignores_lease: AtomicBool,
 }
 
 impl World {
@@ -61,7 +61,7 @@ impl World {
             outage: Default::default(),
             traps: Default::default(),
             chance: Default::default(),
-            ignores_standing: Default::default(),
+            ignores_lease: Default::default(),
         })
     }
 
@@ -103,7 +103,7 @@ impl World {
         self.start(&self.new_directory(), wait).unwrap()
     }
 
-    /// Lets `server` take a write and do its jobs once a second.
+    /// Lets `server` take a write and do its tasks once a second.
     pub(super) fn run(&self, server: &Server, seconds: u64) {
         for _ in 0..seconds {
             server.write(self, 1);
@@ -113,8 +113,8 @@ impl World {
 
     pub(super) fn tick(&self, server: &Server) {
         self.pass_time(SECOND);
-        for job in JOBS {
-            while let Ok(true) = server.step(job) {}
+        for task in TASKS {
+            while let Ok(true) = server.step(task) {}
         }
     }
 

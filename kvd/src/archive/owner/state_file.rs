@@ -1,8 +1,8 @@
 //! What a data directory remembers of its archive, in the file `archive.json`.
 //!
-//! It matters only at a start that cannot reach the bucket. That start may go on if the directory
-//! has owned this archive before, did not wait for it, and has not been fenced. Whatever the bucket
-//! says overrides a memo that is missing or out of date.
+//! It says what the bucket cannot, when that is unreachable or empty. A start may go on without the
+//! bucket if the directory has owned this archive before and did not wait for it. It may not go on at
+//! all after a fence, nor begin a new chain where there should be one.
 
 use std::fs::File;
 use std::io::{self, Write};
@@ -13,7 +13,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::archive::error::{Error, Result};
 
-const NAME: &str = "archive.json";
+pub(super) const NAME: &str = "archive.json";
 const DRAFT: &str = "archive.json.tmp";
 
 #[derive(Serialize, Deserialize)]
@@ -24,7 +24,7 @@ pub(super) struct Content {
     pub(super) fenced: Option<String>,
 }
 
-pub(super) struct Memo {
+pub(super) struct StateFile {
     /// A handle, since by the time of a fence the path may be the successor's.
     directory: File,
     url: String,
@@ -37,7 +37,7 @@ pub(super) fn names(path: &Path, url: &str) -> bool {
     serde_json::from_slice::<Content>(&text).is_ok_and(|content| content.url == url)
 }
 
-impl Memo {
+impl StateFile {
     pub(super) fn open(path: &Path, url: &str, reader: kv::Reader) -> Result<Self> {
         let directory = File::open(path);
         let directory =

@@ -8,11 +8,11 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
-use kv::shipping::{Keep, Vacancy};
+use kv::shipping::{EmptyDirectory, Keep};
 
 use super::clock::Clock;
-use super::standing::WINDOW;
-use crate::archive::bucket::Pending;
+use super::lease::WINDOW;
+use crate::archive::bucket::{PROBE, Pending};
 use crate::archive::chain::Chain;
 use crate::archive::error::{Error, Result};
 use crate::archive::object::{self, Body, Header, Kind, Object};
@@ -20,13 +20,12 @@ use crate::archive::restore::{self, At, Replica};
 
 /// A busy owner starts each upload as the last one ends, and would win every number. So a taker that
 /// has lost one writes this object, and the owner pauses.
-pub(super) const KNOCK: &str = "knock";
-const PROBE: &str = "probe";
-const KNOCK_EVERY: Duration = Duration::from_millis(100);
+pub(super) const TAKEOVER_REQUEST: &str = "takeover-request";
+const RETRY_AFTER: Duration = Duration::from_millis(100);
 pub(super) const MAX_ATTEMPTS: usize = 200;
 
 /// A process that wants the archive.
-pub(super) struct Claimant {
+pub(super) struct Candidate {
     pub(super) chain: Chain,
     pub(super) clock: Arc<dyn Clock>,
     pub(super) name: String,
@@ -38,7 +37,7 @@ pub(super) fn random() -> Result<u64> {
     getrandom::u64().map_err(|cause| Error::Storage(format!("no random number: {cause}")))
 }
 
-impl Claimant {
+impl Candidate {
     pub(super) fn new(chain: Chain, clock: Arc<dyn Clock>, wait: bool) -> Result<Self> {
         let window_ms = if wait { WINDOW.as_millis() as u64 } else { 0 };
         Ok(Self { chain, clock, name: format!("{:016x}", random()?), window_ms })
@@ -88,23 +87,23 @@ impl Claimant {
         Ok(Some(fence.header))
     }
 
-    /// Restores the store into `vacancy`, and takes the archive from `predecessor`. The restore comes
+    /// Restores the store into `target`, and takes the archive from `predecessor`. The restore comes
     /// first, so that an archive that cannot be restored keeps the owner that it has.
-    pub(super) fn take_over(&self, predecessor: &str, vacancy: Vacancy) -> Result<Header> {
+    pub(super) fn take_over(&self, predecessor: &str, target: EmptyDirectory) -> Result<Header> {
         self.require_conditional_writes()?;
         let mut replica = restore::rebuild(&self.chain, At::Latest, &Keep::Everything)?;
         for _ in 0..MAX_ATTEMPTS {
             if replica.last.owner != predecessor {
                 break;
             }
-            let jump = replica.rebuild.takeover()?;
+            let jump = replica.rebuild.takeover(&target)?;
             if let Some(fence) = self.fence(&replica.last, Body::of(jump.frame()))? {
-                replica.rebuild.install_as_successor(vacancy, &jump)?;
+                replica.rebuild.install_as_successor(target, &jump)?;
                 return Ok(fence);
             }
-            let knock = format!("{predecessor} {}", replica.last.number);
-            self.chain.bucket.put(KNOCK, vec![knock.into()])()?;
-            self.clock.sleep(KNOCK_EVERY);
+            let request = format!("{predecessor} {}", replica.last.number);
+            self.chain.bucket.put(TAKEOVER_REQUEST, vec![request.into()])()?;
+            self.clock.sleep(RETRY_AFTER);
             replica = self.catch_up(replica)?;
         }
         Err(self.contested())
@@ -112,7 +111,7 @@ impl Claimant {
 
     pub(super) fn contested(&self) -> Error {
         Error::NotOwner(format!(
-            "another server has just claimed {}; run only one at a time",
+            "another server has just acquired {}; run only one at a time",
             self.chain.bucket.url()
         ))
     }

@@ -17,7 +17,7 @@ pub(super) const WINDOW: Duration = Duration::from_secs(3);
 
 /// Why a server may not answer.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Lapse {
+pub(crate) enum NoLease {
     /// Another has the archive. This is for good.
     Fenced,
     /// The archive has not confirmed lately that no other has.
@@ -25,34 +25,34 @@ pub(crate) enum Lapse {
 }
 
 #[derive(Debug, Clone, Copy)]
-pub(in crate::archive) enum Job {
+pub(in crate::archive) enum Task {
     Shipping,
     Checking,
     Snapshots,
     Retention,
 }
 
-pub(super) struct Standing {
+pub(super) struct LeaseState {
     needs_lease: bool,
     confirmed_at: Mutex<Option<Now>>,
     fenced: OnceLock<String>,
     stopped: OnceLock<()>,
-    /// For each job, how its last step failed.
+    /// For each task, how its last step failed.
     errors: Mutex<[Option<String>; 4]>,
 }
 
-impl Standing {
+impl LeaseState {
     pub(super) fn new(needs_lease: bool) -> Self {
         let (confirmed_at, fenced, stopped, errors) = Default::default();
         Self { needs_lease, confirmed_at, fenced, stopped, errors }
     }
 
-    pub(super) fn check(&self, clock: &dyn Clock) -> Result<(), Lapse> {
+    pub(super) fn check(&self, clock: &dyn Clock) -> Result<(), NoLease> {
         let is_recent = |at| clock.now().since(at) < WINDOW && !self.has_ended();
         if self.fenced.get().is_some() {
-            Err(Lapse::Fenced)
+            Err(NoLease::Fenced)
         } else if self.needs_lease && !self.confirmed_at.lock().is_some_and(is_recent) {
-            Err(Lapse::Unconfirmed)
+            Err(NoLease::Unconfirmed)
         } else {
             Ok(())
         }
@@ -76,21 +76,21 @@ impl Standing {
     }
 
     /// Keeps the outcome of a step, and logs it if it differs in kind from the last.
-    pub(super) fn note(&self, job: Job, error: Option<&Error>) {
-        let slot = &mut self.errors.lock()[job as usize];
+    pub(super) fn note(&self, task: Task, error: Option<&Error>) {
+        let slot = &mut self.errors.lock()[task as usize];
         match (&slot, error) {
             _ if self.has_ended() => {}
             (None, Some(cause)) => {
-                tracing::warn!(?job, %cause, "the archive failed, and will be tried again");
+                tracing::warn!(?task, %cause, "the archive failed, and will be tried again");
             }
-            (Some(_), None) => tracing::info!(?job, "the archive works again"),
+            (Some(_), None) => tracing::info!(?task, "the archive works again"),
             _ => {}
         }
         *slot = error.map(Error::to_string);
     }
 
-    pub(super) fn is_failing(&self, job: Job) -> bool {
-        self.errors.lock()[job as usize].is_some()
+    pub(super) fn is_failing(&self, task: Task) -> bool {
+        self.errors.lock()[task as usize].is_some()
     }
 
     /// The gravest of the present failures.
