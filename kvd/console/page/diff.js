@@ -14,6 +14,7 @@ const MAX_PAIRS = 4_000_000;
 const MAX_ROWS = 2000;
 const MAX_LINE_CHARS = 2000;
 const CONTEXT_LINES = 4;
+const CONTEXT_CHARS = 100;
 
 /** By the longest common subsequence. @param {string[]} old @param {string[]} now */
 export function compare(old, now) {
@@ -53,8 +54,35 @@ export function compare(old, now) {
   return lines;
 }
 
+/** Pairs removed lines with those that took their place, both ways. @param {Line[]} lines */
+function counterparts(lines) {
+  /** @type {Map<Line, Line>} */
+  const pairs = new Map();
+  let removed = 0;
+  for (const [index, line] of lines.entries()) {
+    const old = lines[removed];
+    if (line.kind === "same") removed = index + 1;
+    else if (line.kind === "ins" && old?.kind === "del") {
+      pairs.set(old, line).set(line, old);
+      removed += 1;
+    }
+  }
+  return pairs;
+}
+
+/** Of a long line, the part where it first differs from `other`. @param {string} text */
+function excerpt(text, other = "") {
+  if (text.length <= MAX_LINE_CHARS) return text;
+  let same = 0;
+  while (same < text.length && text[same] === other[same]) same += 1;
+  const start = Math.max(0, same - CONTEXT_CHARS);
+  const end = start + MAX_LINE_CHARS;
+  return `${start > 0 ? "…" : ""}${text.slice(start, end)}${end < text.length ? "…" : ""}`;
+}
+
 /** @param {Line[]} lines */
 function rows(lines) {
+  const pairs = counterparts(lines);
   const shown = [];
   let skipped = 0;
   const gap = () => h("div", { class: "gap" }, `${plural(skipped, "unchanged line")}`);
@@ -63,7 +91,7 @@ function rows(lines) {
     if (kind !== "same")
       isNearChange.fill(1, Math.max(0, index - CONTEXT_LINES), index + CONTEXT_LINES + 1);
   });
-  for (const [index, { kind, text }] of lines.entries()) {
+  for (const [index, line] of lines.entries()) {
     if (!isNearChange[index]) {
       skipped += 1;
       continue;
@@ -71,8 +99,8 @@ function rows(lines) {
     if (shown.length >= MAX_ROWS) return [...shown, h("div", { class: "gap" }, "and more")];
     if (skipped > 0) shown.push(gap());
     skipped = 0;
-    const cut = text.length > MAX_LINE_CHARS ? `${text.slice(0, MAX_LINE_CHARS)}…` : text;
-    shown.push(h(kind === "same" ? "div" : kind, {}, cut.replaceAll("\r", "␍")));
+    const cut = excerpt(line.text, pairs.get(line)?.text);
+    shown.push(h(line.kind === "same" ? "div" : line.kind, {}, cut.replaceAll("\r", "␍")));
   }
   return skipped > 0 ? [...shown, gap()] : shown;
 }

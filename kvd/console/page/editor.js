@@ -117,9 +117,10 @@ export function editor(id, draft, onClose) {
         ? h("button", { class: "primary", title: "Ctrl+Enter" }, "Save")
         : overwriteButton(theirs),
       button(theirs === undefined ? "Cancel" : "Discard mine", cancel),
+      // One button, so that it keeps the focus.
       file
-        ? button("Remove the file", () => choose(undefined))
-        : button("Upload a file", () => picker.click()),
+        ? button("Remove the file", () => choose(undefined), { "data-id": "file" })
+        : button("Upload a file", () => picker.click(), { "data-id": "file" }),
       !text.hidden && isJson(draft.text) && button("Indent", indent),
     );
 
@@ -241,7 +242,8 @@ export function editor(id, draft, onClose) {
   draw();
   queueMicrotask(() => {
     key.setSelectionRange(key.value.length, key.value.length);
-    (id ? text : key).focus();
+    const first = !id ? key : text.hidden ? actions.querySelector("[data-id=file]") : text;
+    if (first instanceof HTMLElement) first.focus();
   });
   return form;
 }

@@ -8,7 +8,7 @@ import * as api from "./api.js";
 import { diffView } from "./diff.js";
 import { h, update } from "./dom.js";
 import { lifetimeOf } from "./editor.js";
-import { Problem, hasStatus } from "./http.js";
+import { hasStatus } from "./http.js";
 import { readPages } from "./live.js";
 import { bytesOf, download } from "./value.js";
 import { button, clock, confirm, empty, name, toast } from "./widgets.js";
@@ -26,18 +26,8 @@ function putBack(old, present) {
   const effect = present ? `It replaces version ${present.version}.` : "It creates the key again.";
   const question = [`Store the value of version ${old.version} in `, name(old.key), `? ${effect}`];
   confirm("Put back", question, async () => {
-    try {
-      await api.putKey(
-        old.key,
-        new Blob([bytesOf(old)]),
-        present?.version ?? null,
-        lifetimeOf(present),
-      );
-    } catch (error) {
-      throw hasStatus(error, 412)
-        ? new Problem(412, "the key has changed meanwhile; look at it again")
-        : error;
-    }
+    const body = new Blob([bytesOf(old)]);
+    await api.putKey(old.key, body, present?.version ?? null, lifetimeOf(present));
     toast(`Put back version ${old.version}`);
     location.assign(keyLink(old.key));
   });

@@ -6,7 +6,7 @@ import { h, update } from "./dom.js";
 import { draftOf, drafts, editor } from "./editor.js";
 import { bytes } from "./format.js";
 import { History } from "./history.js";
-import { Problem, hasStatus, now } from "./http.js";
+import { now } from "./http.js";
 import { follow } from "./live.js";
 import { download, isJson, valueView } from "./value.js";
 import { button, clock, confirm, empty, errorBox, name, toast } from "./widgets.js";
@@ -39,13 +39,7 @@ function facts({ version, size, expires_at, lease, attempts, claimed_until }) {
 /** @param {api.KeyInfo} entry */
 function remove(entry) {
   confirm("Delete", ["Delete ", name(entry.key), "?"], async () => {
-    try {
-      await api.deleteKey(entry);
-    } catch (error) {
-      throw hasStatus(error, 412)
-        ? new Problem(412, "the key has changed meanwhile; look at it again")
-        : error;
-    }
+    await api.deleteKey(entry);
     toast("Deleted");
   });
 }

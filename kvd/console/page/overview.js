@@ -67,12 +67,12 @@ function hint(text) {
 }
 
 /** @param {string} title @param {number} used @param {number} budget @param {(n: number) => string} unit
- * @param {string} [about] */
-function meter(title, used, budget, unit, about = "") {
+ * @param {string} [about] @param {number} [fullness] how near it is to refusing writes, from 0 to 1 */
+function meter(title, used, budget, unit, about = "", fullness = used / budget) {
   const bar = h("progress", {
     value: used,
     max: budget,
-    class: used > 0.8 * budget && "warn",
+    class: fullness > 0.8 && "warn",
     "aria-label": title,
   });
   return tile(title, unit(used), bar, hint(`of ${unit(budget)}${about}`));
@@ -91,6 +91,8 @@ function archiveTile({ archive, version }) {
 /** @param {api.Status} status @param {import("./metrics.js").Scrape} scrape */
 function tiles(status, scrape) {
   const { limits, disk_bytes, disk_capacity_bytes } = status;
+  // The files rise and fall with the log, so the data's size in memory is the better guide.
+  const diskFullness = status.memory_bytes / (disk_capacity_bytes / 3);
   const level = (/** @type {string} */ name) => scrape.get(`kv_${name}`) ?? 0;
   return [
     tile(
@@ -99,7 +101,7 @@ function tiles(status, scrape) {
       hint(`Logs: ${count(status.logs)} · Leases: ${count(status.leases)}`),
     ),
     meter("Memory", status.memory_bytes, limits.max_memory_bytes, bytes),
-    meter("Disk", disk_bytes, disk_capacity_bytes, bytes, "; data may fill a third"),
+    meter("Disk", disk_bytes, disk_capacity_bytes, bytes, "; data may fill a third", diskFullness),
     archiveTile(status),
     tile("Version", String(status.version), hint(`history from ${status.oldest_version}`)),
     meter(

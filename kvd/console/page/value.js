@@ -9,6 +9,7 @@ const MAX_SHOWN_CHARS = 200_000;
 const MAX_SHOWN_BYTES = 4096;
 /** Indentation makes deeper JSON grow with the square of its length. */
 const MAX_INDENT = 32;
+const BYTE_ORDER_MARK = /^\ufeff/;
 const JSON_TOKEN = /"[^"\\]*(?:\\.[^"\\]*)*"|\{\s*\}|\[\s*\]|[{}[\],:]|[^\s"{}[\],:]+/g;
 
 /** @param {Payload} payload */
@@ -21,7 +22,7 @@ export function bytesOf({ value, value_base64 = "" }) {
 /** @param {string} text */
 export function isJson(text) {
   try {
-    return /^\s*[{[]/.test(text) && Boolean(JSON.parse(text));
+    return /^\s*[{[]/.test(text) && Boolean(JSON.parse(text.replace(BYTE_ORDER_MARK, "")));
   } catch {
     return false;
   }
@@ -30,7 +31,7 @@ export function isJson(text) {
 /** Changes only white space. Parsing and printing would round large numbers and reorder members.
  * @param {string} json */
 export function indented(json) {
-  let [text, depth] = ["", 0];
+  let [text, depth] = [BYTE_ORDER_MARK.exec(json)?.[0] ?? "", 0];
   const newLine = () => `\n${"  ".repeat(Math.min(depth, MAX_INDENT))}`;
   for (const [token] of json.matchAll(JSON_TOKEN)) {
     const opens = token === "{" || token === "[";

@@ -136,11 +136,14 @@ export function toast(text) {
  */
 export function confirm(verb, question, act) {
   const errors = errorBox();
+  const changed = "the key has changed meanwhile; look at it again";
+  /** @type {import("./live.js").Report} */
+  const report = (error) => errors.report(hasStatus(error, 412) ? changed : error);
   const proceed = button(
     verb,
     async () => {
       proceed.disabled = true;
-      await act().then(() => dialog.close(), errors.report);
+      await act().then(() => dialog.close(), report);
       proceed.disabled = false;
     },
     { class: "danger" },

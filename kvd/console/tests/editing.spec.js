@@ -103,6 +103,25 @@ test("JSON can be indented, and a slip in it is pointed out", async ({ page, ser
   expect(await server.value("k")).toBe('{\n  "a": 2\n}');
 });
 
+test("JSON after a byte order mark is JSON, and keeps the mark", async ({ page, server }) => {
+  await server.put("k", '\ufeff{"a":1}');
+  await page.goto("#/keys?key=k");
+  await expect(page.locator(".member")).toHaveText('"a":');
+  await button(page, "Edit").click();
+  await button(page, "Indent").click();
+  await save(page);
+  expect(await server.value("k")).toBe('\ufeff{\n  "a": 1\n}');
+});
+
+test("a diff shows a change that is far into a long line", async ({ page, server }) => {
+  const lines = (word) => ["a".repeat(5000), "b".repeat(9000)].map((it) => it + word + it);
+  await server.put("k", lines("OLD").join("\n"));
+  await server.put("k", lines("NEW").join("\n"));
+  await page.goto("#/keys?key=k&tab=history");
+  await expect(page.locator("del")).toHaveText([/^…a+OLDa+…$/, /^…b+OLDb+…$/]);
+  await expect(page.locator("ins")).toHaveText([/^…a+NEWa+…$/, /^…b+NEWb+…$/]);
+});
+
 test("a draft outlasts other screens and the server itself", async ({ page, server }) => {
   await server.put("k", "base");
   await edit(page, "k", "mine");

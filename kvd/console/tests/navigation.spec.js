@@ -75,6 +75,19 @@ test("a key is found and edited with the keyboard alone", async ({ page, server 
   await expect(page).toHaveTitle("Overview · kvgroup");
 });
 
+test("the editor keeps the keyboard when its text box is hidden", async ({ page, server }) => {
+  await server.put("binary", new Uint8Array([0, 255]));
+  await page.goto("#/keys?key=binary");
+  await button(page, "Edit").press("Enter");
+  await expect(button(page, "Upload a file")).toBeFocused();
+  const chooser = page.waitForEvent("filechooser");
+  await page.keyboard.press("Enter");
+  await (await chooser).setFiles({ name: "f", mimeType: "text/plain", buffer: Buffer.from("new") });
+  await expect(button(page, "Remove the file")).toBeFocused();
+  await page.keyboard.press("Control+Enter");
+  await expect(page.locator(".value")).toHaveText("new");
+});
+
 test("a narrow, dark window shows one pane at a time, and nothing sticks out", async ({
   page,
   server,

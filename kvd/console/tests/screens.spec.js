@@ -83,3 +83,15 @@ test.describe(() => {
     ).toBeVisible();
   });
 });
+
+test("the disk's meter warns before the data has filled its third", async ({ page, server }) => {
+  const status = await server.ask("GET", "v1/status");
+  const json = { ...status, memory_bytes: 200, disk_bytes: 350, disk_capacity_bytes: 900 };
+  await page.route("**/v1/status", (route) => route.fulfill({ json }));
+  await page.goto("#/overview");
+  const bar = page.getByRole("region", { name: "Disk" }).getByRole("progressbar");
+  await expect(bar).toHaveAttribute("max", "900");
+  await expect(bar).not.toHaveClass("warn");
+  json.memory_bytes = 280;
+  await expect(bar).toHaveClass("warn");
+});
