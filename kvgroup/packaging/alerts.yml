@@ -39,6 +39,17 @@ groups:
           summary: "{{ $labels.instance }} uses {{ $value | humanizePercentage }} of --max-memory."
           description: Delete keys, truncate logs, or restart with more memory.
 
+      # The data may fill a third. Its size in memory stands for it, which errs on the early side for
+      # small keys. kv_disk_bytes would not do: it rises and falls with the log.
+      - alert: KvgroupDiskNearlyFull
+        expr: kv_memory_bytes / (kv_disk_capacity_bytes / 3) > 0.85
+        for: 10m
+        labels:
+          severity: warning
+        annotations:
+          summary: "{{ $labels.instance }} uses up to {{ $value | humanizePercentage }} of its share of the disk."
+          description: Delete keys, truncate logs, free some space, or enlarge the volume.
+
       - alert: KvgroupHousekeepingFails
         expr: increase(kv_housekeeping_failures_total[15m]) > 0
         labels:

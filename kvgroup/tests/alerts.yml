@@ -17,6 +17,8 @@ tests:
       - { series: 'kv_max_memory_bytes{instance="ill"}', values: 100+0x20 }
       - { series: 'kv_memory_bytes{instance="well"}', values: 80+0x20 }
       - { series: 'kv_memory_bytes{instance="ill"}', values: 90+0x20 }
+      - { series: 'kv_disk_capacity_bytes{instance="well"}', values: 300+0x20 }
+      - { series: 'kv_disk_capacity_bytes{instance="ill"}', values: 300+0x20 }
       - { series: 'kv_housekeeping_failures_total{instance="well"}', values: 1+0x20 }
       - { series: 'kv_housekeeping_failures_total{instance="ill"}', values: 0+0x10 1+0x9 }
       - { series: 'kv_shed_writes_total{instance="well"}', values: 0+0x16 50+0x3 }
@@ -43,6 +45,7 @@ tests:
           - { labels: '{alertname="KvgroupRefusesWrites"}', value: 1 }
           - { labels: '{alertname="KvgroupWritesStuck"}', value: 1 }
           - { labels: '{alertname="KvgroupMemoryNearlyFull"}', value: 1 }
+          - { labels: '{alertname="KvgroupDiskNearlyFull"}', value: 1 }
           - { labels: '{alertname="KvgroupHousekeepingFails"}', value: 1 }
           - { labels: '{alertname="KvgroupOverloaded"}', value: 1 }
           - { labels: '{alertname="KvgroupSlowSyncs"}', value: 1 }

@@ -34,6 +34,7 @@ fn status_and_metrics_count_what_happened() {
         assert_eq!(server.metric(name), f64::from(value), "{name}");
     }
     assert!(server.metric("kv_memory_bytes") > 0.0 && server.metric("kv_disk_bytes") > 0.0);
+    assert!(server.metric("kv_disk_capacity_bytes") > server.metric("kv_disk_bytes"));
     assert!(!server.request("GET /metrics").send().text().contains("private"));
 }
 
