@@ -16,8 +16,6 @@ use super::snapshot;
 /// An object's length is unknown until its header is read. Asking for this much first lets many
 /// small objects load at once, and only a few large ones.
 const FIRST_READ_BYTES: u64 = 64 << 10;
-/// How many unreadable headers in a row a search steps over.
-const MAX_SKIPPED: u64 = 8;
 
 #[derive(Clone)]
 pub(super) struct Chain {
@@ -109,7 +107,7 @@ impl Chain {
         let (mut found, mut range) = (head.oldest.clone(), head.oldest.after + 1..head.number);
         while !range.is_empty() {
             let middle = range.start.midpoint(range.end);
-            let header = self.readable_header_from(middle)?;
+            let header = self.readable_header_from(middle, head)?;
             if !is_early_enough(&header.snapshot) {
                 range.end = middle;
                 continue;
@@ -122,14 +120,17 @@ impl Chain {
         Ok(Some(found))
     }
 
-    /// One bad object must not hide the snapshots that do not need it.
-    fn readable_header_from(&self, number: u64) -> Result<Header> {
-        match self.header(number) {
-            Err(error) if error.is_damage() => {
-                (number + 1..=number + MAX_SKIPPED).find_map(|it| self.header(it).ok()).ok_or(error)
-            }
-            result => result,
-        }
+    /// Bad objects must not hide the snapshots that do not need them.
+    fn readable_header_from(&self, number: u64, head: &Header) -> Result<Header> {
+        let try_header = |number| match self.header(number) {
+            Err(error) if error.is_damage() => None,
+            result => Some(result),
+        };
+        try_header(number).unwrap_or_else(|| {
+            let mut later = self.numbers(number + 1..head.number)?;
+            later.sort_unstable();
+            later.into_iter().find_map(try_header).unwrap_or_else(|| Ok(head.clone()))
+        })
     }
 
     fn read_rest(&self, number: u64, mut beginning: Bytes) -> Result<Pending<Object>> {

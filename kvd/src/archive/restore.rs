@@ -1,7 +1,8 @@
 //! Rebuilding the store as it was: the newest snapshot before that point, then the frames up to it.
 //!
 //! Each object must name the hash of the one before, and each frame must follow the last, so a
-//! restore is either exactly a past state or an error that names the object.
+//! restore is either exactly a past state or an error that names the object. A damaged snapshot
+//! costs only time, as long as the one before it and the log in between are whole.
 
 use std::time::{SystemTime, UNIX_EPOCH};
 
@@ -11,7 +12,7 @@ use kv::shipping::{Keep, Rebuild};
 use super::chain::Chain;
 use super::error::{Error, Result};
 use super::inspect::Point;
-use super::object::{self, Header, Kind, Object, Position};
+use super::object::{self, Header, Kind, Object, Position, Snapshot};
 use super::snapshot;
 
 /// A point in a store's past.
@@ -50,6 +51,9 @@ pub(super) struct Replica {
     pub(super) last: Header,
     /// The newest version in the archive.
     pub(super) newest: Version,
+    /// What was wrong with the nearest snapshot, if it had to start from an earlier one.
+    #[cfg_attr(not(feature = "server"), expect(dead_code))]
+    pub(super) damage: Option<Error>,
 }
 
 pub(super) fn rebuild(chain: &Chain, at: At, keep: &Keep) -> Result<Replica> {
@@ -62,16 +66,41 @@ pub(super) fn rebuild(chain: &Chain, at: At, keep: &Keep) -> Result<Replica> {
         }
         let start = chain.find_snapshot(head, |snapshot| !at.is_before(snapshot.at))?;
         let start = start.ok_or_else(|| not_kept("oldest", head.oldest.at))?;
-        let mut rebuild = snapshot::load(&*chain.bucket, &start, keep)?;
-        let last = replay(chain, &mut rebuild, (start.after, None), head, at)?;
+        let (mut rebuild, after, damage) = load_first_whole(chain, head, start, keep)?;
+        let last = match replay(chain, &mut rebuild, (after, None), head, at) {
+            // A gap may be in the way only because the snapshot after it is damaged.
+            Err(gap @ Error::NotKept(_)) => return Err(damage.unwrap_or(gap)),
+            last => last?,
+        };
         // A paused taker may have put its fence where retention had made room. No later object names
         // such a fence, which is how it shows, unless the replay ends with it.
         if last.kind == Kind::Fence && chain.head()?.oldest.after >= last.number {
             return Err(Error::Missing(object::name(last.number)));
         }
         let newest = Version::new(head.to.version).unwrap_or(Version::MAX);
-        Ok(Replica { rebuild, last, newest })
+        Ok(Replica { rebuild, last, newest, damage })
     })
+}
+
+/// Loads `start`, or else the newest whole snapshot before it. Also gives the number that the loaded
+/// one comes after, and what was wrong with `start`.
+fn load_first_whole(
+    chain: &Chain,
+    head: &Header,
+    mut start: Snapshot,
+    keep: &Keep,
+) -> Result<(Rebuild, u64, Option<Error>)> {
+    let mut damage = None;
+    loop {
+        let first_error = match snapshot::load(&*chain.bucket, &start, keep) {
+            Err(error) if error.is_damage() => damage.unwrap_or(error),
+            loaded => return Ok((loaded?, start.after, damage)),
+        };
+        match chain.find_snapshot(head, |it| it.after < start.after)? {
+            Some(earlier) => (start, damage) = (earlier, Some(first_error)),
+            None => return Err(first_error),
+        }
+    }
 }
 
 /// Replays the objects that follow number `after`, up to `head` or `at`. Returns the last one read.

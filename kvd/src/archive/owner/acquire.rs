@@ -33,6 +33,12 @@ pub(super) struct Candidate {
     pub(super) window_ms: u64,
 }
 
+pub(super) struct TakenOver {
+    pub(super) fence: Header,
+    /// What is wrong with the newest snapshot.
+    pub(super) damage: Option<Error>,
+}
+
 pub(super) fn random() -> Result<u64> {
     getrandom::u64().map_err(|cause| Error::Storage(format!("no random number: {cause}")))
 }
@@ -89,7 +95,7 @@ impl Candidate {
 
     /// Restores the store into `target`, and takes the archive from `predecessor`. The restore comes
     /// first, so that an archive that cannot be restored keeps the owner that it has.
-    pub(super) fn take_over(&self, predecessor: &str, target: EmptyDirectory) -> Result<Header> {
+    pub(super) fn take_over(&self, predecessor: &str, target: EmptyDirectory) -> Result<TakenOver> {
         self.require_conditional_writes()?;
         let mut replica = restore::rebuild(&self.chain, At::Latest, &Keep::Everything)?;
         for _ in 0..MAX_ATTEMPTS {
@@ -99,7 +105,7 @@ impl Candidate {
             let jump = replica.rebuild.takeover(&target)?;
             if let Some(fence) = self.fence(&replica.last, Body::of(jump.frame()))? {
                 replica.rebuild.install_as_successor(target, &jump)?;
-                return Ok(fence);
+                return Ok(TakenOver { fence, damage: replica.damage });
             }
             let request = format!("{predecessor} {}", replica.last.number);
             self.chain.bucket.put(TAKEOVER_REQUEST, vec![request.into()])()?;

@@ -98,7 +98,7 @@ struct Progress {
     /// A snapshot that is uploaded, and the oldest that is still needed, for a header to name.
     new_snapshot: Option<Snapshot>,
     new_oldest: Option<Snapshot>,
-    /// The [`Snapshot::after`] of one that has gone from the bucket while it was the newest.
+    /// The [`Snapshot::after`] of the newest, if it or the log after it was found to be harmed.
     lost_snapshot: Option<u64>,
     /// Retention has deleted all that it may up to this number.
     deleted_through: Option<u64>,

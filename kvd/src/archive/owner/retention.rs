@@ -4,6 +4,8 @@
 //! is anything before that snapshot deleted. So the chain always has one whole path to a restore,
 //! readers can tell retention from damage, and a replaced owner that goes on deleting does no harm.
 
+use std::collections::HashSet;
+
 use super::Owner;
 use crate::archive::bucket::{SMALL_REQUESTS, pipeline};
 use crate::archive::error::{Error, Result};
@@ -13,7 +15,7 @@ use crate::archive::snapshot;
 impl Owner {
     pub(super) fn retain(&self) -> Result<()> {
         let Some(head) = self.head() else { return Ok(()) };
-        self.require_newest_snapshot(&head)?;
+        self.require_restorable(&head)?;
         let keep_ms = u64::try_from(self.settings.keep.as_millis()).unwrap_or(u64::MAX);
         let cutoff_ms = self.candidate.clock.now().wall_ms.saturating_sub(keep_ms);
         let needed = self.candidate.chain.find_snapshot(&head, |it| it.created_ms <= cutoff_ms)?;
@@ -22,13 +24,18 @@ impl Owner {
     }
 
     /// Someone else's deletes, such as a bucket's lifecycle rule, must not go unseen until a restore.
-    fn require_newest_snapshot(&self, head: &Header) -> Result<()> {
-        let Some(name) = head.snapshot.part_names().next() else { return Ok(()) };
-        if self.candidate.chain.bucket.get(&name, 0..1)()?.is_none() {
-            self.progress.lock().lost_snapshot = Some(head.snapshot.after);
-            return Err(Error::Missing(name));
+    fn require_restorable(&self, head: &Header) -> Result<()> {
+        let (chain, snapshot) = (&self.candidate.chain, &head.snapshot);
+        let log = chain.numbers(snapshot.after + 1..u64::MAX)?.into_iter().map(object::name);
+        let present: HashSet<_> = log.chain(self.parts_in(&snapshot.folder())?).collect();
+        let log = (snapshot.after + 1..=head.number).map(object::name);
+        match snapshot.part_names().chain(log).find(|name| !present.contains(name)) {
+            Some(name) => {
+                self.progress.lock().lost_snapshot = Some(snapshot.after);
+                Err(Error::Missing(name))
+            }
+            None => Ok(()),
         }
-        Ok(())
     }
 
     fn delete_through(&self, last: u64) -> Result<()> {
@@ -64,8 +71,12 @@ impl Owner {
 
     pub(super) fn delete_folder(&self, folder: &str) -> Result<()> {
         let bucket = &self.candidate.chain.bucket;
-        let parts = bucket.list(folder, "0".to_owned().."a".to_owned())?;
-        let deletes = parts.iter().map(|part| bucket.delete(&format!("{folder}/{part}")));
+        let deletes = self.parts_in(folder)?.into_iter().map(|name| bucket.delete(&name));
         pipeline(deletes, SMALL_REQUESTS).collect()
+    }
+
+    fn parts_in(&self, folder: &str) -> Result<Vec<String>> {
+        let parts = self.candidate.chain.bucket.list(folder, "0".to_owned().."a".to_owned())?;
+        Ok(parts.iter().map(|part| format!("{folder}/{part}")).collect())
     }
 }

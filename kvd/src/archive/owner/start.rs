@@ -17,7 +17,7 @@ use kv::Store;
 use kv::shipping::EmptyDirectory;
 use parking_lot::Mutex;
 
-use super::acquire::{Candidate, MAX_ATTEMPTS};
+use super::acquire::{Candidate, MAX_ATTEMPTS, TakenOver};
 use super::clock::Clock;
 use super::lease::{LeaseState, Task};
 use super::shipping::Shipper;
@@ -39,7 +39,7 @@ impl Owner {
         open: impl FnOnce() -> Result<Store, kv::Error>,
     ) -> Result<(Store, Arc<Self>)> {
         let candidate = Candidate::new(chain, clock, settings.wait)?;
-        let fence = restore_if_empty(&candidate, &settings)?;
+        let taken_over = restore_if_empty(&candidate, &settings)?;
         let mut store = open()?;
         let (reader, now) = (store.reader(), candidate.clock.now());
         let owner = Arc::new(Self {
@@ -56,8 +56,14 @@ impl Owner {
             candidate,
             settings,
         });
-        match fence {
-            Some(fence) => owner.begin(fence),
+        match taken_over {
+            Some(TakenOver { fence, damage }) => {
+                if let Some(cause) = damage {
+                    tracing::warn!(%cause, "restored from an older snapshot; a new one will follow");
+                    owner.progress.lock().lost_snapshot = Some(fence.snapshot.after);
+                }
+                owner.begin(fence);
+            }
             None => owner.resume(&mut store)?,
         }
         if owner.settings.wait {
@@ -178,8 +184,7 @@ impl Owner {
     }
 }
 
-/// Returns the fence, if it took over.
-fn restore_if_empty(candidate: &Candidate, settings: &Settings) -> Result<Option<Header>> {
+fn restore_if_empty(candidate: &Candidate, settings: &Settings) -> Result<Option<TakenOver>> {
     let (url, data) = (candidate.chain.bucket.url(), &settings.data);
     match EmptyDirectory::check(data) {
         Err(kv::Error::NotEmpty(_)) => return Ok(None),

@@ -10,9 +10,9 @@ use super::server::Server;
 use super::world::{KEEP, SECOND, World};
 use crate::archive::chain::Chain;
 use crate::archive::error::Error;
-use crate::archive::inspect;
 use crate::archive::owner::{Settings, Sizes, Task};
 use crate::archive::restore::At;
+use crate::archive::{inspect, object};
 
 const HOUR: Duration = Duration::from_secs(3600);
 
@@ -125,6 +125,46 @@ fn even_an_idle_owner_replaces_a_snapshot_that_someone_has_deleted() {
         world.tick(&server);
         assert_eq!((world.audit(), server.owner.status().error), (writes as usize, None));
     }
+}
+
+#[test]
+fn an_owner_makes_up_for_deleted_log_objects_and_retention_gets_past_them() {
+    let world = World::new();
+    let settings = world.settings(&world.new_directory(), false);
+    let sizes = Sizes::for_budget(u64::MAX);
+    let server = Server::start(&world, Settings { keep: 80 * SECOND, sizes, ..settings }).unwrap();
+    world.run(&server, 60);
+    let lost = object::name(3)..object::name(world.chain().head().unwrap().number);
+    world.objects.lock().by_name.retain(|name, _| !lost.contains(name));
+    assert!(world.restore(&world.chain(), At::Latest).is_err());
+    world.tick(&server);
+    assert!(server.owner.status().error.unwrap().contains("is missing"));
+    (0..3).for_each(|_| world.tick(&server));
+    assert_eq!(world.audit(), 60);
+    for _ in 0..100 {
+        world.run(&server, 1);
+        assert_eq!(server.owner.status().error, None);
+    }
+    inspect::verify(&world.chain()).unwrap();
+}
+
+#[test]
+fn a_damaged_snapshot_gives_way_to_the_one_before_and_a_successor_replaces_it() {
+    let world = World::new();
+    let server = start_keeping_all(&world, &world.new_directory());
+    world.run(&server, 10);
+    server.crash();
+    let damaged = world.chain().head().unwrap().snapshot;
+    let part = damaged.part_names().next().unwrap();
+    world.objects.lock().by_name.get_mut(&part).unwrap().1 = "rot".into();
+    assert_eq!(world.audit(), 10);
+
+    let settings = world.settings(&world.new_directory(), false);
+    let sizes = Sizes::for_budget(u64::MAX);
+    let successor = Server::start(&world, Settings { keep: HOUR, sizes, ..settings }).unwrap();
+    (0..2).for_each(|_| world.tick(&successor));
+    assert_ne!(world.chain().head().unwrap().snapshot, damaged);
+    assert_eq!(world.audit(), 10);
 }
 
 #[test]
