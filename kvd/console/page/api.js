@@ -11,7 +11,7 @@ import { Problem, hasStatus, request, send, token, unanswered } from "./http.js"
  * @typedef {Count & {prefixes: (Count & {prefix: string})[], next_after: string | null}} Usage
  * @typedef {{version: number, time?: string, by?: string, type: string, key: string}} Change
  * @typedef {{changes: Change[], next_before: number | null, oldest_version: number}} HistoryPage
- * @typedef {{id: number, ttl_ms: number, remaining_ms: number, keys: number}} Lease
+ * @typedef {{id: number, ttl_ms: number, remaining_ms: number, keys: number, owner?: string}} Lease
  * @typedef {{name: string, first: number, head: number}} LogInfo
  * @typedef {Payload & {seqno: number}} LogEntry
  * @typedef {{status: string, keys: number, last_sequence: number, detail?: string}} Health

@@ -4,7 +4,7 @@ import * as api from "./api.js";
 import { h, update } from "./dom.js";
 import { count, duration, plural } from "./format.js";
 import { poll, readPages } from "./live.js";
-import { button, confirm, curl, empty, errorBox, table, toast } from "./widgets.js";
+import { button, confirm, curl, empty, errorBox, name, table, toast } from "./widgets.js";
 
 /** @param {AbortSignal} signal @returns {import("./address.js").Screen} */
 export function leasesScreen(signal) {
@@ -12,7 +12,7 @@ export function leasesScreen(signal) {
   let pages = 1;
 
   /** @param {api.Lease} lease */
-  function row({ id, ttl_ms, remaining_ms, keys }) {
+  function row({ id, ttl_ms, remaining_ms, keys, owner }) {
     const revoke = () =>
       confirm(
         "Revoke",
@@ -27,7 +27,7 @@ export function leasesScreen(signal) {
     return h(
       "tr",
       { "data-id": id },
-      h("td", { class: "name" }, String(id)),
+      h("td", { class: "name" }, String(id), owner && h("small", {}, " by ", name(owner))),
       h("td", { class: "wide" }, h("progress", { ...bar, "aria-label": "Time left" })),
       h("td", { class: "number" }, duration(remaining_ms)),
       h("td", { class: "number" }, duration(ttl_ms)),

@@ -10,6 +10,8 @@ import { repeat, sleep } from "./live.js";
 import { bytesOf } from "./value.js";
 import { button, empty, errorBox } from "./widgets.js";
 
+/** @typedef {{seqno: number, text: string}} Line */
+
 const WINDOW_ENTRIES = 200;
 const MAX_ENTRY_CHARS = 2000;
 
@@ -20,9 +22,17 @@ function summary(entry) {
   return value.length > MAX_ENTRY_CHARS ? `${value.slice(0, MAX_ENTRY_CHARS)}…` : value;
 }
 
+/** A number gets another entry if its log is forgotten and started again, or the store is restored.
+ * @param {string} log @param {Line | undefined} line @param {AbortSignal} signal */
+async function isStillThere(log, line, signal) {
+  if (!line) return false;
+  const { entries } = await api.scanLog(log, { from: line.seqno, limit: 1 }, signal);
+  return entries.some((it) => summary(it) === line.text);
+}
+
 /** @param {string} log @param {AbortSignal} signal */
 export function tailPane(log, signal) {
-  /** @type {{seqno: number, text: string}[]} */
+  /** @type {Line[]} */
   let entries = [];
   /** Where the window starts while it is paused. @type {number | undefined} */
   let pausedAt;
@@ -33,18 +43,20 @@ export function tailPane(log, signal) {
   ];
   const lines = h("div", { class: "tail", role: "log", "aria-label": "Entries", tabindex: 0 });
   const errors = errorBox();
+  // Only scrolling leaves the end: a banner, or a smaller window, does not.
+  let isAtEnd = true;
+  lines.onscroll = () => (isAtEnd = lines.scrollHeight - lines.scrollTop - lines.clientHeight < 40);
 
   /** @param {number | undefined} start */
   function moveTo(start) {
     pausedAt = start;
-    if (start === undefined) lines.scrollTop = lines.scrollHeight;
+    if (start === undefined) isAtEnd = true;
     reload();
   }
 
-  /** @param {api.LogInfo | undefined} info */
-  function draw(info) {
-    const isAtEnd = lines.scrollHeight - lines.scrollTop - lines.clientHeight < 40;
-    const row = (/** @type {typeof entries[0]} */ { seqno, text }) =>
+  /** @param {api.LogInfo | undefined} info @param {number} oldStart */
+  function draw(info, oldStart) {
+    const row = (/** @type {Line} */ { seqno, text }) =>
       h("div", { "data-id": seqno }, h("small", {}, String(seqno)), h("bdi", {}, text));
     update(lines, entries.map(row));
     lines.hidden = !info;
@@ -72,7 +84,8 @@ export function tailPane(log, signal) {
         ),
       ],
     );
-    if (isAtEnd && pausedAt === undefined) lines.scrollTop = lines.scrollHeight;
+    if (pausedAt === undefined ? isAtEnd : start < oldStart) lines.scrollTop = lines.scrollHeight;
+    else if (pausedAt !== undefined && start > oldStart) lines.scrollTop = 0;
   }
 
   const reload = repeat(signal, errors.report, async (signal) => {
@@ -81,10 +94,9 @@ export function tailPane(log, signal) {
     const { first = 0, head = -1 } = info ?? {};
     const start = Math.max(first, pausedAt ?? head + 1 - WINDOW_ENTRIES);
     const end = Math.min(head, start + WINDOW_ENTRIES - 1);
-    const kept =
-      (entries[0]?.seqno ?? 0) > start
-        ? []
-        : entries.filter((it) => it.seqno >= start && it.seqno <= end);
+    const oldStart = entries[0]?.seqno ?? 0;
+    let kept = oldStart > start ? [] : entries.filter((it) => it.seqno >= start && it.seqno <= end);
+    if (!(await isStillThere(log, kept.at(-1), signal))) kept = [];
     /** @type {number | null} */
     let from = start + kept.length;
     while (from !== null && from <= end) {
@@ -94,7 +106,7 @@ export function tailPane(log, signal) {
     }
     entries = kept;
     errors.report(null);
-    draw(info);
+    draw(info, oldStart);
     await sleep(250, signal);
     // A truncation or a deletion ends no wait, so it is short.
     await api.scanLog(log, { from: head + 1, limit: 1, wait: "5s" }, signal);

@@ -93,8 +93,12 @@ export function prefixSearch(label) {
     report(error) {
       if (hasStatus(error, 403)) {
         wasRefused = true;
-        const advice =
-          "This token may not list these. Type a prefix that it was granted, such as app/.";
+        const advice = [
+          "This token may not list these. Type a prefix that it was granted, such as app/. ",
+          "A token for metrics opens only the ",
+          h("a", { href: link("overview") }, "overview"),
+          ".",
+        ];
         return update(errors.element, h("p", { class: "notice" }, advice));
       }
       if (!error && wasRefused && !homePrefix.get()) homePrefix.set(prefixOf(current().params));

@@ -76,11 +76,12 @@ test("a key is found and edited with the keyboard alone", async ({ page, server 
 });
 
 test("the editor keeps the keyboard when its text box is hidden", async ({ page, server }) => {
+  // Playwright starts to catch choosers in the background, and a key press would overtake that.
+  const chooser = page.waitForEvent("filechooser");
   await server.put("binary", new Uint8Array([0, 255]));
   await page.goto("#/keys?key=binary");
   await button(page, "Edit").press("Enter");
   await expect(button(page, "Upload a file")).toBeFocused();
-  const chooser = page.waitForEvent("filechooser");
   await page.keyboard.press("Enter");
   await (await chooser).setFiles({ name: "f", mimeType: "text/plain", buffer: Buffer.from("new") });
   await expect(button(page, "Remove the file")).toBeFocused();
@@ -115,6 +116,20 @@ test("a narrow, dark window shows one pane at a time, and nothing sticks out", a
   await link(page, "Overview").click();
   await expect(page.getByRole("figure")).toHaveCount(4);
   await fits();
+});
+
+test("a narrow window has room for long names of jobs and logs", async ({ page, server }) => {
+  const long = "long".repeat(15);
+  await server.put(long, "");
+  await server.ask("POST", "v1/claim?prefix=long&for=1h");
+  await server.ask("POST", `v1/logs/${long}/entries`, "line\n".repeat(100));
+  await page.setViewportSize({ width: 360, height: 700 });
+  await page.goto("#/jobs");
+  expect((await link(page, long).boundingBox()).width).toBeGreaterThan(300);
+  await expect(button(page, "Give back")).toBeInViewport({ ratio: 1 });
+  await page.goto(`#/logs?log=${long}`);
+  const pause = await button(page, "Pause").boundingBox();
+  expect((await page.getByRole("log").boundingBox()).y).toBeGreaterThan(pause.y + pause.height);
 });
 
 test("it works under a proxy's prefix, and takes the proxy's 502 for a server that is gone", async ({

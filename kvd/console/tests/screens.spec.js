@@ -37,14 +37,32 @@ test("a log is followed at its end, and can be read backwards", async ({ page, s
   await server.ask("POST", "v1/logs/a%2Fb/entries", "live");
   await expect(page.getByText("live", { exact: true })).toBeInViewport();
   await expect(entries).toHaveCount(200);
+  await page.setViewportSize({ width: 1280, height: 500 });
+  await server.ask("POST", "v1/logs/a%2Fb/entries", "shrunk");
+  await expect(page.getByText("shrunk")).toBeInViewport();
 
   await button(page, "Earlier").click();
-  await expect(entries.first()).toHaveText("entry 51");
+  await expect(entries.first()).toHaveText("entry 52");
   await server.ask("POST", "v1/logs/a%2Fb/entries", new Uint8Array([0, 1, 2]));
-  await expect(page.getByText("Entries 0 to 451")).toBeVisible();
-  await expect(entries.last()).toHaveText("entry 250");
+  await expect(page.getByText("Entries 0 to 452")).toBeVisible();
+  await expect(entries.last()).toHaveText("entry 251");
+  await button(page, "Later").click();
+  await expect(page.getByText("entry 252")).toBeInViewport();
+  await button(page, "Earlier").click();
+  await expect(page.getByText("entry 251")).toBeInViewport();
   await button(page, "Follow").click();
   await expect(entries.last()).toHaveText("(3 B that are not text)");
+});
+
+test("a log that was started again shows none of its old entries", async ({ page, server }) => {
+  await server.ask("POST", "v1/logs/l/entries", "old");
+  await page.goto("#/logs?log=l");
+  const entries = page.getByRole("log").locator("bdi");
+  await expect(entries).toHaveText(["old"]);
+  await page.waitForRequest(/wait=/);
+  await server.ask("DELETE", "v1/logs/l?forget=true");
+  for (const value of ["a", "b"]) await server.ask("POST", "v1/logs/l/entries", value);
+  await expect(entries).toHaveText(["a", "b"]);
 });
 
 test.describe(() => {

@@ -1,7 +1,7 @@
 import { button, expect, link, row, test, valueBox } from "./fixtures.js";
 
 test.use({
-  tokens: "admin-token admin\nread-token read\napp-token write app/\nmetrics-token metrics",
+  tokens: "admin-token admin\nread-token read\nshop: app-token write app/\nmetrics-token metrics",
 });
 
 test.beforeEach(({ server }) => server.putAll(["app/a", "other/b"]));
@@ -64,9 +64,17 @@ test("a token bound to a prefix is asked for it once", async ({ page, server }) 
   await expect(page.getByText('no grant to read "other/b"')).toBeVisible();
 });
 
-test("a metrics token gets the overview", async ({ page }) => {
-  await page.goto("#/overview");
+test("an admin sees whose each lease is", async ({ page, server }) => {
+  const { id } = await server.ask("POST", "v1/leases?ttl=1h", undefined, "app-token");
+  await page.goto("#/leases");
+  await signIn(page, "admin-token");
+  await expect(page.getByRole("cell").first()).toHaveText(`${id} by shop`);
+});
+
+test("a metrics token is led to the overview", async ({ page }) => {
+  await page.goto("/");
   await signIn(page, "metrics-token");
+  await link(page, "overview").click();
   await expect(page.getByRole("figure")).toHaveCount(4);
 });
 
