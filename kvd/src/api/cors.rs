@@ -1,23 +1,28 @@
 //! CORS: letting the pages of the origins in `--allow-origin` use the API.
 //!
 //! An allowed origin may send whatever curl may, so a preflight is granted the method and headers
-//! that it asks for, and the request itself is then judged like any other. It may also read all of
+//! that it asks for, and the request itself is then checked like any other. It may also read all of
 //! an answer, so each answer exposes the headers that it has. There is no list of either to keep.
 //!
-//! Credentials are never allowed: a page must send a token of its own, and cannot borrow a
-//! password that the browser remembers.
+//! Credentials are never allowed: a page must send a bearer token of its own. CORS alone does not
+//! ensure that, since a browser adds the password that it remembers to a form's POST, which has no
+//! preflight. So Basic is refused from another origin.
 
 use std::str::FromStr;
 
 use axum::http::header::{
     ACCESS_CONTROL_ALLOW_HEADERS, ACCESS_CONTROL_ALLOW_METHODS, ACCESS_CONTROL_ALLOW_ORIGIN,
     ACCESS_CONTROL_EXPOSE_HEADERS, ACCESS_CONTROL_MAX_AGE, ACCESS_CONTROL_REQUEST_HEADERS,
-    ACCESS_CONTROL_REQUEST_METHOD, ORIGIN, VARY,
+    ACCESS_CONTROL_REQUEST_METHOD, AUTHORIZATION, ORIGIN, VARY,
 };
 use axum::http::{HeaderMap, HeaderName, HeaderValue, Method, Request, StatusCode, Uri};
 use axum::response::Response;
 
 use super::answer;
+use super::refusal::Refusal;
+use super::request::check_same_origin;
+use crate::service::Access;
+use crate::wire::ProblemKind;
 
 /// How long a browser may remember a preflight.
 const PREFLIGHT_SECONDS: u32 = 600;
@@ -54,6 +59,19 @@ impl Cors {
         self.0.iter().find_map(|Origin(it)| headers.get(ORIGIN).filter(|sent| *sent == it)).cloned()
     }
 
+    /// Refuses another origin's request, unless that origin is allowed and sends no password.
+    pub(super) fn check_origin(&self, headers: &HeaderMap, access: &Access) -> Result<(), Refusal> {
+        let Err(cross_origin) = check_same_origin(headers) else { return Ok(()) };
+        self.allowed_origin(headers).ok_or(cross_origin)?;
+        let scheme = headers.get(AUTHORIZATION).and_then(|it| it.as_bytes().get(.."basic".len()));
+        if access.needs_tokens() && scheme.is_some_and(|it| it.eq_ignore_ascii_case(b"basic")) {
+            let detail = "another origin's page may not use Basic, which the browser could have \
+                          added; send Authorization: Bearer TOKEN";
+            return Err(Refusal::new(ProblemKind::Forbidden, detail));
+        }
+        Ok(())
+    }
+
     /// The answer to `request`, if it is the preflight of an allowed origin.
     pub(super) fn preflight<B>(&self, request: &Request<B>) -> Option<Response> {
         if request.method() != Method::OPTIONS {
@@ -73,7 +91,7 @@ impl Cors {
     }
 
     /// Lets `origin`, from [`Cors::allowed_origin`], read the answer that has these headers.
-    pub(super) fn share(&self, origin: Option<HeaderValue>, headers: &mut HeaderMap) {
+    pub(super) fn add_headers(&self, origin: Option<HeaderValue>, headers: &mut HeaderMap) {
         if let Some(origin) = origin {
             let names = headers.keys().map(HeaderName::as_str).collect::<Vec<_>>().join(", ");
             let names = HeaderValue::try_from(names).expect("names of headers");

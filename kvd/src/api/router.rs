@@ -19,8 +19,7 @@ use super::endpoint::{Content, Endpoint, KEY_PATH, LIVE_PATH, Route};
 use super::events::EventCache;
 use super::refusal::Refusal;
 use super::request::{
-    TrustedHosts, check_expected_name, check_host, check_same_origin, list_hint,
-    reject_encoded_body,
+    TrustedHosts, check_expected_name, check_host, list_hint, reject_encoded_body,
 };
 use super::routes::ROUTES;
 use super::{answer, fencing, openapi, operating};
@@ -104,7 +103,7 @@ impl Api {
             _ => Refusal::overloaded("the server has reached --max-connections").into_response(),
         };
         let (cors, headers) = (self.keys.cors, response.headers_mut());
-        cors.share(cors.allowed_origin(request.headers()), headers);
+        cors.add_headers(cors.allowed_origin(request.headers()), headers);
         headers.insert(CONNECTION, HeaderValue::from_static("close"));
         response
     }
@@ -122,7 +121,7 @@ impl Mounted {
         let origin = self.cors.allowed_origin(request.headers());
         let answer = self.dispatch(endpoint, request).await;
         let mut response = answer.unwrap_or_else(Refusal::into_response);
-        self.cors.share(origin, response.headers_mut());
+        self.cors.add_headers(origin, response.headers_mut());
         if has_body && may_leave_body_unread(endpoint, &response) {
             response.headers_mut().insert(CONNECTION, HeaderValue::from_static("close"));
         }
@@ -136,9 +135,7 @@ impl Mounted {
         request: Request,
     ) -> Result<Response, Refusal> {
         check_host(request.headers(), self.hosts)?;
-        if self.cors.allowed_origin(request.headers()).is_none() {
-            check_same_origin(request.headers())?;
-        }
+        self.cors.check_origin(request.headers(), &self.context.service.access)?;
         if let Some(granted) = self.cors.preflight(&request) {
             return Ok(granted);
         }

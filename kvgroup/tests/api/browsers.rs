@@ -57,6 +57,20 @@ fn an_allowed_origin_needs_no_token_for_a_preflight_and_reads_every_header() {
 }
 
 #[test]
+fn an_allowed_origin_cannot_borrow_a_password_that_the_browser_remembers() {
+    // A form's POST has no preflight, and the browser adds the password: here me:t.
+    let push = "POST /v1/keys/jobs/ | Authorization: Basic bWU6dA== | Host: localhost";
+    let flags = ["--allow-origin", "https://app.test,http://localhost"];
+    Launch::new("kvgroup").flags(&flags).tokens("t admin").start().play(&format!(
+        "{push} | Origin: https://app.test
+             => 403 forbidden | ~Bearer | Access-Control-Allow-Origin: https://app.test
+         {push} | Origin: http://localhost => 201"
+    ));
+    // Without tokens, the password is a proxy's.
+    Server::with(&flags).play(&format!("{push} | Origin: https://app.test => 201"));
+}
+
+#[test]
 fn allowing_one_origin_allows_no_other_and_no_host() {
     let server = Server::with(&["--allow-origin", "https://app.test"]);
     for origin in
