@@ -1,7 +1,7 @@
 //! The `http` backend of Terraform and OpenTofu: a state under a key, and its lock under `{key}.lock`.
 //!
 //! Both are ordinary keys. The lock's value is the JSON that its holder sent, whose `ID` says who
-//! may write. The store cannot look inside a value, so each write reads the lock, judges it here,
+//! may write. The store cannot look inside a value, so each write reads the lock, compares the ID here,
 //! and is committed with a check that the lock is still that one. A run that was force-unlocked
 //! therefore cannot overwrite its successor's state, however late its request arrives.
 //!
@@ -12,7 +12,7 @@ use axum::http::StatusCode;
 use axum::response::Response;
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
-use kv::{Condition, Key, Op, Write, WriteError};
+use kv::{Committed, Condition, Entry, Key, Op, Write, WriteError};
 use md5::{Digest, Md5};
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -27,7 +27,7 @@ use crate::wire::ProblemKind;
 
 const LOCK_SUFFIX: &str = ".lock";
 const MAX_LOCK_BYTES: usize = 16 << 10;
-/// How often a write is judged again because the lock changed hands on its way to the committer.
+/// How often a write is decided again because the lock changed hands on its way to the committer.
 const MAX_ATTEMPTS: usize = 8;
 
 pub(super) const GET_TERRAFORM_STATE: Endpoint = Endpoint {
@@ -40,6 +40,18 @@ pub(super) const GET_TERRAFORM_STATE: Endpoint = Endpoint {
     answers: &[(200, Content::Bytes), (206, Content::Bytes), (304, Content::None)],
     problems: &[404, 412, 416],
     handler: |call| Box::pin(get(call)),
+};
+
+pub(super) const STORE_TERRAFORM_STATE: Endpoint = Endpoint {
+    method: "POST",
+    id: "storeTerraformState",
+    summary: "Store a Terraform state",
+    rule: Rule::State,
+    params: &[param("ID", ParamKind::Text, "The lock that the writer holds.")],
+    body: Content::Bytes,
+    answers: &[(200, Content::None), (423, json::<TerraformLock>())],
+    problems: &[413, 415],
+    handler: |call| Box::pin(post(call)),
 };
 
 pub(super) const DELETE_TERRAFORM_STATE: Endpoint = Endpoint {
@@ -71,143 +83,133 @@ pub(super) const UNLOCK_TERRAFORM_STATE: Endpoint = Endpoint {
     ..STORE_TERRAFORM_STATE
 };
 
-pub(super) const STORE_TERRAFORM_STATE: Endpoint = Endpoint {
-    method: "POST",
-    id: "storeTerraformState",
-    summary: "Store a Terraform state",
-    rule: Rule::State,
-    params: &[param("ID", ParamKind::Text, "The lock that the writer holds.")],
-    body: Content::Bytes,
-    answers: &[(200, Content::None), (423, json::<TerraformLock>())],
-    problems: &[413, 415],
-    handler: |call| Box::pin(post(call)),
-};
-
 /// Who holds a state's lock. Other members are kept as they were sent.
 #[derive(Deserialize, JsonSchema)]
-pub(super) struct TerraformLock {
+struct TerraformLock {
     /// What the holder passes as `ID` when it writes.
     #[serde(rename = "ID")]
     id: String,
 }
 
 /// The lock, as one request sees it.
-#[derive(Clone, Copy)]
 enum Lock {
     Free,
     /// Held under the request's ID.
     Ours,
-    Theirs,
+    Theirs(Entry),
 }
 
-enum Verdict {
-    Commit,
+enum Action {
+    Apply,
     AlreadyDone,
-    Locked,
+}
+
+enum Conflict {
+    LockedBy(Entry),
     NotHeld,
 }
 
-pub(super) async fn get(call: Call) -> Result<Response, Refusal> {
+async fn get(call: Call) -> Result<Response, Refusal> {
     lock_key(call.name())?;
     keys::get(call).await
 }
 
-pub(super) async fn post(mut call: Call) -> Result<Response, Refusal> {
+async fn post(mut call: Call) -> Result<Response, Refusal> {
     let body = read_checked(&mut call).await?;
     let put = Op::Put { key: call.name().clone(), value: body.bytes.clone(), ttl: None };
     change_state(call, put, body).await
 }
 
-pub(super) async fn delete(call: Call) -> Result<Response, Refusal> {
+async fn delete(call: Call) -> Result<Response, Refusal> {
     let delete = Op::Delete(call.name().clone());
     change_state(call, delete, Received::default()).await
 }
 
 async fn change_state(call: Call, op: Op, body: Received) -> Result<Response, Refusal> {
     let id = call.query.text("ID").map(str::to_owned);
-    let judge = |lock| match (&id, lock) {
-        (None, Lock::Free) | (_, Lock::Ours) => Verdict::Commit,
-        (None, Lock::Theirs) => Verdict::Locked,
-        (Some(_), _) => Verdict::NotHeld,
+    let decide = |lock| match (&id, lock) {
+        (None, Lock::Free) | (_, Lock::Ours) => Ok(Action::Apply),
+        (None, Lock::Theirs(holder)) => Err(Conflict::LockedBy(holder)),
+        (Some(_), _) => Err(Conflict::NotHeld),
     };
-    commit(call, op, body, id.as_deref(), judge).await
+    commit(call, op, body, id.as_deref(), decide).await
 }
 
-pub(super) async fn lock(mut call: Call) -> Result<Response, Refusal> {
+async fn lock(mut call: Call) -> Result<Response, Refusal> {
     let body = read_checked(&mut call).await?;
     let id = lock_id(&body.bytes)?;
     let put = Op::Put { key: lock_key(call.name())?, value: body.bytes.clone(), ttl: None };
-    let judge = |lock| match lock {
-        Lock::Free => Verdict::Commit,
-        Lock::Ours => Verdict::AlreadyDone,
-        Lock::Theirs => Verdict::Locked,
+    let decide = |lock| match lock {
+        Lock::Free => Ok(Action::Apply),
+        Lock::Ours => Ok(Action::AlreadyDone),
+        Lock::Theirs(holder) => Err(Conflict::LockedBy(holder)),
     };
-    commit(call, put, body, Some(&id), judge).await
+    commit(call, put, body, Some(&id), decide).await
 }
 
-pub(super) async fn unlock(mut call: Call) -> Result<Response, Refusal> {
+async fn unlock(mut call: Call) -> Result<Response, Refusal> {
     let body = read_checked(&mut call).await?;
     // Some versions of `force-unlock` send no body, whatever ID they were given.
     let id = (!body.bytes.is_empty()).then(|| lock_id(&body.bytes)).transpose()?;
     let delete = Op::Delete(lock_key(call.name())?);
-    let judge = |lock| match lock {
-        Lock::Free => Verdict::AlreadyDone,
-        Lock::Theirs if id.is_some() => Verdict::Locked,
-        Lock::Ours | Lock::Theirs => Verdict::Commit,
+    let decide = |lock| match lock {
+        Lock::Free => Ok(Action::AlreadyDone),
+        Lock::Theirs(holder) if id.is_some() => Err(Conflict::LockedBy(holder)),
+        Lock::Ours | Lock::Theirs(_) => Ok(Action::Apply),
     };
-    commit(call, delete, body, id.as_deref(), judge).await
+    commit(call, delete, body, id.as_deref(), decide).await
 }
 
-/// Commits `op` if `judge` says so of the lock, and that lock is still in place.
+/// Commits `op` if `decide` allows it for the present lock, and that lock is still in place.
 async fn commit(
     mut call: Call,
     op: Op,
     body: Received,
     id: Option<&str>,
-    judge: impl Fn(Lock) -> Verdict,
+    decide: impl Fn(Lock) -> Result<Action, Conflict>,
 ) -> Result<Response, Refusal> {
     let (key, Received { bytes, mut charge }) = (lock_key(call.name())?, body);
     for _ in 0..MAX_ATTEMPTS {
         let holder = call.service.reader.get(&key);
-        let verdict = judge(match &holder {
+        let lock = match &holder {
             None => Lock::Free,
             Some(it) if lock_id(it.value()).is_ok_and(|held| Some(&*held) == id) => Lock::Ours,
-            Some(_) => Lock::Theirs,
-        });
-        let condition = match (&verdict, &holder) {
-            (Verdict::Commit, Some(holder)) => Condition::Version(holder.version()),
-            (Verdict::Commit, None) => Condition::Absent,
-            // This cannot hold, but a retry with an `Idempotency-Key` gets its first answer.
-            _ => Condition::VersionIn(Vec::new()),
+            Some(it) => Lock::Theirs(it.clone()),
         };
-        let write = Write::new([op.clone()]).check(key.clone(), condition);
-        match call
-            .try_submit(write, Received { bytes: bytes.clone(), charge: charge.take() })
-            .await?
-        {
-            Ok(committed) => {
-                return Ok(answer::of_write(&committed, answer::empty(StatusCode::OK)));
+        let write = match decide(lock) {
+            Ok(Action::Apply) => Write::new([op.clone()]),
+            // It is committed all the same, so that its `Idempotency-Key` is remembered.
+            Ok(Action::AlreadyDone) => Write::default(),
+            Err(conflict) => {
+                return match call.recall(bytes).await? {
+                    Some(first_attempt) => Ok(success(&first_attempt)),
+                    None => refuse(&call, conflict),
+                };
             }
+        };
+        let unchanged = holder.map_or(Condition::Absent, |it| Condition::Version(it.version()));
+        let body = Received { bytes: bytes.clone(), charge: charge.take() };
+        match call.try_submit(write.check(key.clone(), unchanged), body).await? {
             Err(WriteError::ConditionFailed { .. }) => {}
-            Err(error) => return Err(error.into()),
-        }
-        match (verdict, holder) {
-            (Verdict::Commit, _) => {}
-            (Verdict::AlreadyDone, _) => return Ok(answer::empty(StatusCode::OK)),
-            (Verdict::Locked, Some(holder)) => {
-                let holder = call.service.budget.admit_value(holder)?;
-                let mut response = answer::typed("application/json", holder);
-                *response.status_mut() = StatusCode::LOCKED;
-                return Ok(response);
-            }
-            (Verdict::Locked | Verdict::NotHeld, _) => {
-                let detail = "the lock with this ID is not held, so another run may have changed \
-                              the state; lock it again, and compare before you write";
-                return Err(Refusal::new(ProblemKind::LockNotHeld, detail));
-            }
+            result => return Ok(success(&result?)),
         }
     }
     Err(Refusal::overloaded("the lock keeps changing hands"))
+}
+
+fn success(committed: &Committed) -> Response {
+    answer::of_write(committed, answer::empty(StatusCode::OK))
+}
+
+fn refuse(call: &Call, conflict: Conflict) -> Result<Response, Refusal> {
+    let Conflict::LockedBy(holder) = conflict else {
+        let detail = "the lock with this ID is not held, so another run may have changed the \
+                      state; lock it again, and compare before you write";
+        return Err(Refusal::new(ProblemKind::LockNotHeld, detail));
+    };
+    let mut response = answer::typed("application/json", call.service.budget.admit_value(holder)?);
+    *response.status_mut() = StatusCode::LOCKED;
+    Ok(response)
 }
 
 fn lock_key(state: &Key) -> Result<Key, Refusal> {

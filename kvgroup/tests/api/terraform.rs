@@ -104,6 +104,22 @@ fn a_retry_gets_its_first_answer_after_the_lock_has_moved_on() {
 }
 
 #[test]
+fn a_retry_of_what_was_already_done_does_nothing_later() {
+    transcript(
+        r#"
+        UNLOCK /v1/terraform/s | Idempotency-Key: 1             => 200
+        LOCK /v1/terraform/s | {"ID":"a"}                       => 200
+        UNLOCK /v1/terraform/s | Idempotency-Key: 1             => 200
+        GET /v1/keys/s.lock                                     => 200
+        LOCK /v1/terraform/s | Idempotency-Key: 2 | {"ID":"a"}  => 200
+        UNLOCK /v1/terraform/s                                  => 200
+        LOCK /v1/terraform/s | Idempotency-Key: 2 | {"ID":"a"}  => 200 | Idempotency-Replayed: true
+        GET /v1/keys/s.lock                                     => 404 key-not-found
+        "#,
+    );
+}
+
+#[test]
 fn the_token_is_the_password_and_grants_apply_by_key() {
     let script = r#"
         LOCK /v1/terraform/dev | {"ID":"a"} | AUTH   => 200
