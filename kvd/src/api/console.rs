@@ -15,7 +15,7 @@ use crate::wire::ProblemKind;
 
 /// The page may load and ask only this server, may not be framed, and may not parse text as markup.
 /// A stored value is no script to it, since values are sent as bytes with `nosniff`.
-const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; \
+const CSP: &str = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; \
                       connect-src 'self'; base-uri 'none'; form-action 'none'; \
                       frame-ancestors 'none'; require-trusted-types-for 'script'";
 
@@ -72,26 +72,26 @@ const GET_CONSOLE_FILE: Endpoint = Endpoint {
     ..GET_HOME
 };
 
-pub(super) async fn home(Call { request, .. }: Call) -> Result<Response, Refusal> {
+async fn home(Call { request, .. }: Call) -> Result<Response, Refusal> {
     let names_html =
         |accept: &HeaderValue| accept.to_str().is_ok_and(|it| it.contains("text/html"));
     Ok(if request.headers.get_all(ACCEPT).iter().any(names_html) {
-        under_policy("text/html; charset=utf-8", include_str!("../../console/page/index.html"))
+        with_csp("text/html; charset=utf-8", include_str!("../../console/page/index.html"))
     } else {
         answer::typed("text/plain; charset=utf-8", WHERE_TO_START)
     })
 }
 
-pub(super) async fn file(Call { request, .. }: Call) -> Result<Response, Refusal> {
+async fn file(Call { request, .. }: Call) -> Result<Response, Refusal> {
     let wanted = request.uri.path().strip_prefix("/console/");
     match FILES.iter().find(|(name, ..)| Some(*name) == wanted) {
-        Some((_, media_type, text)) => Ok(under_policy(media_type, text)),
+        Some((_, media_type, text)) => Ok(with_csp(media_type, text)),
         None => Err(Refusal::new(ProblemKind::NoSuchRoute, "no such file; the console is at /")),
     }
 }
 
-fn under_policy(media_type: &'static str, text: &'static str) -> Response {
+fn with_csp(media_type: &'static str, text: &'static str) -> Response {
     let mut response = answer::typed(media_type, text);
-    response.headers_mut().insert(CONTENT_SECURITY_POLICY, HeaderValue::from_static(POLICY));
+    response.headers_mut().insert(CONTENT_SECURITY_POLICY, HeaderValue::from_static(CSP));
     response
 }

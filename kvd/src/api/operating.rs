@@ -1,4 +1,5 @@
-//! The routes for operators and their tools: health, status, metrics, backup and compaction.
+//! The routes for operators and their tools: probes, status, metrics, the OpenAPI document, backup
+//! and compaction.
 
 use std::io::{self, Read};
 
@@ -20,7 +21,20 @@ const BACKUP_CHUNK_BYTES: u64 = 256 << 10;
 /// Rendering the metrics is about as much work as sending this much.
 const METRICS_WORK_BYTES: usize = 64 << 10;
 
-pub(super) const ALIVE_TYPE: &str = "text/plain; charset=utf-8";
+const LIVENESS_TYPE: &str = "text/plain; charset=utf-8";
+const METRICS_TYPE: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
+
+pub(super) const GET_STATUS: Endpoint = Endpoint {
+    method: "GET",
+    id: "getStatus",
+    summary: "The store's size, activity and limits",
+    rule: Rule::Metrics,
+    params: &[],
+    body: Content::None,
+    answers: &[(200, json::<Status>())],
+    problems: &[],
+    handler: |call| Box::pin(status(call)),
+};
 
 pub(super) const GET_HEALTH: Endpoint = Endpoint {
     id: "getHealth",
@@ -35,7 +49,7 @@ pub(super) const GET_LIVENESS: Endpoint = Endpoint {
     id: "getLiveness",
     summary: "Whether the process serves",
     rule: Rule::Open,
-    answers: &[(200, Content::Text(ALIVE_TYPE))],
+    answers: &[(200, Content::Text(LIVENESS_TYPE))],
     handler: |_| Box::pin(async { Ok(alive()) }),
     ..GET_STATUS
 };
@@ -78,24 +92,12 @@ pub(super) const COMPACT: Endpoint = Endpoint {
     ..GET_STATUS
 };
 
-pub(super) const GET_STATUS: Endpoint = Endpoint {
-    method: "GET",
-    id: "getStatus",
-    summary: "The store's size, activity and limits",
-    rule: Rule::Metrics,
-    params: &[],
-    body: Content::None,
-    answers: &[(200, json::<Status>())],
-    problems: &[],
-    handler: |call| Box::pin(status(call)),
-};
-
 /// It takes no lock and looks at no store, so that only a process that hangs fails it.
 pub(super) fn alive() -> Response {
-    answer::typed(ALIVE_TYPE, "ok\n")
+    answer::typed(LIVENESS_TYPE, "ok\n")
 }
 
-pub(super) async fn health(Call { service, caller, .. }: Call) -> Result<Response, Refusal> {
+async fn health(Call { service, caller, .. }: Call) -> Result<Response, Refusal> {
     let stats = service.reader.stats();
     let (status, detail) = health_of(service, &stats, caller);
     let (keys, last_sequence) = (stats.keys, stats.version.get());
@@ -136,7 +138,7 @@ fn archive_status(service: &Service, caller: Caller) -> Option<ArchiveStatus> {
     Some(status)
 }
 
-pub(super) async fn status(Call { service, caller, .. }: Call) -> Result<Response, Refusal> {
+async fn status(Call { service, caller, .. }: Call) -> Result<Response, Refusal> {
     let stats = service.reader.stats();
     let (health, detail) = health_of(service, &stats, caller);
     let status = Status {
@@ -160,18 +162,16 @@ pub(super) async fn status(Call { service, caller, .. }: Call) -> Result<Respons
     Ok(answer::json(&status))
 }
 
-pub(super) const METRICS_TYPE: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
-
-pub(super) async fn metrics(Call { service, .. }: Call) -> Result<Response, Refusal> {
+async fn metrics(Call { service, .. }: Call) -> Result<Response, Refusal> {
     service.pacer.turn(METRICS_WORK_BYTES).await;
     Ok(answer::typed(METRICS_TYPE, service.render_metrics()))
 }
 
-pub(super) async fn openapi(Call { context, .. }: Call) -> Result<Response, Refusal> {
+async fn openapi(Call { context, .. }: Call) -> Result<Response, Refusal> {
     Ok(answer::typed("application/json", context.openapi.clone()))
 }
 
-pub(super) async fn backup(Call { service, caller, .. }: Call) -> Result<Response, Refusal> {
+async fn backup(Call { service, caller, .. }: Call) -> Result<Response, Refusal> {
     let (backup, permit) = service.maintenance.backup().await?;
     // An error breaks the connection off short of this length, so the client cannot take what it
     // has for a whole file, even over HTTP/1.0.
@@ -192,7 +192,7 @@ pub(super) async fn backup(Call { service, caller, .. }: Call) -> Result<Respons
     Ok(response)
 }
 
-pub(super) async fn compact(Call { service, .. }: Call) -> Result<Response, Refusal> {
+async fn compact(Call { service, .. }: Call) -> Result<Response, Refusal> {
     let version = tokio::select! {
         version = service.maintenance.compact() => version?.get(),
         () = service.shutdown.begun() => return Err(Refusal::stopping(Outcome::Unknown)),

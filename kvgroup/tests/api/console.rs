@@ -31,6 +31,13 @@ fn every_file_of_the_page_is_served_under_the_policy_and_without_a_token() {
         };
         let answer = server.ask(&request).send().is(200);
         assert_eq!(answer.text(), fs::read_to_string(file.path()).unwrap(), "{request}");
+        // With `nosniff`, a browser refuses a script or a style sheet of another type.
+        let media_type = match file.path().extension().unwrap().to_str().unwrap() {
+            "js" => "text/javascript".to_owned(),
+            "svg" => "image/svg+xml".to_owned(),
+            other => format!("text/{other}"),
+        };
+        assert!(answer.header("content-type").unwrap().starts_with(&media_type), "{request}");
         let policy = answer.header("content-security-policy").unwrap();
         assert!(policy.starts_with("default-src 'none';") && !policy.contains("unsafe"));
     }

@@ -1,4 +1,4 @@
-//! Judging the client of one request against the grants in force.
+//! Authorization: checking one request's token against the current grants.
 
 use kv::Key;
 use tokio::sync::watch;
@@ -73,7 +73,7 @@ impl Caller {
         &self,
         needs: impl IntoIterator<Item = Need<'a>>,
     ) -> Result<(), Denied> {
-        self.judge(|grants| {
+        self.check_grants(|grants| {
             let granted = |(level, name): &Need| {
                 grants.iter().any(|it| it.level.includes(*level) && name.starts_with(&it.prefix))
             };
@@ -84,17 +84,20 @@ impl Caller {
 
     /// Refuses unless the token has `level` over some prefix.
     pub(crate) fn require_somewhere(&self, level: Level) -> Result<(), Denied> {
-        self.judge(|grants| {
+        self.check_grants(|grants| {
             let granted = grants.iter().any(|grant| grant.level.includes(level));
             (!granted).then_some(Denied::NoGrantAnywhere(level))
         })
     }
 
-    fn judge(&self, objection: impl FnOnce(&[Grant]) -> Option<Denied>) -> Result<(), Denied> {
+    fn check_grants(
+        &self,
+        find_denial: impl FnOnce(&[Grant]) -> Option<Denied>,
+    ) -> Result<(), Denied> {
         let Some(tokens) = &self.access.0 else { return Ok(()) };
         let tokens = tokens.borrow();
         let grants = tokens.grants_of(&self.token.ok_or(Denied::NoToken)?);
-        objection(grants.ok_or(Denied::UnknownToken)?).map_or(Ok(()), Err)
+        find_denial(grants.ok_or(Denied::UnknownToken)?).map_or(Ok(()), Err)
     }
 
     /// For a request that lasts: resolves when a reload takes `need` away.
