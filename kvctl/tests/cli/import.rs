@@ -88,6 +88,7 @@ fn a_fault_anywhere_is_named_before_anything_is_sent() {
     for (file, cause) in [
         (String::new(), "it is empty"),
         ("key,value\n".into(), "not the output of"),
+        ("hunter2\n".into(), "not the output of"),
         (EXPORT.replace("{\"kvctl_export_end\":3}\n", ""), "cut short after 3 records"),
         (EXPORT[..70].into(), "line 2: it is cut short"),
         (EXPORT.replace("end\":3", "end\":4"), "line 5: the export had 4 records"),
@@ -115,7 +116,7 @@ fn a_fault_anywhere_is_named_before_anything_is_sent() {
         let mock = Mock::new(|_, request| accept(request));
         let (code, _, errors) = mock.run(&["import", "-"], file);
         assert!(code == 2 && errors.contains(cause), "expected {cause:?}, got {code}: {errors}");
-        assert!(mock.requests().is_empty());
+        assert!(mock.requests().is_empty() && !errors.contains("hunter2"));
     }
 }
 

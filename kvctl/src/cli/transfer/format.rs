@@ -63,11 +63,11 @@ fn guess(start: &[u8], path: &Path) -> Result<Format> {
         _ if etcd::MEMBERS.iter().any(opens_with) => Ok(Format::Etcd),
         [b'{', ..] => Ok(Format::Jsonl),
         _ if dotenv::recognises(path, start) => Ok(Format::Env),
-        _ => Err(Failure::usage(format!(
-            "it starts with \"{}\", which is not the output of `kvctl export`, `consul kv export` \
-             or `etcdctl get -w json`, nor NAME=VALUE; name its --format, store it whole with \
-             `kvctl put`, or for a backup use `kvctl restore`",
-            tokens[..tokens.len().min(16)].escape_ascii()
-        ))),
+        // None of it is quoted, since it may be a secret.
+        _ => Err(Failure::usage(
+            "it is not the output of `kvctl export`, `consul kv export` or `etcdctl get -w json`, \
+             nor NAME=VALUE; name its --format, store it whole with `kvctl put`, or for a backup \
+             use `kvctl restore`",
+        )),
     }
 }
