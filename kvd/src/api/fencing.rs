@@ -9,7 +9,7 @@ use futures_util::{StreamExt, stream};
 use super::console::PAGES;
 use super::endpoint::LIVE_PATH;
 use super::refusal::Refusal;
-use crate::service::{NoLease, Ownership};
+use crate::service::{NotOwner, Ownership};
 use crate::wire::{Outcome, ProblemKind};
 
 /// Serves a request for the route `path`, as far as `ownership` allows.
@@ -22,14 +22,14 @@ pub(super) async fn guard(
     // Operators must be able to see why the rest is refused.
     if matches!(path, LIVE_PATH | "/healthz" | "/metrics")
         || PAGES.iter().any(|page| page.path == path)
-        || (path == "/v1/status" && ownership.check() != Err(NoLease::Fenced))
+        || (path == "/v1/status" && ownership.check() != Err(NotOwner::Fenced))
     {
         return serve.await;
     }
-    let response = ownership.guard(serve).await.map_err(|(no_lease, outcome)| {
+    let response = ownership.guard(serve).await.map_err(|(not_owner, outcome)| {
         let outcome = if is_read { Outcome::NotApplied } else { outcome };
         // On a new connection, a client may reach the successor.
-        Refusal::new(ProblemKind::StoreUnavailable, explain(no_lease))
+        Refusal::new(ProblemKind::StoreUnavailable, explain(not_owner))
             .outcome(outcome)
             .header(RETRY_AFTER, HeaderValue::from_static("1"))
             .closing()
@@ -46,13 +46,13 @@ pub(super) async fn guard(
 }
 
 /// It names no file and no bucket, since anyone is told.
-pub(super) fn explain(no_lease: NoLease) -> &'static str {
-    match no_lease {
-        NoLease::Fenced => {
+pub(super) fn explain(not_owner: NotOwner) -> &'static str {
+    match not_owner {
+        NotOwner::Fenced => {
             "this server is fenced: another has taken its archive over; stop this one, and send \
              requests to the other"
         }
-        NoLease::Unconfirmed => {
+        NotOwner::Unconfirmed => {
             "this server runs with --archive-wait and cannot reach its archive; it goes on by itself \
              once it can, and /v1/status shows the cause"
         }

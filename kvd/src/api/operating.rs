@@ -14,7 +14,7 @@ use super::call::{Call, Rule};
 use super::endpoint::{Content, Endpoint, json};
 use super::refusal::Refusal;
 use super::{answer, fencing};
-use crate::service::{Caller, Level, NoLease, Service, health_name};
+use crate::service::{Caller, Level, NotOwner, Service, health_name};
 use crate::wire::{ArchiveStatus, Compacted, Health, Outcome, Status};
 
 const BACKUP_CHUNK_BYTES: u64 = 256 << 10;
@@ -121,10 +121,12 @@ fn health_of(
         Err(_) if names_files => "the log cannot be written; an admin token shows why".to_owned(),
         _ => cause,
     });
-    match service.no_lease() {
+    match service.not_owner() {
         _ if service.shutdown.has_begun() => ("stopping", detail),
-        Some(no_lease @ NoLease::Fenced) => ("fenced", Some(fencing::explain(no_lease).to_owned())),
-        Some(no_lease) => ("unavailable", Some(fencing::explain(no_lease).to_owned())),
+        Some(not_owner @ NotOwner::Fenced) => {
+            ("fenced", Some(fencing::explain(not_owner).to_owned()))
+        }
+        Some(not_owner) => ("unavailable", Some(fencing::explain(not_owner).to_owned())),
         None => (health_name(stats.health), detail),
     }
 }

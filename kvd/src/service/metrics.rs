@@ -13,7 +13,7 @@ use prometheus_client::metrics::gauge::{ConstGauge, Gauge};
 use prometheus_client::metrics::histogram::{Histogram, exponential_buckets};
 use prometheus_client::registry::Registry;
 
-use crate::archive::owner::NoLease;
+use crate::archive::owner::NotOwner;
 use crate::wire::ArchiveStatus;
 
 /// The route and the method, both from the table of routes and never from a client.
@@ -42,7 +42,7 @@ pub(super) struct Readings {
     pub(super) queue_depth: usize,
     pub(super) in_flight_bytes: u64,
     pub(super) archive: Option<ArchiveStatus>,
-    pub(super) no_lease: Option<NoLease>,
+    pub(super) not_owner: Option<NotOwner>,
 }
 
 /// Counts the requests of one endpoint. It looks each of its series up once, at the first request
@@ -120,7 +120,7 @@ impl Metrics {
 
     pub(super) fn render(&self, readings: &Readings) -> String {
         let stats = &readings.store;
-        let is_healthy = stats.health == kv::Health::Ok && readings.no_lease.is_none();
+        let is_healthy = stats.health == kv::Health::Ok && readings.not_owner.is_none();
         let mut registry = Registry::with_prefix("kv");
         registry.register("requests", "Requests answered", self.requests.clone());
         let request_seconds = self.request_seconds.clone();
@@ -173,7 +173,7 @@ impl Metrics {
         registry.register("claim_waiters", "Claims in line for a job", self.claim_waiters.clone());
         registry.register("connections", "Open connections", self.connections.clone());
         if let Some(archive) = &readings.archive {
-            register_archive(&mut registry, archive, readings.no_lease);
+            register_archive(&mut registry, archive, readings.not_owner);
         }
         let mut text = String::new();
         encode(&mut text, &registry).expect("a string takes any text");
@@ -181,14 +181,14 @@ impl Metrics {
     }
 }
 
-fn register_archive(registry: &mut Registry, archive: &ArchiveStatus, no_lease: Option<NoLease>) {
+fn register_archive(registry: &mut Registry, archive: &ArchiveStatus, not_owner: Option<NotOwner>) {
     for (name, help, level) in [
         ("archive_version", "The newest version in the archive", archive.version.unwrap_or(0)),
         ("archive_error", "1 while work on the archive fails", archive.error.is_some().into()),
         (
             "archive_fenced",
             "1 once another server has taken over",
-            (no_lease == Some(NoLease::Fenced)).into(),
+            (not_owner == Some(NotOwner::Fenced)).into(),
         ),
     ] {
         registry.register(name, help, ConstGauge::new(level as i64));

@@ -42,7 +42,7 @@ pub(crate) use waiting::{Attempt, Interrupted, Waiting};
 pub use writes::{Engine, Job, Synced};
 pub(crate) use writes::{Queue, QueueError};
 
-pub(crate) use crate::archive::owner::NoLease;
+pub(crate) use crate::archive::owner::NotOwner;
 use crate::archive::owner::Owner;
 use crate::wire::Limits;
 
@@ -103,7 +103,7 @@ impl Service {
     }
 
     /// Why the archive keeps this server from answering, if it does.
-    pub(crate) fn no_lease(&self) -> Option<NoLease> {
+    pub(crate) fn not_owner(&self) -> Option<NotOwner> {
         self.ownership.as_ref()?.check().err()
     }
 
@@ -114,7 +114,7 @@ impl Service {
             queue_depth: self.queue.depth(),
             in_flight_bytes: self.budget.used_bytes(),
             archive: self.ownership.as_ref().map(Ownership::status),
-            no_lease: self.no_lease(),
+            not_owner: self.not_owner(),
         })
     }
 }

@@ -10,7 +10,7 @@ use std::time::Duration;
 use tokio::sync::Notify;
 use tokio::time::sleep;
 
-use crate::archive::owner::{NoLease, Owner};
+use crate::archive::owner::{NotOwner, Owner};
 use crate::wire::{ArchiveStatus, Outcome};
 
 /// One task looks at the clock for all requests that wait.
@@ -26,7 +26,7 @@ impl Ownership {
         Self { owner, lease_lost: Notify::new() }
     }
 
-    pub(crate) fn check(&self) -> Result<(), NoLease> {
+    pub(crate) fn check(&self) -> Result<(), NotOwner> {
         self.owner.may_answer()
     }
 
@@ -38,14 +38,14 @@ impl Ownership {
     pub(crate) async fn guard<T>(
         &self,
         serve: impl Future<Output = T>,
-    ) -> Result<T, (NoLease, Outcome)> {
-        self.check().map_err(|no_lease| (no_lease, Outcome::NotApplied))?;
+    ) -> Result<T, (NotOwner, Outcome)> {
+        self.check().map_err(|not_owner| (not_owner, Outcome::NotApplied))?;
         let answer = tokio::select! {
             biased;
             answer = serve => self.check().map(|()| answer),
-            no_lease = self.until_lost() => Err(no_lease),
+            not_owner = self.until_lost() => Err(not_owner),
         };
-        answer.map_err(|no_lease| (no_lease, Outcome::Unknown))
+        answer.map_err(|not_owner| (not_owner, Outcome::Unknown))
     }
 
     pub(super) async fn watch_forever(&self) {
@@ -57,11 +57,11 @@ impl Ownership {
         }
     }
 
-    async fn until_lost(&self) -> NoLease {
+    async fn until_lost(&self) -> NotOwner {
         loop {
             self.lease_lost.notified().await;
-            if let Err(no_lease) = self.check() {
-                return no_lease;
+            if let Err(not_owner) = self.check() {
+                return not_owner;
             }
         }
     }

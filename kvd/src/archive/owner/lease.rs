@@ -17,7 +17,7 @@ pub(super) const WINDOW: Duration = Duration::from_secs(3);
 
 /// Why a server may not answer.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(crate) enum NoLease {
+pub(crate) enum NotOwner {
     /// Another has the archive. This is for good.
     Fenced,
     /// The archive has not confirmed lately that no other has.
@@ -47,12 +47,12 @@ impl LeaseState {
         Self { needs_lease, confirmed_at, fenced, stopped, errors }
     }
 
-    pub(super) fn check(&self, clock: &dyn Clock) -> Result<(), NoLease> {
+    pub(super) fn check(&self, clock: &dyn Clock) -> Result<(), NotOwner> {
         let is_recent = |at| clock.now().since(at) < WINDOW && !self.has_ended();
         if self.fenced.get().is_some() {
-            Err(NoLease::Fenced)
+            Err(NotOwner::Fenced)
         } else if self.needs_lease && !self.confirmed_at.lock().is_some_and(is_recent) {
-            Err(NoLease::Unconfirmed)
+            Err(NotOwner::Unconfirmed)
         } else {
             Ok(())
         }

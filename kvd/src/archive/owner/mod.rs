@@ -39,7 +39,7 @@ use acquire::Candidate;
 #[cfg(test)]
 pub(super) use clock::{Clock, Now};
 use lease::LeaseState;
-pub(crate) use lease::NoLease;
+pub(crate) use lease::NotOwner;
 pub(super) use lease::Task;
 use state_file::StateFile;
 pub(crate) use threads::start;
@@ -111,7 +111,7 @@ struct Progress {
 
 impl Owner {
     /// Whether this server may answer clients now. Ask after reading what the answer tells.
-    pub(crate) fn may_answer(&self) -> Result<(), NoLease> {
+    pub(crate) fn may_answer(&self) -> Result<(), NotOwner> {
         self.lease.check(&*self.candidate.clock)
     }
 

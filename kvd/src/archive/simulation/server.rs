@@ -15,7 +15,7 @@ use super::model::{LAST, StateId, state_in};
 use super::world::World;
 use crate::archive::chain::Chain;
 use crate::archive::error::Result;
-use crate::archive::owner::{NoLease, Owner, Settings, Task};
+use crate::archive::owner::{NotOwner, Owner, Settings, Task};
 
 pub(super) const TASKS: [Task; 4] =
     [Task::Shipping, Task::Checking, Task::Snapshots, Task::Retention];
@@ -52,7 +52,7 @@ impl Server {
     }
 
     pub(super) fn is_fenced(&self) -> bool {
-        self.owner.may_answer() == Err(NoLease::Fenced)
+        self.owner.may_answer() == Err(NotOwner::Fenced)
     }
 
     pub(super) fn is_dead(&self) -> bool {
