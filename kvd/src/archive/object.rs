@@ -26,6 +26,10 @@ pub(super) fn name(number: u64) -> String {
     format!("{FOLDER}/{number:020}")
 }
 
+fn hash_of(json: &[u8]) -> String {
+    format!("{:x}", Bytes::from_owner(Sha256::digest(json)))
+}
+
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub(super) struct Header {
     pub(super) number: u64,
@@ -141,7 +145,7 @@ impl Header {
         else {
             return Err(damaged("it has no header"));
         };
-        let hash = format!("{:x}", Sha256::digest(json));
+        let hash = hash_of(json);
         match String::from_utf8_lossy(first).split(' ').collect::<Vec<_>>()[..] {
             [MAGIC, FORMAT, stated] if stated == hash => {}
             [MAGIC, format, ..] if format != FORMAT && format.parse::<u32>().is_ok() => {
@@ -162,7 +166,7 @@ impl Object {
         (header.bytes, header.crc32) = (body.bytes.len() as u64, crc32fast::hash(&body.bytes));
         header.total_bytes += header.bytes;
         let json = serde_json::to_string(&header).expect("a header is plain data");
-        header.hash = format!("{:x}", Sha256::digest(&json));
+        header.hash = hash_of(json.as_bytes());
         let lines = format!("{MAGIC} {FORMAT} {}\n{json}\n", header.hash).into();
         Self { header, lines, body: body.bytes.into() }
     }
