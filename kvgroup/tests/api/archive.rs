@@ -164,6 +164,7 @@ fn flags_that_cannot_work_stop_the_start() {
 }
 
 /// The fixture has a gap at versions 7 and 8, and a takeover after version 10. Never make it again.
+/// Its answer for retries is more than a day old, so no server replays it.
 #[test]
 fn an_archive_of_the_first_format_is_restored_and_taken_over() {
     let archive = Archive::new();
@@ -184,6 +185,6 @@ fn an_archive_of_the_first_format_is_restored_and_taken_over() {
            GET /v1/keys/lock => 200 | =held
            GET /v1/leases/3 => 200 | ~"keys":1
            GET /v1/logs/events/head => 200 | ~created
-           PUT /v1/keys/name | =ada | Idempotency-Key: first => 201 | ETag: "1""#,
+           PUT /v1/keys/name | =ada | If-Match: "10" => 204"#,
     );
 }

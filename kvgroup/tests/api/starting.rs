@@ -36,15 +36,22 @@ fn without_tokens_it_stays_on_loopback() {
     }
 }
 
+fn variables_in(help: &str) -> Vec<&str> {
+    help.split("[env: ").skip(1).filter_map(|rest| rest.split(['=', ']']).next()).collect()
+}
+
 #[test]
 fn every_flag_has_help_and_a_variable() {
-    let help = Launch::new("kvgroup").command(ANY_PORT).arg("--help").output().unwrap();
+    let launch = Launch::new("kvgroup");
+    let mut command = launch.command(ANY_PORT);
+    let help = command.env("KV_ARCHIVE", "s3://ada:hunter2@bucket").arg("--help").output().unwrap();
     let help = String::from_utf8(help.stdout).unwrap();
+    assert!(!help.contains("hunter2"), "{help}");
     let flags: Vec<_> = help.split("\n      --").skip(1).collect();
     assert!(flags.len() > 15, "{help}");
     for flag in flags {
         let name = flag.split_whitespace().next().unwrap().to_uppercase().replace('-', "_");
-        assert!(flag.contains(&format!("[env: KV_{name}=")), "{flag}");
+        assert_eq!(variables_in(flag), [format!("KV_{name}")], "{flag}");
         assert!(flag.lines().nth(1).unwrap().trim().starts_with(char::is_uppercase), "{flag}");
     }
 }
@@ -126,8 +133,8 @@ fn an_empty_variable_is_unset() {
         let mut launch = Launch::new(program);
         let help = launch.command(ANY_PORT).arg("--help").output().unwrap().stdout;
         let help = String::from_utf8(help).unwrap();
-        let names = help.split("[env: ").skip(1).map(|rest| rest.split_once('=').unwrap().0);
-        launch.variables = names.map(|name| (name.to_owned(), String::new())).collect();
+        launch.variables =
+            variables_in(&help).into_iter().map(|name| (name.to_owned(), String::new())).collect();
         assert!(launch.variables.len() > 15);
         let server = launch.start();
         server.play("PUT /v1/keys/a => 201");
