@@ -45,6 +45,7 @@ impl At {
 }
 
 /// The store in memory, as far as the chain has been replayed.
+#[cfg_attr(not(feature = "server"), expect(dead_code))]
 pub(super) struct Replica {
     pub(super) rebuild: Rebuild,
     /// The object that was read last.
@@ -52,7 +53,6 @@ pub(super) struct Replica {
     /// The newest version in the archive.
     pub(super) newest: Version,
     /// What was wrong with the nearest snapshot, if it had to start from an earlier one.
-    #[cfg_attr(not(feature = "server"), expect(dead_code))]
     pub(super) damage: Option<Error>,
 }
 
