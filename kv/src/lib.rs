@@ -60,6 +60,12 @@ mod recovery;
 pub mod shipping;
 mod snapshot;
 
+// What the server and its tools share. A plain build has neither.
+#[cfg(feature = "archive")]
+pub mod archive;
+#[cfg(feature = "wire")]
+pub mod wire;
+
 // A simulated disk and a model of the store, and the tests that need them.
 #[cfg(test)]
 mod simulation;
@@ -91,3 +97,8 @@ pub use store::Store;
 pub use subscribers::Topic;
 pub use version::Version;
 pub use write::{Condition, Lifetime, MAX_GET_BYTES, Op, Write};
+
+/// Runs the manual's Rust recipe.
+#[cfg(doctest)]
+#[doc = include_str!("../../docs/recipes.md")]
+struct Recipes;

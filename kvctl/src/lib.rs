@@ -25,4 +25,4 @@ pub use client::{
     ClaimOptions, Client, ClientBuilder, Condition, ConfigError, Entry, Error, HistoryQuery,
     ListQuery, PutOptions, ScanQuery, Watch, WatchEvent, Watched,
 };
-pub use kvd::wire;
+pub use kv::wire;

@@ -1,7 +1,5 @@
 //! The baseline server: one sync for each write.
 
-mod allocator;
-
 use std::num::NonZeroUsize;
 use std::process::ExitCode;
 
@@ -15,15 +13,11 @@ use clap::Parser;
 #[command(name = "kvd", version)]
 struct Cli {
     #[command(flatten)]
-    server: kvd::Args,
+    server: kvgroup::Args,
 }
 
 fn main() -> ExitCode {
     let mut args = Cli::parse().server;
     args.batch = NonZeroUsize::MIN;
-    kvd::serve(args, |queue, engine| {
-        for job in queue {
-            engine.commit([job]);
-        }
-    })
+    kvgroup::serve(args)
 }

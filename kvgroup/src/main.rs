@@ -1,13 +1,8 @@
 //! The server that users run: every write that is waiting shares one sync.
 
-#[path = "../../kvd/src/allocator.rs"]
-mod allocator;
-mod committer;
-
 use std::process::ExitCode;
 
 use clap::Parser;
-use clap::builder::BoolishValueParser;
 
 const EXAMPLES: &str = "\
 Examples:
@@ -21,16 +16,10 @@ Examples:
 #[derive(Parser)]
 #[command(version, after_help = EXAMPLES)]
 struct Cli {
-    /// Has no effect: the server always gathers the writes of clients that it has just answered
-    #[arg(long, env = "KV_GATHER", value_parser = BoolishValueParser::new())]
-    gather: bool,
-
     #[command(flatten)]
-    server: kvd::Args,
+    server: kvgroup::Args,
 }
 
 fn main() -> ExitCode {
-    let Cli { gather: _, server } = Cli::parse();
-    let max_writes = server.batch.get();
-    kvd::serve(server, |queue, engine| committer::run(&queue, engine, max_writes))
+    kvgroup::serve(Cli::parse().server)
 }

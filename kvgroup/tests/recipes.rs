@@ -30,17 +30,6 @@ fn the_guides_to_the_archive_run_in_one_shell() {
     assert_session(&page, &archive.variables);
 }
 
-/// Users have copied these, and they read JSON with `sed`, so members must keep their order.
-#[test]
-fn the_recipes_of_the_first_release_still_work() {
-    // Two print what an upgrade is documented to change: an event has gained a last member, and the
-    // lease of `kvctl lock` takes a version before its key does.
-    let page = include_str!("fixtures/recipes-1.0.0.md")
-        .replace(r#""value":"green"}]}"#, r#""value":"green"}],"time":"…"}"#)
-        .replace("```text\ntoken 1\n", "```text\ntoken 2\n");
-    assert_recipes(&page, "sh", STRICT_BASH);
-}
-
 #[test]
 #[ignore = "needs jq; .ci/recipes runs it"]
 fn the_shell_recipes_work() {

@@ -107,9 +107,9 @@ impl From<kv::Error> for Failure {
     }
 }
 
-impl From<kvd::archive::Error> for Failure {
-    fn from(error: kvd::archive::Error) -> Self {
-        use kvd::archive::Error::*;
+impl From<kv::archive::Error> for Failure {
+    fn from(error: kv::archive::Error) -> Self {
+        use kv::archive::Error::*;
         match error {
             Store(error) => error.into(),
             Url(_) | Empty(_) => Self::usage(error),

@@ -8,9 +8,9 @@ use std::str::FromStr;
 use std::time::{Duration, SystemTime};
 
 use jiff::Timestamp;
+use kv::archive::At;
 use kvctl::wire::{Ttl, parse_duration};
 use kvctl::{Client, Error};
-use kvd::archive::At;
 
 const LONGEST_TTL: Duration = Duration::from_secs(100 * 365 * 24 * 60 * 60);
 

@@ -7,7 +7,7 @@
 use std::io::{self, Read};
 use std::time::Duration;
 
-use kvd::wire::{Problem, ProblemKind};
+use kv::wire::{Problem, ProblemKind};
 use serde::de::DeserializeOwned;
 use ureq::http::{self, StatusCode, header};
 use ureq::{AsSendBody, Body};

@@ -3,7 +3,7 @@
 //! The variants follow what the caller may conclude, not where the failure happened: a write is
 //! either certainly not stored, or its outcome is unknown.
 
-use kvd::wire::{Problem, ProblemKind};
+use kv::wire::{Problem, ProblemKind};
 
 pub(super) type Cause = Box<dyn std::error::Error + Send + Sync>;
 

@@ -3,7 +3,7 @@
 use std::time::SystemTime;
 
 use jiff::Timestamp;
-use kvd::wire::{HistoryPage, KeyPage};
+use kv::wire::{HistoryPage, KeyPage};
 use ureq::http::Method;
 
 use super::attempt::json;

@@ -5,7 +5,7 @@
 
 use std::time::Duration;
 
-use kvd::wire::{KeyPage, OpKind, ProblemKind, Ttl, Txn, TxnAnswer, Usage};
+use kv::wire::{KeyPage, OpKind, ProblemKind, Ttl, Txn, TxnAnswer, Usage};
 use ureq::http::{HeaderName, Method, header};
 
 use super::attempt::{bytes, header_text, json, version};

@@ -3,7 +3,7 @@
 //! A lease that is unknown or past its deadline is an ordinary answer to a look or a revocation. To
 //! a renewal it is the refusal `LeaseNotFound`, which a holder must not be able to overlook.
 
-use kvd::wire::{Lease, LeaseInfo, LeasePage, ProblemKind, Ttl};
+use kv::wire::{Lease, LeaseInfo, LeasePage, ProblemKind, Ttl};
 use ureq::http::Method;
 
 use super::attempt::{bytes, json};

@@ -3,7 +3,7 @@
 
 use std::time::Duration;
 
-use kvd::wire::{Appended, Deleted, LogEntry, LogList, LogPage, ProblemKind};
+use kv::wire::{Appended, Deleted, LogEntry, LogList, LogPage, ProblemKind};
 use ureq::http::Method;
 
 use super::attempt::{bytes, json};

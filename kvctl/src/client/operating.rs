@@ -3,7 +3,7 @@
 use std::io::Read;
 use std::time::Duration;
 
-use kvd::wire::{Compacted, Health, Status};
+use kv::wire::{Compacted, Health, Status};
 use ureq::http::Method;
 
 use super::attempt::json;

@@ -6,7 +6,7 @@
 
 use std::time::Duration;
 
-use kvd::wire::{Claimed, KeyInfo, Pushed};
+use kv::wire::{Claimed, KeyInfo, Pushed};
 use ureq::http::Method;
 
 use super::attempt::{json, version};

@@ -12,7 +12,7 @@ use std::sync::atomic::Ordering;
 use std::thread;
 use std::time::{Duration, Instant, SystemTime};
 
-use kvd::wire::{Outcome, ProblemKind};
+use kv::wire::{Outcome, ProblemKind};
 use ureq::http::HeaderName;
 
 use super::attempt::{Fault, Response};

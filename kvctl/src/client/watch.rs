@@ -8,7 +8,7 @@ use std::io::{BufRead, BufReader};
 use std::time::Duration;
 use std::{fmt, thread};
 
-use kvd::wire::{ChangeEvent, Progress};
+use kv::wire::{ChangeEvent, Progress};
 use ureq::BodyReader;
 use ureq::http::Method;
 

@@ -1,4 +1,4 @@
-//! How the console is served. What it does in a browser is tested in `kvd/console/tests`.
+//! How the console is served. What it does in a browser is tested in `kvgroup/console/tests`.
 
 use std::fs;
 
@@ -23,7 +23,7 @@ fn the_root_is_the_console_to_a_browser_and_a_few_lines_to_others() {
 #[test]
 fn every_file_of_the_page_is_served_under_the_policy_and_without_a_token() {
     let server = Launch::new("kvgroup").tokens("t admin").start();
-    for file in fs::read_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/../kvd/console/page")).unwrap() {
+    for file in fs::read_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/console/page")).unwrap() {
         let file = file.unwrap();
         let request = match file.file_name().to_str().unwrap() {
             "index.html" => "GET / | Accept: text/html".to_owned(),

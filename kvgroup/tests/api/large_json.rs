@@ -1,6 +1,6 @@
 //! Large values go into JSON a piece at a time, and must come out as small ones do.
 
-use kvd::wire::{ChangeEvent, KeyPage, LogEntry, LogPage, Payload, TxnAnswer};
+use kv::wire::{ChangeEvent, KeyPage, LogEntry, LogPage, Payload, TxnAnswer};
 use serde_json::json;
 
 use crate::events::Events;

@@ -1,7 +1,7 @@
 //! `kvctl archive`: looking into an archive, with no server and without changing it.
 
 use jiff::Timestamp;
-use kvd::archive::{self, Point};
+use kv::archive::{self, Point};
 use serde_json::{Value, json};
 
 use super::{in_json, in_words};

@@ -3,7 +3,7 @@
 
 use std::path::{Path, PathBuf};
 
-use kvd::archive::{Archive, At};
+use kv::archive::{Archive, At};
 
 use super::{in_json, in_words};
 use crate::failure::{Failure, Result};

@@ -16,9 +16,9 @@ mod plan;
 mod report;
 mod state;
 
+use kv::archive::Archive;
 use kvctl::wire::ProblemKind;
 use kvctl::{Client, ListQuery};
-use kvd::archive::Archive;
 
 use crate::failure::{Failure, Result};
 use crate::settings::Settings;

@@ -6,9 +6,9 @@ use std::iter;
 use std::time::SystemTime;
 
 use jiff::Timestamp;
+use kv::archive::Past;
 use kvctl::wire::{KeyInfo, Payload};
 use kvctl::{Client, ListQuery};
-use kvd::archive::Past;
 
 use crate::FULL_PAGE;
 use crate::failure::{Failure, Result};

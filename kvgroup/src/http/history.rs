@@ -1,0 +1,78 @@
+//! Who changed what: pages of the history, newest first.
+
+use axum::response::Response;
+use kv::{Event, History, Version};
+
+use super::call::{Call, Rule};
+use super::endpoint::{Content, Endpoint, KEY, LIMIT, PREFIX, VALUES, json, param};
+use super::json::{Size, Values};
+use super::list::PAGE_VALUE_BYTES;
+use super::refusal::Refusal;
+use super::request::ParamKind;
+use super::{answer, events};
+use kv::wire::{Change, HistoryChange, HistoryPage};
+
+pub(super) const LIST_HISTORY: Endpoint = Endpoint {
+    method: "GET",
+    id: "listHistory",
+    summary: "List recent changes, newest first",
+    rule: Rule::Prefix,
+    params: &[
+        PREFIX,
+        KEY,
+        param("before", ParamKind::Number, "Only versions below this."),
+        LIMIT,
+        VALUES,
+    ],
+    body: Content::None,
+    answers: &[(200, json::<HistoryPage>())],
+    problems: &[],
+    handler: |call| Box::pin(list(call)),
+};
+
+pub(super) async fn list(call: Call) -> Result<Response, Refusal> {
+    let Call { service, query, .. } = &call;
+    let with_values = query.flag("values")?;
+    let mut history = History::new(query.topic()?.0);
+    history.before = query.number("before")?;
+    history.limit = query.limit()?;
+    history.max_value_bytes = if with_values { PAGE_VALUE_BYTES } else { usize::MAX };
+
+    let page = service.pacer.search(|| service.reader.history(&history)).await;
+    let page =
+        page.map_err(|it| Refusal::invalid(format_args!("before is in the future: {it}")))?;
+    let changes = page.events.iter().flat_map(|event| &event.changes);
+    let size = Size::of(changes.map(|change| events::lengths(change, with_values)));
+    call.respond(size, move |values| {
+        let mut changes = Vec::new();
+        for event in &page.events {
+            changes.extend(describe(event, with_values.then_some(&mut *values)));
+        }
+        HistoryPage {
+            changes,
+            next_before: page.next_before.map(Version::get),
+            oldest_version: page.oldest_version.get(),
+        }
+    })
+    .await
+}
+
+fn describe(event: &Event, mut values: Option<&mut Values>) -> impl Iterator<Item = HistoryChange> {
+    let (version, time) = (event.version.get(), event.time.map(answer::timestamp));
+    event.changes.iter().map(move |change| {
+        let Change { kind, key, value, expires_at, lease, attempts, claimed_until } =
+            events::describe(change, values.as_deref_mut());
+        HistoryChange {
+            version,
+            time: time.clone(),
+            by: event.by.as_ref().map(ToString::to_string),
+            kind,
+            key,
+            value,
+            expires_at,
+            lease,
+            attempts,
+            claimed_until,
+        }
+    })
+}

@@ -1,0 +1,203 @@
+//! The routes for operators and their tools: probes, status, metrics, the OpenAPI document, backup
+//! and compaction.
+
+use std::io::{self, Read};
+
+use axum::body::Body;
+use axum::http::StatusCode;
+use axum::http::header::CONTENT_LENGTH;
+use axum::response::Response;
+use futures_util::stream;
+use tokio::task::spawn_blocking;
+
+use super::call::{Call, Rule};
+use super::endpoint::{Content, Endpoint, json};
+use super::refusal::Refusal;
+use super::{answer, fencing};
+use crate::service::{Caller, Level, NotOwner, Service, health_name};
+use kv::wire::{ArchiveStatus, Compacted, Health, Outcome, Status};
+
+const BACKUP_CHUNK_BYTES: u64 = 256 << 10;
+/// Rendering the metrics is about as much work as sending this much.
+const METRICS_WORK_BYTES: usize = 64 << 10;
+
+const LIVENESS_TYPE: &str = "text/plain; charset=utf-8";
+const METRICS_TYPE: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
+
+pub(super) const GET_STATUS: Endpoint = Endpoint {
+    method: "GET",
+    id: "getStatus",
+    summary: "The store's size, activity and limits",
+    rule: Rule::Metrics,
+    params: &[],
+    body: Content::None,
+    answers: &[(200, json::<Status>())],
+    problems: &[],
+    handler: |call| Box::pin(status(call)),
+};
+
+pub(super) const GET_HEALTH: Endpoint = Endpoint {
+    id: "getHealth",
+    summary: "Whether writes can be stored",
+    rule: Rule::Open,
+    answers: &[(200, json::<Health>()), (503, json::<Health>())],
+    handler: |call| Box::pin(health(call)),
+    ..GET_STATUS
+};
+
+pub(super) const GET_LIVENESS: Endpoint = Endpoint {
+    id: "getLiveness",
+    summary: "Whether the process serves",
+    rule: Rule::Open,
+    answers: &[(200, Content::Text(LIVENESS_TYPE))],
+    handler: |_| Box::pin(async { Ok(alive()) }),
+    ..GET_STATUS
+};
+
+pub(super) const GET_METRICS: Endpoint = Endpoint {
+    id: "getMetrics",
+    summary: "Metrics for Prometheus",
+    // A generator that does not know the first type can read it as the second.
+    answers: &[(200, Content::Text(METRICS_TYPE)), (200, Content::Text("text/plain"))],
+    handler: |call| Box::pin(metrics(call)),
+    ..GET_STATUS
+};
+
+pub(super) const GET_OPEN_API: Endpoint = Endpoint {
+    id: "getOpenApi",
+    summary: "This document",
+    rule: Rule::Open,
+    answers: &[(200, Content::Json(|_| serde_json::json!({"description": "OpenAPI 3.1"})))],
+    handler: |call| Box::pin(openapi(call)),
+    ..GET_STATUS
+};
+
+pub(super) const GET_BACKUP: Endpoint = Endpoint {
+    id: "getBackup",
+    summary: "The store at one version, as one self-checking file",
+    rule: Rule::Admin,
+    answers: &[(200, Content::Bytes)],
+    handler: |call| Box::pin(backup(call)),
+    ..GET_STATUS
+};
+
+pub(super) const COMPACT: Endpoint = Endpoint {
+    method: "POST",
+    id: "compact",
+    summary: "Take a snapshot now, and drop the log before it",
+    rule: Rule::Admin,
+    answers: &[(200, json::<Compacted>())],
+    problems: &[507],
+    handler: |call| Box::pin(compact(call)),
+    ..GET_STATUS
+};
+
+/// It takes no lock and looks at no store, so that only a process that hangs fails it.
+pub(super) fn alive() -> Response {
+    answer::typed(LIVENESS_TYPE, "ok\n")
+}
+
+async fn health(Call { service, caller, .. }: Call) -> Result<Response, Refusal> {
+    let stats = service.reader.stats();
+    let (status, detail) = health_of(service, &stats, caller);
+    let (keys, last_sequence) = (stats.keys, stats.version.get());
+    let mut response =
+        answer::json(&Health { status: status.to_owned(), keys, last_sequence, detail });
+    if status != "ok" {
+        *response.status_mut() = StatusCode::SERVICE_UNAVAILABLE;
+    }
+    Ok(response)
+}
+
+/// The word for the server's health, and why that is not ok. Only an admin is told a cause that names
+/// files.
+fn health_of(
+    service: &Service,
+    stats: &kv::Stats,
+    caller: Caller,
+) -> (&'static str, Option<String>) {
+    let names_files = !matches!(stats.health, kv::Health::DiskFull | kv::Health::MemoryFull);
+    let detail = stats.cause.clone().map(|cause| match caller.require([(Level::Admin, "")]) {
+        Err(_) if names_files => "the log cannot be written; an admin token shows why".to_owned(),
+        _ => cause,
+    });
+    match service.not_owner() {
+        _ if service.shutdown.has_begun() => ("stopping", detail),
+        Some(not_owner @ NotOwner::Fenced) => {
+            ("fenced", Some(fencing::explain(not_owner).to_owned()))
+        }
+        Some(not_owner) => ("unavailable", Some(fencing::explain(not_owner).to_owned())),
+        None => (health_name(stats.health), detail),
+    }
+}
+
+fn archive_status(service: &Service, caller: Caller) -> Option<ArchiveStatus> {
+    let mut status = service.ownership.as_ref()?.status();
+    if caller.require([(Level::Admin, "")]).is_err() {
+        status.error =
+            status.error.map(|_| "the archive fails; an admin token shows why".to_owned());
+    }
+    Some(status)
+}
+
+async fn status(Call { service, caller, .. }: Call) -> Result<Response, Refusal> {
+    let stats = service.reader.stats();
+    let (health, detail) = health_of(service, &stats, caller);
+    let status = Status {
+        version: stats.version.get(),
+        oldest_version: stats.oldest_version.get(),
+        keys: stats.keys,
+        logs: stats.logs,
+        writes: stats.writes,
+        syncs: stats.syncs,
+        memory_bytes: stats.memory_bytes,
+        disk_bytes: stats.disk_bytes,
+        disk_capacity_bytes: Some(stats.disk_capacity_bytes),
+        limits: service.limits.clone(),
+        health: Some(health.to_owned()),
+        detail,
+        oldest_answer_age_ms: stats.oldest_answer_age.map(|age| age.as_millis() as u64),
+        leases: Some(stats.leases),
+        store: service.reader.mark().map(|mark| mark.store.to_string()),
+        archive: archive_status(service, caller),
+    };
+    Ok(answer::json(&status))
+}
+
+async fn metrics(Call { service, .. }: Call) -> Result<Response, Refusal> {
+    service.pacer.turn(METRICS_WORK_BYTES).await;
+    Ok(answer::typed(METRICS_TYPE, service.render_metrics()))
+}
+
+async fn openapi(Call { context, .. }: Call) -> Result<Response, Refusal> {
+    Ok(answer::typed("application/json", context.openapi.clone()))
+}
+
+async fn backup(Call { service, caller, .. }: Call) -> Result<Response, Refusal> {
+    let (backup, permit) = service.maintenance.backup().await?;
+    // An error breaks the connection off short of this length, so the client cannot take what it
+    // has for a whole file, even over HTTP/1.0.
+    let length = backup.length();
+    let chunks = stream::try_unfold((backup, permit), move |(mut backup, permit)| async move {
+        if service.shutdown.has_begun() || caller.require([(Level::Admin, "")]).is_err() {
+            return Err(io::Error::from(io::ErrorKind::ConnectionAborted));
+        }
+        let read = spawn_blocking(move || {
+            let mut chunk = Vec::with_capacity(BACKUP_CHUNK_BYTES as usize);
+            let length = backup.by_ref().take(BACKUP_CHUNK_BYTES).read_to_end(&mut chunk)?;
+            Ok((length > 0).then_some((chunk, (backup, permit))))
+        });
+        read.await?.inspect_err(|cause: &io::Error| tracing::error!(%cause, "backup failed"))
+    });
+    let mut response = answer::typed("application/octet-stream", Body::from_stream(chunks));
+    response.headers_mut().insert(CONTENT_LENGTH, length.into());
+    Ok(response)
+}
+
+async fn compact(Call { service, .. }: Call) -> Result<Response, Refusal> {
+    let version = tokio::select! {
+        version = service.maintenance.compact() => version?.get(),
+        () = service.shutdown.begun() => return Err(Refusal::stopping(Outcome::Unknown)),
+    };
+    Ok(answer::json(&Compacted { version, disk_bytes: service.reader.stats().disk_bytes }))
+}

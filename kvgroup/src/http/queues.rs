@@ -1,0 +1,178 @@
+//! Queues: a push names a key so that it sorts last, and a claim takes the first that nobody holds.
+//!
+//! A job is an ordinary key. A claim gives it a new version, which proves the claim: with
+//! that in `If-Match`, a worker whose claim has gone to another can neither delete nor extend it.
+
+use std::time::Duration;
+
+use axum::http::header::ETAG;
+use axum::response::Response;
+use bytes::Bytes;
+use kv::{Committed, Condition, Entry, Key, Op, OpResult, Write, WriteError};
+use tokio::time::Instant;
+
+use super::call::{Call, Rule};
+use super::endpoint::{Content, Endpoint, LEASE, TTL, json, param};
+use super::json::Size;
+use super::list::PAGE_VALUE_BYTES;
+use super::refusal::Refusal;
+use super::request::{Conditions, ParamKind, Received, key_from, percent_encoded};
+use super::{answer, keys};
+use crate::service::{Charge, Interrupted, Level};
+use kv::wire::{Claimed, ProblemKind, Pushed};
+
+const DEFAULT_HOLD: Duration = Duration::from_secs(30);
+
+pub(super) const PUSH_KEY: Endpoint = Endpoint {
+    method: "POST",
+    id: "pushKey",
+    summary: "Store a value under a new key below this one, which must end in a slash",
+    rule: Rule::Push,
+    params: &[TTL, LEASE],
+    body: Content::Bytes,
+    answers: &[(201, json::<Pushed>())],
+    problems: &[404, 405, 413, 415],
+    handler: |call| Box::pin(push(call)),
+};
+
+pub(super) const CLAIM: Endpoint = Endpoint {
+    method: "POST",
+    id: "claim",
+    summary: "Claim the first free keys under a prefix, or extend the claim on one key",
+    rule: Rule::Claim,
+    params: &[
+        param("prefix", ParamKind::Text, "The queue to claim from."),
+        param("key", ParamKind::Key, "The job whose claim to extend; needs `If-Match`."),
+        param("for", ParamKind::Duration, "How long; 30s by default. 0 gives `key` back."),
+        param("limit", ParamKind::Number, "The most jobs: 1 by default, and clamped to 1..=1000."),
+        param("wait", ParamKind::Duration, "Wait this long for a job; at most 10m."),
+    ],
+    body: Content::None,
+    answers: &[(200, json::<Claimed>())],
+    problems: &[404, 412],
+    handler: |call| Box::pin(claim(call)),
+};
+
+pub(super) async fn push(mut call: Call) -> Result<Response, Refusal> {
+    let (lifetime, lease) = (call.query.lifetime()?, call.query.number("lease")?);
+    let body = call.read_value().await?;
+    let push = Op::Push { prefix: call.name().to_string(), value: body.bytes.clone(), lifetime };
+    let committed = call.submit_leased(lease, Write::new([push]), body).await?;
+    let [OpResult::Pushed(key)] = &committed.results[..] else {
+        unreachable!("a push names its key");
+    };
+    let location = format!("/v1/keys/{}", percent_encoded(key.as_bytes()));
+    let mut response = answer::created(location, &Pushed { key: key.to_string() });
+    response.headers_mut().insert(ETAG, answer::etag(committed.version));
+    Ok(answer::of_write(&committed, response))
+}
+
+pub(super) async fn claim(mut call: Call) -> Result<Response, Refusal> {
+    call.reject_body().await?;
+    let taken = match (call.query.text("key"), call.query.text("prefix")) {
+        (Some(key), None) => {
+            let key = key_from(key.as_bytes(), "key")?;
+            Some(extend(&mut call, key).await?)
+        }
+        (None, Some(prefix)) if !prefix.is_empty() => take(&mut call).await?,
+        (None, Some(_)) => return Err(Refusal::invalid("an empty prefix would claim any key")),
+        _ => {
+            return Err(Refusal::invalid(
+                "pass either prefix, to claim, or key, to extend a claim",
+            ));
+        }
+    };
+    let Some((committed, room)) = taken else {
+        return Ok(answer::json(&Claimed { keys: Vec::new() }));
+    };
+    let jobs = jobs_of(&committed);
+    let size = Size::of(jobs.iter().map(|(key, job)| (key.as_bytes().len(), job.value().len())));
+    let response = call.context.encoder().respond(room, size, |values| Claimed {
+        keys: jobs.iter().map(|(key, job)| values.key_info(key, job, true)).collect(),
+    });
+    Ok(answer::of_write(&committed, response.await))
+}
+
+/// Returns the claim with the room for its answer, unless it found no job in time.
+async fn take(call: &mut Call) -> Result<Option<(Committed, Charge)>, Refusal> {
+    let Call { service, caller, ref query, ref request, .. } = *call;
+    let Conditions { if_match: None, if_none_match: None } = Conditions::of(&request.headers)?
+    else {
+        let detail = "a claim by prefix takes no condition; to extend a claim, pass its key";
+        return Err(Refusal::new(ProblemKind::InvalidHeader, detail));
+    };
+    let (prefix, wait) = (query.prefix("prefix")?.to_owned(), query.wait()?.unwrap_or_default());
+    let limit = if query.text("limit").is_some() { query.limit()? } else { 1 };
+    let hold = query.hold()?.unwrap_or(DEFAULT_HOLD);
+    if hold.is_zero() {
+        return Err(Refusal::invalid("for must be above zero; for=0 gives back one key"));
+    }
+    let write = Write::new([Op::Claim { prefix: prefix.clone(), limit, hold }]);
+    let (waiting, grant) = (service.waiting(), (caller, (Level::Write, prefix.as_str())));
+    let (deadline, mut waiter) = (Instant::now() + wait, None);
+    let _attempt = call.wait_for_earlier_attempts(Bytes::new(), grant.1, deadline).await?;
+    loop {
+        let (jobs, bytes) = service.reader.peek_jobs(&prefix, limit);
+        let (has_waited, mut lacks_room) = (waiter.is_some(), false);
+        // With no job, only a first try can find something: the answer to an earlier attempt.
+        if jobs > 0 || (!has_waited && call.idempotency.is_some()) {
+            // Once it is committed the answer is owed, so its room is taken first.
+            match service.budget.admit_answer(Size::of_items(jobs, bytes.min(PAGE_VALUE_BYTES))) {
+                // Were it refused, the next would be too, and the line would empty.
+                Err(_) if has_waited => lacks_room = true,
+                room => {
+                    let room = room?;
+                    let claim = call.try_submit_from_line(write.clone(), Bytes::new(), has_waited);
+                    let committed = claim.await??;
+                    if committed.replayed || !jobs_of(&committed).is_empty() {
+                        return Ok(Some((committed, room)));
+                    }
+                    call.note_nothing_stored();
+                }
+            }
+        }
+        if wait.is_zero() {
+            return Ok(None);
+        }
+        let waiter = waiter.get_or_insert_with(|| waiting.for_jobs(prefix.clone(), limit));
+        let ready = async {
+            if lacks_room { service.budget.wait_for_room().await } else { waiter.turn().await }
+        };
+        match waiting.until(grant, deadline, ready).await {
+            Ok(()) => {}
+            Err(Interrupted::Denied(denied)) => return Err(denied.into()),
+            Err(Interrupted::Stopping | Interrupted::TimeUp) => return Ok(None),
+        }
+    }
+}
+
+async fn extend(call: &mut Call, key: Key) -> Result<(Committed, Charge), Refusal> {
+    let Call { service, ref query, ref request, .. } = *call;
+    if query.text("limit").or(query.text("wait")).is_some() {
+        return Err(Refusal::invalid("limit and wait go with prefix, and not with key"));
+    }
+    let hold = query.hold()?;
+    let hold = hold.ok_or_else(|| Refusal::invalid("pass for; for=0 gives the job back"))?;
+    let conditions = Conditions::of(&request.headers)?;
+    if !matches!(conditions.if_match, Some(Condition::VersionIn(_))) {
+        let detail = "send the version that the claim gave in If-Match, or it could be another's";
+        return Err(Refusal::new(ProblemKind::InvalidHeader, detail));
+    }
+    let write = conditions.guard(Write::new([Op::ExtendClaim { key: key.clone(), hold }]), &key);
+    let bytes = service.reader.get(&key).map_or(0, |job| job.value().len());
+    let room = service.budget.admit_answer(Size::of_items(1, bytes))?;
+    match call.try_submit(write, Received::default()).await? {
+        Ok(committed) => Ok((committed, room)),
+        Err(WriteError::ConditionFailed { current, .. }) => {
+            Err(current.map_or_else(|| keys::not_found(&key), Refusal::stale_claim))
+        }
+        Err(error) => Err(error.into()),
+    }
+}
+
+fn jobs_of(committed: &Committed) -> &[(Key, Entry)] {
+    let [OpResult::Claimed(jobs)] = &committed.results[..] else {
+        unreachable!("a claim lists its jobs");
+    };
+    jobs
+}

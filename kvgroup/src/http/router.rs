@@ -1,0 +1,197 @@
+//! Finding a request's endpoint, and the steps that every request takes around its handler.
+
+use std::time::{Duration, Instant};
+
+use axum::Router;
+use axum::body::{Body, HttpBody};
+use axum::extract::Request;
+use axum::http::header::{ALLOW, CONNECTION};
+use axum::http::{HeaderValue, Method};
+use axum::response::Response;
+use axum::routing::any;
+use hyper::body::Incoming;
+use tower_service::Service as _;
+
+use super::call::{Call, Context, Rule};
+use super::console::PAGES;
+use super::cors::Cors;
+use super::endpoint::{Content, Endpoint, KEY_PATH, LIVE_PATH, Route};
+use super::events::EventCache;
+use super::refusal::Refusal;
+use super::request::{
+    TrustedHosts, check_expected_name, check_host, list_hint, reject_encoded_body,
+};
+use super::routes::ROUTES;
+use super::{answer, fencing, openapi, operating};
+use crate::service::{RequestMeter, Service};
+use kv::wire::ProblemKind;
+
+#[derive(Clone)]
+pub(crate) struct Api {
+    router: Router,
+    keys: &'static Mounted,
+}
+
+/// A route, or the lack of one, with all that answering needs.
+struct Mounted {
+    context: &'static Context,
+    hosts: &'static TrustedHosts,
+    cors: &'static Cors,
+    route: Option<&'static Route>,
+    endpoints: Vec<(&'static Endpoint, RequestMeter)>,
+    other_methods: RequestMeter,
+}
+
+impl Api {
+    pub(crate) fn new(
+        service: &'static Service,
+        hosts: TrustedHosts,
+        cors: Cors,
+        stall_timeout: Duration,
+    ) -> Self {
+        let openapi = answer::json_line(&openapi::document(service.access.needs_tokens())).into();
+        let context = Context { service, stall_timeout, openapi, events: EventCache::new() };
+        let (context, hosts, cors) = &*Box::leak(Box::new((context, hosts, cors)));
+        let mount = |route: Option<&'static Route>| -> &'static Mounted {
+            let (path, endpoints) = route.map_or(("other", &[][..]), |it| (it.path, it.endpoints));
+            let meter = |method| RequestMeter::new(service.metrics, path, method);
+            let endpoints = endpoints.iter().map(|it| (it, meter(it.method))).collect();
+            Box::leak(Box::new(Mounted {
+                context,
+                hosts: if path == LIVE_PATH { &TrustedHosts::Any } else { hosts },
+                cors,
+                route,
+                endpoints,
+                other_methods: meter("other"),
+            }))
+        };
+
+        let unknown = mount(None);
+        let mut router = Router::new().fallback(move |request| unknown.answer(request));
+        let mut keys = unknown;
+        for route in ROUTES.iter().chain(PAGES) {
+            let mounted = mount(Some(route));
+            let handler = any(move |request| mounted.answer(request));
+            if route.path == KEY_PATH {
+                keys = mounted;
+            }
+            router = if let Some(stem) = route.path.strip_suffix("{key}") {
+                // A key may have slashes, and an empty one is for its handler to refuse.
+                router.route(stem, handler.clone()).route(&format!("{stem}{{*key}}"), handler)
+            } else {
+                router.route(route.path, handler)
+            };
+        }
+        Self { router, keys }
+    }
+
+    /// Nearly all requests are for one key. Its route is plain to see, and the router's boxes and
+    /// captures would add about a tenth to their cost. A HEAD needs the router to set its length.
+    pub(crate) async fn answer(&self, request: Request<Incoming>) -> Response {
+        if request.uri().path().starts_with("/v1/keys/") && request.method() != Method::HEAD {
+            return self.keys.answer(request.map(Body::new)).await;
+        }
+        let Ok(response) = self.router.clone().call(request).await;
+        response
+    }
+
+    /// The one answer that a connection past the limit gets. A server that is only busy is alive,
+    /// and must not be restarted for it.
+    pub(crate) fn answer_past_limit(&self, request: &Request<Incoming>) -> Response {
+        let mut response = match request.uri().path() {
+            LIVE_PATH => operating::alive(),
+            _ => Refusal::overloaded("the server has reached --max-connections").into_response(),
+        };
+        let (cors, headers) = (self.keys.cors, response.headers_mut());
+        cors.add_headers(cors.allowed_origin(request.headers()), headers);
+        headers.insert(CONNECTION, HeaderValue::from_static("close"));
+        response
+    }
+}
+
+impl Mounted {
+    async fn answer(&self, request: Request) -> Response {
+        let start = Instant::now();
+        let method = if request.method() == Method::HEAD { &Method::GET } else { request.method() };
+        let found = self.endpoints.iter().find(|(endpoint, _)| {
+            endpoint.method == method.as_str() && endpoint.rule.applies_to(request.uri().path())
+        });
+        let (endpoint, meter) = found.map_or((None, &self.other_methods), |it| (Some(it.0), &it.1));
+        let has_body = !request.body().is_end_stream();
+        let origin = self.cors.allowed_origin(request.headers());
+        let answer = self.dispatch(endpoint, request).await;
+        let mut response = answer.unwrap_or_else(Refusal::into_response);
+        self.cors.add_headers(origin, response.headers_mut());
+        if has_body && may_leave_body_unread(endpoint, &response) {
+            response.headers_mut().insert(CONNECTION, HeaderValue::from_static("close"));
+        }
+        meter.record(response.status().as_u16(), start.elapsed());
+        response
+    }
+
+    async fn dispatch(
+        &self,
+        endpoint: Option<&Endpoint>,
+        request: Request,
+    ) -> Result<Response, Refusal> {
+        check_host(request.headers(), self.hosts)?;
+        self.cors.check_origin(request.headers(), &self.context.service.access)?;
+        if let Some(granted) = self.cors.preflight(&request) {
+            return Ok(granted);
+        }
+        // Before the route is judged, since a rewritten path may have lost its route.
+        let name = self.endpoints.first().and_then(|(it, _)| it.rule.name_in(request.uri().path()));
+        check_expected_name(request.headers(), name)?;
+        let Some(route) = self.route else {
+            let detail =
+                format!("no such route; a key is at {KEY_PATH}, and /openapi.json lists all");
+            return Err(Refusal::new(ProblemKind::NoSuchRoute, detail));
+        };
+        let Some(endpoint) = endpoint else {
+            return Err(method_not_allowed(route, request.uri().path()));
+        };
+        if !request.body().is_end_stream() {
+            reject_encoded_body(request.headers())?;
+        }
+        let is_read = endpoint.method == "GET";
+        let reads_key = is_read && matches!(endpoint.rule, Rule::Key(_));
+        let hint =
+            name.filter(|_| reads_key).and_then(|name| list_hint(name, request.uri().query()));
+
+        let answer = match Call::admit(self.context, endpoint.rule, endpoint.params, request) {
+            Ok(call) => match (&self.context.service.ownership, (endpoint.handler)(call)) {
+                (None, serve) => serve.await,
+                // Boxed, or every request would carry the room for it.
+                (Some(it), serve) => Box::pin(fencing::guard(it, route.path, is_read, serve)).await,
+            },
+            Err(refusal) => Err(refusal),
+        };
+        answer.map_err(|refusal| match hint {
+            Some(hint) if matches!(refusal.problem().status, 400 | 404) => refusal.hint(hint),
+            _ if !is_read && refusal.problem().kind == ProblemKind::Overloaded => {
+                self.context.service.metrics.shed_writes.inc();
+                refusal
+            }
+            _ => refusal,
+        })
+    }
+}
+
+/// The connection may then have to close, and a client must know before it sends more on it.
+fn may_leave_body_unread(endpoint: Option<&Endpoint>, response: &Response) -> bool {
+    endpoint.is_none_or(|endpoint| matches!(endpoint.body, Content::None))
+        || matches!(response.status().as_u16(), 400 | 401 | 403 | 413 | 415)
+}
+
+fn method_not_allowed(route: &Route, path: &str) -> Refusal {
+    let endpoints = route.endpoints.iter().filter(|endpoint| endpoint.rule.applies_to(path));
+    let methods: Vec<_> = endpoints.map(|endpoint| endpoint.method).collect();
+    let allowed = methods.join(", ").replace("GET", "GET, HEAD");
+    let may_push = methods.len() < route.endpoints.len();
+    let push = if may_push { "; a POST pushes a job only if the path ends in /" } else { "" };
+    Refusal::new(
+        ProblemKind::MethodNotAllowed,
+        format_args!("{} takes {allowed}{push}", route.path),
+    )
+    .header(ALLOW, HeaderValue::try_from(allowed).expect("names of methods"))
+}

@@ -1,0 +1,17 @@
+//! A durable key-value server with group commit.
+//!
+//! This library exists so that the `kvgroup` and `kvd` programs can share the server. To embed a
+//! store in a program of your own, use the `kv` crate.
+
+// Each layer uses only those after it:
+//
+//   server     the process: flags, sockets, TLS, signals
+//   http       our own protocol: HTTP in, HTTP out
+//   service    what any protocol needs: access, budgets, waiting. No protocol's types.
+//   committer  the channel, the gate and the thread that owns the store
+mod committer;
+mod http;
+mod server;
+mod service;
+
+pub use server::{Args, serve};

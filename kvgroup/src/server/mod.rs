@@ -1,0 +1,61 @@
+//! The process: flags, sockets, TLS and signals.
+//!
+//! [`start`] opens the store and puts the other layers together. The [`listener`] then accepts on the
+//! network threads while the calling thread commits, until [`signals`] closes the write queue. The
+//! committer finishes what is in it, the store is closed, and the last answers go out.
+
+mod allocator;
+mod args;
+mod connection;
+mod limits;
+mod listener;
+mod machine;
+mod output;
+mod signals;
+mod socket;
+mod start;
+mod tls;
+
+use std::io::Write;
+use std::process::{self, ExitCode};
+use std::{env, io, panic};
+
+use crate::committer;
+pub use args::Args;
+use start::{Running, StartError};
+
+/// Opens the store and serves it until SIGTERM or Ctrl-C. It takes over the process: its signals,
+/// its log, its panics and its end.
+pub fn serve(args: Args) -> ExitCode {
+    // Half a commit must not be served, so no thread's panic is survived.
+    let report_panic = panic::take_hook();
+    panic::set_hook(Box::new(move |panic| {
+        report_panic(panic);
+        process::abort();
+    }));
+    let flush_log = output::start_log();
+    let max_writes = args.batch.get();
+    let served = start::start(args).map(|running| run(running, max_writes));
+    flush_log();
+    served.map_or_else(|error| report(&error), |()| ExitCode::SUCCESS)
+}
+
+fn run(running: Running, max_writes: usize) {
+    let Running { runtime, server, queue, mut engine, owner } = running;
+    committer::run(&queue, &mut engine, max_writes);
+    owner.as_ref().inspect(|owner| owner.flush());
+    if let Err(cause) = engine.into_store().close() {
+        tracing::error!(%cause, "the log could not be marked as cleanly closed");
+    }
+    let _ = runtime.block_on(server);
+    owner.inspect(|owner| owner.release());
+    runtime.shutdown_background();
+    tracing::info!("stopped");
+}
+
+fn report(error: &StartError) -> ExitCode {
+    let program = env::current_exe().unwrap_or_default();
+    let program = program.file_name().unwrap_or_default().display();
+    let _ = writeln!(io::stderr(), "{program}: {error}");
+    ExitCode::from(if error.is_usage() { 2 } else { 1 })
+}

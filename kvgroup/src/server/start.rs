@@ -1,0 +1,179 @@
+//! From flags to a server that is listening.
+//!
+//! Whatever can be refused cheaply is judged before the store is opened, so a wrong flag creates no
+//! directory and waits for no recovery.
+
+use std::io;
+use std::net::SocketAddr;
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::sync::mpsc::Receiver;
+
+use kv::{Options, Store};
+use rustix::process::Signal;
+use tokio::runtime::{Builder, Runtime};
+use tokio::signal::unix::{SignalKind, signal};
+use tokio::task::JoinHandle;
+
+use super::args::Args;
+use super::connection::Connections;
+use super::output::say;
+use super::tls::{Tls, TlsError};
+use super::{limits, listener, machine, signals};
+use crate::committer::{Engine, Job};
+use crate::http::{Api, Cors, TrustedHosts};
+use crate::service::{Service, Tokens, TokensError};
+use kv::archive;
+use kv::archive::owner::{self, Owner};
+use kv::wire::Limits;
+
+pub(super) struct Running {
+    pub(super) runtime: Runtime,
+    /// Ends once the server has stopped and its connections have closed.
+    pub(super) server: JoinHandle<()>,
+    pub(super) queue: Receiver<Job>,
+    pub(super) engine: Engine,
+    pub(super) owner: Option<Arc<Owner>>,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub(super) enum StartError {
+    #[error(
+        "refusing to listen on {0} without tokens, since anyone who reaches it could read and \
+         write everything; pass --tokens FILE, or --allow-anonymous if that is what you want"
+    )]
+    Exposed(SocketAddr),
+    #[error("--tokens and --allow-anonymous contradict each other; pass one of them")]
+    Contradiction,
+    #[error("--archive-wait and --archive-restore need an archive; pass --archive URL")]
+    NoArchive,
+    #[error(transparent)]
+    Archive(archive::Error),
+    #[error(transparent)]
+    Tokens(#[from] TokensError),
+    #[error(transparent)]
+    Tls(#[from] TlsError),
+    #[error(
+        "{0}. Nothing was changed. Restore a backup into a new directory, or see what a repair \
+         would lose with: kvctl repair --data {1:?}"
+    )]
+    Damaged(kv::Damage, PathBuf),
+    #[error(transparent)]
+    Store(kv::Error),
+    #[error("cannot listen on {0}: {1}; choose another address with --listen")]
+    Listen(SocketAddr, #[source] io::Error),
+    #[error("cannot start a thread or take a signal: {0}")]
+    System(#[from] io::Error),
+}
+
+impl StartError {
+    pub(super) fn is_usage(&self) -> bool {
+        matches!(
+            self,
+            Self::Exposed(_)
+                | Self::Contradiction
+                | Self::NoArchive
+                | Self::Archive(archive::Error::Url(_))
+        )
+    }
+}
+
+/// The store is opened on the thread that goes on to commit, so that the allocator can use the
+/// memory of recovered values again for their successors.
+pub(super) fn start(args: Args) -> Result<Running, StartError> {
+    let tokens = load_tokens(&args)?;
+    let tls = args.tls_cert.clone().zip(args.tls_key.clone()).map(Tls::load).transpose()?;
+    let runtime = Builder::new_multi_thread()
+        .worker_threads(machine::network_threads())
+        .thread_name("network")
+        .enable_all()
+        .build()?;
+    let _in_runtime = runtime.enter();
+    let hangups = signal(SignalKind::hangup())?;
+    // Once this is caught, a write past `ulimit -f` fails, where it would have killed the process.
+    let _ = signal(SignalKind::from_raw(Signal::XFSZ.as_raw()))?;
+
+    let cannot_listen = |cause| StartError::Listen(args.listen, cause);
+    if args.archive.is_some() {
+        // A start that is bound to fail must not fence the server that has the port.
+        listener::bind(args.listen).map_err(cannot_listen)?;
+    }
+    let limits = limits::in_force(&args);
+    let (store, owner) = open_store(&args, &limits)?;
+    let kv::Summary { keys, records, torn_bytes, version, .. } = *store.recovered();
+    say(format!(
+        "recovered {keys} keys from {records} records, cut {torn_bytes} bytes from the end of the log"
+    ));
+    let socket = listener::listen(args.listen).map_err(cannot_listen)?;
+    let address = socket.local_addr()?;
+
+    let hosts = match tokens.is_some() || args.allow_anonymous {
+        true => TrustedHosts::Any,
+        false => TrustedHosts::LocalAnd(args.allow_host),
+    };
+    let (service, queue, engine) = Service::start(store, limits, tokens, owner.clone())?;
+    runtime.spawn(signals::reload_on(hangups, &service.access, args.tokens, tls.clone()));
+    let stops = [signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?];
+    runtime.spawn(signals::stop_on(stops, &service.shutdown, &service.queue));
+    let connections = Connections {
+        api: Api::new(service, hosts, Cors(args.allow_origin), args.stall_timeout),
+        tls,
+        idle_timeout: args.idle_timeout,
+        stall_timeout: args.stall_timeout,
+        pacer: &service.pacer,
+        shutdown: &service.shutdown,
+        open: &service.metrics.connections,
+    };
+    let max_connections = service.limits.max_connections as usize;
+    let server =
+        runtime.spawn(listener::accept_until_stopped(socket, connections, max_connections));
+
+    say(format!("listening on {address}"));
+    tracing::info!(%address, data = %args.data.to_string_lossy().escape_debug(), version = version.get(), "serving");
+    Ok(Running { runtime, server, queue, engine, owner })
+}
+
+fn load_tokens(args: &Args) -> Result<Option<Tokens>, StartError> {
+    match (&args.tokens, args.allow_anonymous) {
+        (Some(_), true) => Err(StartError::Contradiction),
+        (Some(path), false) => match Tokens::load(path)? {
+            tokens if tokens.len() == 0 => Err(TokensError::Empty(path.clone()).into()),
+            tokens => Ok(Some(tokens)),
+        },
+        (None, false) if !args.listen.ip().to_canonical().is_loopback() => {
+            Err(StartError::Exposed(args.listen))
+        }
+        (None, _) => Ok(None),
+    }
+}
+
+fn open_store(args: &Args, limits: &Limits) -> Result<(Store, Option<Arc<Owner>>), StartError> {
+    let mut options = Options::default();
+    options.max_memory_bytes = limits.max_memory_bytes;
+    options.history_bytes = limits.history_memory_bytes;
+    options.idempotency_bytes = limits.idempotency_memory_bytes;
+    let open = || Store::open(&args.data, options);
+    let failed = |error| match error {
+        kv::Error::Damaged(damage) => StartError::Damaged(damage, args.data.clone()),
+        error => StartError::Store(error),
+    };
+    let Some(url) = &args.archive else {
+        return match args.archive_wait || args.archive_restore {
+            true => Err(StartError::NoArchive),
+            false => Ok((open().map_err(failed)?, None)),
+        };
+    };
+    let settings = owner::Settings {
+        data: args.data.clone(),
+        every: args.archive_every,
+        keep: args.archive_keep,
+        wait: args.archive_wait,
+        restore: args.archive_restore,
+        sizes: owner::Sizes::for_budget(limits.queue_memory_bytes),
+    };
+    match owner::start(url.trim(), settings, open) {
+        Ok((store, owner)) => Ok((store, Some(owner))),
+        Err(archive::Error::Store(error)) => Err(failed(error)),
+        Err(error) => Err(StartError::Archive(error)),
+    }
+}
