@@ -170,6 +170,9 @@ pub enum OpFailure {
     /// The lease holds as many keys as it may.
     #[error("a lease holds at most 10,000 keys")]
     LeaseFull,
+    /// The lease to revoke has this many keys, which is more than the op allows.
+    #[error("the lease's number of keys is {0}, which is more than max_keys")]
+    LeaseHasMoreKeys(u64),
     /// A push's prefix does not make a key.
     #[error("the prefix does not make a valid key: {0}")]
     InvalidKey(InvalidKey),

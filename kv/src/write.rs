@@ -178,6 +178,13 @@ pub enum Op {
     },
     /// Ends the lease with this id, and removes its keys.
     RevokeLease(Version),
+    /// Ends a lease and removes its keys, unless it has more of them than the caller expects.
+    RevokeLeaseUpTo {
+        /// The lease's id.
+        lease: Version,
+        /// The most keys to remove.
+        max_keys: u64,
+    },
     /// Stores a value that lives as long as a lease, which holds up to 10,000.
     PutLeased {
         /// Where.

@@ -24,8 +24,15 @@ impl Transaction<'_> {
         OpResult::Granted
     }
 
-    pub(super) fn revoke_lease(&mut self, id: Version) -> Result<OpResult, OpFailure> {
+    pub(super) fn revoke_lease(
+        &mut self,
+        id: Version,
+        max_keys: u64,
+    ) -> Result<OpResult, OpFailure> {
         let keys = self.keys_in_live_lease(id)?;
+        if keys as u64 > max_keys {
+            return Err(OpFailure::LeaseHasMoreKeys(keys as u64));
+        }
         self.spend_on_removing(keys)?;
         self.end_lease(id, &Entry::deleted(self.version));
         Ok(OpResult::Deleted(keys as u64))

@@ -149,6 +149,14 @@ impl Picture {
                 self.require_lease(*id, around)?;
                 OpResult::Deleted(self.end_lease(*id, Change::Delete))
             }
+            Op::RevokeLeaseUpTo { lease, max_keys } => {
+                self.require_lease(*lease, around)?;
+                let keys = self.attached(*lease).len() as u64;
+                if keys > *max_keys {
+                    return Err(OpFailure::LeaseHasMoreKeys(keys));
+                }
+                OpResult::Deleted(self.end_lease(*lease, Change::Delete))
+            }
             Op::Push { prefix, value, lifetime } => {
                 let name = format!("{prefix}{:016}-{index:03}", self.version.get());
                 let names = (0..).map(|zeros| Key::new(name.clone() + &"0".repeat(zeros)));

@@ -99,6 +99,7 @@ fn coordinating_op(rng: &mut Rng, store: &Picture) -> Op {
     let time = Duration::from_millis(pick(rng, &[1, 10, 35, 1 << 30]));
     match rng.u8(..20) {
         0..3 => Op::GrantLease { ttl: time, owner: name(rng) },
+        3 if rng.bool() => Op::RevokeLeaseUpTo { lease, max_keys: 1 },
         3 => Op::RevokeLease(lease),
         4..9 => Op::PutLeased { key, value: value(rng), lease },
         9..12 => {

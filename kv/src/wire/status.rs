@@ -16,6 +16,9 @@ pub struct Health {
     /// Why it is not `ok`. Only an admin is told the names of files.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub detail: Option<String>,
+    /// Present while the archive fails, even if writes go on. Only an admin is told the cause.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub archive_error: Option<String>,
 }
 
 /// The store's size, activity and limits.

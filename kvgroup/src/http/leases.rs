@@ -47,6 +47,8 @@ pub(super) const REVOKE_LEASE: Endpoint = Endpoint {
     method: "DELETE",
     id: "revokeLease",
     summary: "End a lease, and remove its keys",
+    params: &[param("max_keys", ParamKind::Number, "Refuse if it has more keys than this.")],
+    problems: &[404, 409],
     answers: &[(204, Content::None)],
     handler: |call| Box::pin(revoke(call)),
     ..GET_LEASE
@@ -93,7 +95,8 @@ pub(super) async fn renew(mut call: Call) -> Result<Response, Refusal> {
 
 pub(super) async fn revoke(mut call: Call) -> Result<Response, Refusal> {
     let id = id_in_path(&call)?;
-    let write = Write::new([Op::RevokeLease(id)]);
+    let max_keys = call.query.number("max_keys")?.map_or(u64::MAX, Version::get);
+    let write = Write::new([Op::RevokeLeaseUpTo { lease: id, max_keys }]);
     let committed = call.submit_leased(Some(id), write, Received::default()).await?;
     Ok(answer::of_write(&committed, answer::empty(StatusCode::NO_CONTENT)))
 }

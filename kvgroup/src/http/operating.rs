@@ -101,8 +101,9 @@ async fn health(Call { service, caller, .. }: Call) -> Result<Response, Refusal>
     let stats = service.reader.stats();
     let (status, detail) = health_of(service, &stats, caller);
     let (keys, last_sequence) = (stats.keys, stats.version.get());
-    let mut response =
-        answer::json(&Health { status: status.to_owned(), keys, last_sequence, detail });
+    let archive_error = archive_status(service, caller).and_then(|archive| archive.error);
+    let health = Health { status: status.to_owned(), keys, last_sequence, detail, archive_error };
+    let mut response = answer::json(&health);
     if status != "ok" {
         *response.status_mut() = StatusCode::SERVICE_UNAVAILABLE;
     }

@@ -38,6 +38,21 @@ fn a_lease_holds_its_keys_and_takes_them_along_under_one_version() {
 }
 
 #[test]
+fn a_revocation_spares_a_lease_with_more_keys_than_expected() {
+    transcript(
+        r#"
+        POST /v1/leases?ttl=1h         => 201
+        PUT /v1/keys/a?lease=1         => 201
+        DELETE /v1/leases/1?max_keys=0 => 409 operation-failed | ~number of keys is 1
+        DELETE /v1/leases/1?max_keys=  => 400 invalid-request | ~max_keys must be
+        GET /v1/keys/a                 => 200
+        DELETE /v1/leases/1?max_keys=1 => 204
+        GET /v1/keys/a                 => 404 key-not-found
+        "#,
+    );
+}
+
+#[test]
 fn a_bad_lease_is_named_and_changes_nothing() {
     transcript(
         r#"
