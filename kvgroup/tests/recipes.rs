@@ -14,7 +14,7 @@ use harness::{Archive, Server, Signal, binary, eventually};
 use rustix::process::{Pid, kill_process_group};
 
 const RECIPES: &str = include_str!("../../docs/recipes.md");
-const STRICT_BASH: &[&str] = &["bash", "-euo", "pipefail"];
+const STRICT_BASH: &[&str] = &["bash", "-euo", "pipefail", "-c"];
 
 #[test]
 fn the_tutorial_runs_in_one_shell() {
@@ -39,7 +39,14 @@ fn the_shell_recipes_work() {
 #[test]
 #[ignore = "needs Python; .ci/recipes runs it"]
 fn the_python_recipes_work() {
-    assert_recipes(RECIPES, "python", &["python3"]);
+    assert_recipes(RECIPES, "python", &["python3", "-c"]);
+}
+
+/// The console's tests run it in a browser, through an outage.
+#[test]
+#[ignore = "needs Node; .ci/recipes runs it"]
+fn the_javascript_recipe_works() {
+    assert_recipes(RECIPES, "js", &["node", "--input-type=module", "-e"]);
 }
 
 #[test]
@@ -73,7 +80,7 @@ fn assert_session(page: &str, variables: &[(String, String)]) {
     let [first, second] = free.map(|listener| listener.local_addr().unwrap().to_string());
     let page = page.replace("127.0.0.1:7001", &first).replace("127.0.0.1:7002", &second);
     let (script, expected): (String, String) = examples(&page, "sh").into_iter().unzip();
-    assert_prints(&["bash"], &script, variables, &expected);
+    assert_prints(&["bash", "-c"], &script, variables, &expected);
 }
 
 fn assert_recipes(page: &str, language: &str, interpreter: &[&str]) {
@@ -106,7 +113,7 @@ fn assert_prints(
     let programs = binary("kvctl").with_file_name("");
     let child = Command::new(interpreter[0])
         .args(&interpreter[1..])
-        .args(["-c", script])
+        .arg(script)
         .env_clear()
         .envs(variables.iter().cloned())
         .env("PATH", format!("{}:{}", programs.display(), std::env::var("PATH").unwrap()))
