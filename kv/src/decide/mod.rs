@@ -103,7 +103,11 @@ impl Batch {
         if let Some(answer) = self.replay(write, context).map_err(Rejection::Refused)? {
             return Ok((answer, Effect::Removal));
         }
-        if write.ops.iter().any(|op| matches!(op, Op::DeletePrefix(_) | Op::Claim { .. })) {
+        if write
+            .ops
+            .iter()
+            .any(|op| matches!(op, Op::DeletePrefix(_) | Op::Push { .. } | Op::Claim { .. }))
+        {
             self.overlay.sort_keys();
         }
         let mut transaction = Transaction::new(context, &self.overlay, &mut self.staging);

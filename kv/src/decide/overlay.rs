@@ -68,7 +68,7 @@ impl Overlay {
         (self.last_serial, self.memory_bytes) = (None, None);
     }
 
-    /// Makes [`Self::entries_under`] complete.
+    /// Makes [`Self::entries_under`] and [`Self::keys_in`] complete.
     pub(super) fn sort_keys(&mut self) {
         self.sorted_keys
             .extend(self.records[self.sorted_records..].iter().filter_map(Record::key).cloned());
@@ -83,6 +83,15 @@ impl Overlay {
         assert_eq!(self.sorted_records, self.records.len(), "the keys are sorted first");
         let range = self.sorted_keys.range::<[u8], _>(from_bound(Bound::Included(prefix)));
         range.take_while(|key| key.as_bytes().starts_with(prefix)).map(|key| (key, &self.keys[key]))
+    }
+
+    /// The keys in `range` that the batch has changed.
+    pub(super) fn keys_in(
+        &self,
+        range: (Bound<&[u8]>, Bound<&[u8]>),
+    ) -> impl DoubleEndedIterator<Item = &Key> + use<'_> {
+        assert_eq!(self.sorted_records, self.records.len(), "the keys are sorted first");
+        self.sorted_keys.range::<[u8], _>(range)
     }
 
     pub(super) fn has(&self, key: &Key) -> bool {

@@ -3,6 +3,10 @@
 //! A queue is the keys under a prefix, and its order is theirs. A claim is two attributes of a key: until
 //! when other claims pass it over, and how many have taken it. Each claim gives the key a new version,
 //! so a worker that has lost its job to another cannot delete or extend it under its own.
+//!
+//! A push names its job by its *place*: the write's version and the op's index. Jobs that were imported
+//! carry another store's versions, which may be higher. The new name then starts with the place of the
+//! last of those, followed by `_` and its own, so that it still sorts behind them.
 
 use std::time::Duration;
 
@@ -14,6 +18,9 @@ use crate::{Key, Lifetime, OpFailure, OpResult};
 pub(crate) const MAX_CLAIM_KEYS: usize = 1000;
 /// A claim stops before the job that would take it past this, unless that is its first.
 const MAX_CLAIM_BYTES: usize = 4 << 20;
+const PLACE_SHAPE: &str = "0000000000000000-000";
+/// How many keys a push looks at to find the last job, among names like `2030-01-31`.
+const MAX_KEYS_BEHIND_JOBS: usize = 16;
 
 impl Transaction<'_> {
     pub(super) fn push(
@@ -23,14 +30,23 @@ impl Transaction<'_> {
         value: &[u8],
         lifetime: Lifetime,
     ) -> Result<OpResult, OpFailure> {
-        let mut name = format!("{prefix}{:016}-{index:03}", self.version.get());
+        let place = format!("{:016}-{index:03}", self.version.get());
+        let mut stem = prefix.to_owned();
         loop {
-            let key = Key::new(&name).map_err(OpFailure::InvalidKey)?;
-            if self.get(&key).is_none() {
+            let key = Key::new(format!("{stem}{place}")).map_err(OpFailure::InvalidKey)?;
+            let taken = || self.get(&key).map(|_| key.as_str());
+            let Some(ahead) = self.last_job_from(&stem, &key).or_else(taken) else {
                 return self.put(&key, value, lifetime).map(|_| OpResult::Pushed(key));
-            }
-            name.push('0');
+            };
+            stem = format!("{}_", &ahead[..stem.len() + PLACE_SHAPE.len()]);
         }
+    }
+
+    /// The last key from `first` on that was named by a push to `prefix`. It may have expired.
+    fn last_job_from(&self, prefix: &str, first: &Key) -> Option<&str> {
+        let after_digits = [prefix.as_bytes(), b":"].concat();
+        let keys = self.last_keys(first.as_bytes(), &after_digits, MAX_KEYS_BEHIND_JOBS);
+        keys.into_iter().map(Key::as_str).find(|key| starts_with_place(&key[prefix.len()..]))
     }
 
     pub(super) fn claim(
@@ -91,4 +107,9 @@ impl Transaction<'_> {
         jobs.truncate(limit);
         Ok(jobs)
     }
+}
+
+fn starts_with_place(name: &str) -> bool {
+    let shape = name.bytes().map(|byte| if byte.is_ascii_digit() { b'0' } else { byte });
+    shape.take(PLACE_SHAPE.len()).eq(PLACE_SHAPE.bytes())
 }

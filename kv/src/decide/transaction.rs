@@ -150,6 +150,22 @@ impl<'a> Transaction<'a> {
         staged.take_while(|(key, _)| key.as_bytes().starts_with(prefix))
     }
 
+    /// The last `limit` keys from `start` to below `end`, backwards. They may have expired.
+    pub(super) fn last_keys(&self, start: &[u8], end: &[u8], limit: usize) -> Vec<&Key> {
+        let range = (Bound::Included(start), Bound::Excluded(end));
+        let is_stored = |key: &&Key| self.entry(key).is_some_and(|entry| !entry.is_tombstone());
+        let staged = self.staging.keys.range::<[u8], _>(range).rev().map(|(key, _)| key);
+        let durable = self.context.state.keys.range_back(b"", end).map(|(key, _)| key);
+        let durable = durable.take_while(|key| key.as_bytes() >= start);
+        let mut keys = Vec::from_iter(staged.filter(is_stored).take(limit));
+        keys.extend(self.overlay.keys_in(range).rev().filter(is_stored).take(limit));
+        keys.extend(durable.filter(is_stored).take(limit));
+        keys.sort_by(|a, b| b.cmp(a));
+        keys.dedup();
+        keys.truncate(limit);
+        keys
+    }
+
     /// Stages `entry`, and says whether the key existed.
     pub(super) fn set(&mut self, key: &Key, entry: Entry) -> bool {
         self.memory_bytes += Keys::cost(key, &entry);

@@ -3,10 +3,14 @@
 //! Entries are only ever added at the head, each with its version, so the past of a log is the entries
 //! up to that version. A truncation or a deletion keeps no undo, and makes the versions before it
 //! unreadable.
+//!
+//! A name that was forgotten can hold a new log with the same numbers, but never with the same
+//! versions. So a follower proves which log it has been reading by the version of its last entry.
 
 use super::list::start;
 use super::past::require_in_history;
 use super::{ReadError, Reader};
+use crate::state::Log;
 use crate::{Entry, Key, Version};
 
 /// The most items in one page, which is read under one lock.
@@ -25,12 +29,14 @@ pub struct Scan {
     /// The version to show in place of the present. It is gone if the log was truncated since, or
     /// may have been deleted.
     pub at: Option<Version>,
+    /// The [`LogPage::seen`] of the page that ended at `from`. The scan fails if that log is gone.
+    pub seen: Option<Version>,
 }
 
 impl Scan {
     /// The first 100 entries from number `from` on.
     pub fn new(from: u64) -> Self {
-        Self { from, limit: 100, max_value_bytes: usize::MAX, at: None }
+        Self { from, limit: 100, max_value_bytes: usize::MAX, at: None, seen: None }
     }
 }
 
@@ -44,6 +50,8 @@ pub struct LogPage {
     pub next_from: Option<u64>,
     /// The lowest number that the log keeps; 0 if it has never had an entry.
     pub first: u64,
+    /// The version of the page's last entry; if it has none, of the entry before `from`, if any.
+    pub seen: Option<Version>,
 }
 
 /// A log's name and extent.
@@ -66,7 +74,8 @@ impl Reader {
         log.entries(log.span.head).next().map(|(seqno, entry)| (seqno, entry.clone()))
     }
 
-    /// One page of a log. An unknown log is empty. Only a scan with [`Scan::at`] can fail.
+    /// One page of a log. An unknown log is empty. Only [`Scan::at`] and [`Scan::seen`] can
+    /// make it fail.
     pub fn scan_log(&self, log: &Key, scan: &Scan) -> Result<LogPage, ReadError> {
         let state = self.shared.state.read();
         let version = scan.at.unwrap_or(state.version);
@@ -76,6 +85,9 @@ impl Reader {
         let first = log.and_then(|log| log.entries(0).next());
         if state.logs.deleted_at > version && first.is_none_or(|(_, it)| it.version() > version) {
             return Err(ReadError::Gone(state.logs.deleted_at));
+        }
+        if scan.seen.is_some_and(|seen| !log.is_some_and(|log| continues(log, scan.from, seen))) {
+            return Err(ReadError::LogDeleted);
         }
         let Some(log) = log else { return Ok(LogPage::default()) };
         if log.truncated_at > version {
@@ -94,6 +106,8 @@ impl Reader {
             value_bytes += entry.value().len();
             page.entries.push((seqno, entry.clone()));
         }
+        let last = page.entries.last().map(|(_, entry)| entry.version());
+        page.seen = last.or_else(|| version_before(log, scan.from));
         Ok(page)
     }
 
@@ -110,4 +124,17 @@ impl Reader {
         let page = logs.by_ref().take(limit.clamp(1, MAX_PAGE_ITEMS)).collect();
         (page, logs.next().is_some())
     }
+}
+
+/// Whether this is the log whose entry before `from` had the version `seen`.
+fn continues(log: &Log, from: u64, seen: Version) -> bool {
+    match from <= log.span.first {
+        true => log.started_at <= seen,
+        false => version_before(log, from) == Some(seen),
+    }
+}
+
+fn version_before(log: &Log, from: u64) -> Option<Version> {
+    let (seqno, entry) = log.entries(from.checked_sub(1)?).next()?;
+    (seqno < from).then(|| entry.version())
 }

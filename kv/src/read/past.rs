@@ -28,6 +28,9 @@ pub enum ReadError {
     /// The time that was asked for has not come, by the store's clock.
     #[error("that time has not come yet")]
     FutureTime,
+    /// The log that [`Scan::seen`](crate::Scan::seen) came from is gone. Another may have its name.
+    #[error("the log that was being read has been deleted")]
+    LogDeleted,
 }
 
 pub(super) fn require_in_history(state: &State, version: Version) -> Result<(), ReadError> {

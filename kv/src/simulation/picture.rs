@@ -158,9 +158,8 @@ impl Picture {
                 OpResult::Deleted(self.end_lease(*lease, Change::Delete))
             }
             Op::Push { prefix, value, lifetime } => {
-                let name = format!("{prefix}{:016}-{index:03}", self.version.get());
-                let names = (0..).map(|zeros| Key::new(name.clone() + &"0".repeat(zeros)));
-                let key = names.map(Result::unwrap).find(|it| self.get(it, now).is_none()).unwrap();
+                let key =
+                    self.behind_jobs(prefix, &format!("{:016}-{index:03}", self.version.get()));
                 self.put(&key, value, *lifetime, around).map(|_| OpResult::Pushed(key))?
             }
             Op::Claim { prefix, limit, hold } => {
@@ -191,6 +190,16 @@ impl Picture {
             }
         }
         OpResult::Deleted(self.remove(keys, Change::Expire) + of_leases)
+    }
+
+    /// The name of a pushed job: `place`, after the place of the last job that it would not follow.
+    fn behind_jobs(&self, prefix: &str, place: &str) -> Key {
+        let names = self.keys.keys().filter_map(|key| key.as_str().strip_prefix(prefix));
+        let places = names.filter_map(|name| name.get(..place.len()));
+        match places.filter(|it| it.as_bytes()[16] == b'-' && *it >= place).max() {
+            Some(last) => self.behind_jobs(&format!("{prefix}{last}_"), place),
+            None => Key::new(format!("{prefix}{place}")).unwrap(),
+        }
     }
 
     fn keys_where(&self, chosen: impl Fn(&Key, &Entry) -> bool) -> Vec<Key> {

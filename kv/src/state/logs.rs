@@ -74,6 +74,8 @@ struct Chunk {
 
 pub(crate) struct Log {
     pub(crate) span: Span,
+    /// The version of entry 0. It is zero if a snapshot no longer had that entry.
+    pub(crate) started_at: Version,
     /// The version of the last truncation.
     pub(crate) truncated_at: Version,
     chunks: VecDeque<Chunk>,
@@ -185,7 +187,13 @@ impl Logs {
         let log = self.map.entry(name).or_insert_with_key(|name| {
             self.memory_bytes += LogStatus::Open(span).cost(name);
             self.overhead_bytes += LogStatus::Open(span).cost(name);
-            Log { span, truncated_at: Version::default(), chunks: VecDeque::with_capacity(1) }
+            let started_at = if seqno == 0 { entry.version() } else { Version::default() };
+            Log {
+                span,
+                started_at,
+                truncated_at: Version::default(),
+                chunks: VecDeque::with_capacity(1),
+            }
         });
         if seqno <= log.span.head && !log.chunks.is_empty() {
             return;

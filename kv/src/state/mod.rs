@@ -22,7 +22,7 @@ pub(crate) use index::PREFETCH_KEYS;
 pub(crate) use keys::{Keys, from_bound};
 pub(crate) use leases::Leases;
 use lineage::Lineage;
-pub(crate) use logs::{LogStatus, Logs, Span};
+pub(crate) use logs::{Log, LogStatus, Logs, Span};
 pub(crate) use receipts::Receipts;
 
 use crate::format::{Receipt, Record};

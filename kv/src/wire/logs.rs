@@ -27,6 +27,9 @@ pub struct LogPage {
     pub next_from: Option<u64>,
     /// The lowest number that the log keeps; 0 if it has never had an entry.
     pub first: u64,
+    /// What to pass as `seen` for the entries after these, to be told if the log is deleted.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub seen: Option<u64>,
 }
 
 /// A log's name and extent.

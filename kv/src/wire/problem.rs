@@ -102,4 +102,5 @@ problem_kinds! {
     LeaseNotFound       404 "/problems/lease-not-found"       "Lease not found"
     LogClosed           410 "/problems/log-closed"            "Log closed"
     LockNotHeld         409 "/problems/lock-not-held"         "Lock not held"
+    LogDeleted          410 "/problems/log-deleted"           "Log deleted"
 }

@@ -65,7 +65,7 @@ fn parse_queue(text: &str) -> Result<String, &'static str> {
   kvctl claim --key jobs/0000000000000042-000 --if-match 43 --for 5m
   kvctl claim --key jobs/0000000000000042-000 --if-match 44 --for 0")]
 pub(crate) struct Claim {
-    /// The queue: take the first keys that start with this
+    /// The queue: a prefix that ends in a separator, such as jobs/
     #[arg(required_unless_present = "key", value_parser = clap::builder::NonEmptyStringValueParser::new())]
     prefix: Option<String>,
     /// How long until the claim lapses, 30s by default; with --key, 0 gives the job back

@@ -35,6 +35,9 @@ pub struct ScanQuery {
     pub wait: Option<Duration>,
     /// Reads the log as it was at this version of the store.
     pub at: Option<u64>,
+    /// The `seen` of the page that ended at `from`. If that log has been deleted since, the refusal
+    /// is `LogDeleted`, even if a new one has its name.
+    pub seen: Option<u64>,
 }
 
 impl ScanQuery {
@@ -55,6 +58,7 @@ impl Client {
     pub fn log_scan(&self, log: &str, query: &ScanQuery) -> Result<LogPage, Error> {
         let request = Request::named(Method::GET, LOGS, log, "/entries")
             .param("from", Some(query.from))
+            .param("seen", query.seen)
             .param("limit", query.limit)
             .param("at", query.at);
         self.call(request.wait(query.wait), json)

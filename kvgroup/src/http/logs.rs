@@ -3,7 +3,7 @@
 
 use axum::http::StatusCode;
 use axum::response::Response;
-use kv::{Entry, Key, Op, OpResult, Scan, Topic, Version, Write};
+use kv::{Entry, Key, Op, OpResult, ReadError, Scan, Topic, Version, Write};
 
 use super::answer;
 use super::call::{Call, Rule};
@@ -56,7 +56,13 @@ pub(super) const SCAN_LOG: Endpoint = Endpoint {
     id: "scanLog",
     summary: "Read a log's entries in order",
     rule: Rule::Log(Level::Read),
-    params: &[param("from", ParamKind::Number, "The lowest number."), LIMIT, WAIT, AT],
+    params: &[
+        param("from", ParamKind::Number, "The lowest number."),
+        param("seen", ParamKind::Number, "That of the page before; 410 if its log was deleted."),
+        LIMIT,
+        WAIT,
+        AT,
+    ],
     body: Content::None,
     answers: &[(200, json::<LogPage>())],
     problems: &[410],
@@ -152,16 +158,27 @@ pub(super) async fn scan(mut call: Call) -> Result<Response, Refusal> {
     scan.limit = call.query.limit()?;
     scan.max_value_bytes = PAGE_VALUE_BYTES;
     scan.at = call.query.at(&call.service.reader)?;
+    scan.seen = call.query.number("seen")?;
+    if scan.seen.is_some() && scan.from == 0 {
+        return Err(Refusal::invalid("seen goes with from, the number after the last entry read"));
+    }
     let wait = call.query.wait()?;
     let service = call.service;
     service.pacer.turn(scan.limit * ITEM_WORK_BYTES).await;
-    let read = |log: &Key| Ok(service.reader.scan_log(log, &scan)?);
+    let read = |log: &Key| match service.reader.scan_log(log, &scan) {
+        Err(error @ ReadError::LogDeleted) => {
+            let detail = format!("{error}; a new log of that name starts again at entry 0");
+            Err(Refusal::new(ProblemKind::LogDeleted, detail))
+        }
+        page => Ok(page?),
+    };
     let page = call.read_until(Topic::Log, wait, read, |page| !page.entries.is_empty()).await?;
 
     let size = Size::of(page.entries.iter().map(|(_, entry)| (0, entry.value().len())));
     call.respond(size, move |values| {
         let entries = page.entries.iter().map(|entry| log_entry(entry, values)).collect();
-        LogPage { entries, next_from: page.next_from, first: page.first }
+        let seen = page.seen.map(Version::get);
+        LogPage { entries, next_from: page.next_from, first: page.first, seen }
     })
     .await
 }

@@ -41,7 +41,7 @@ pub(super) const CLAIM: Endpoint = Endpoint {
     summary: "Claim the first free keys under a prefix, or extend the claim on one key",
     rule: Rule::Claim,
     params: &[
-        param("prefix", ParamKind::Text, "The queue to claim from."),
+        param("prefix", ParamKind::Text, "The queue; it ends in a separator, such as `/`."),
         param("key", ParamKind::Key, "The job whose claim to extend; needs `If-Match`."),
         param("for", ParamKind::Duration, "How long; 30s by default. 0 gives `key` back."),
         param("limit", ParamKind::Number, "The most jobs: 1 by default, and clamped to 1..=1000."),
@@ -74,8 +74,14 @@ pub(super) async fn claim(mut call: Call) -> Result<Response, Refusal> {
             let key = key_from(key.as_bytes(), "key")?;
             Some(extend(&mut call, key).await?)
         }
-        (None, Some(prefix)) if !prefix.is_empty() => take(&mut call).await?,
-        (None, Some(_)) => return Err(Refusal::invalid("an empty prefix would claim any key")),
+        (None, Some("")) => return Err(Refusal::invalid("an empty prefix would claim any key")),
+        (None, Some(prefix)) if prefix.ends_with(char::is_alphanumeric) => {
+            return Err(Refusal::invalid(format_args!(
+                "a prefix that ends in a letter or digit would also claim keys like \
+                 {prefix}-settings; end it with a separator, such as {prefix}/"
+            )));
+        }
+        (None, Some(_)) => take(&mut call).await?,
         _ => {
             return Err(Refusal::invalid(
                 "pass either prefix, to claim, or key, to extend a claim",

@@ -33,6 +33,7 @@ pub(super) static ROUTES: &[Route] = &[
         endpoints: &[
             terraform::GET_TERRAFORM_STATE,
             terraform::STORE_TERRAFORM_STATE,
+            terraform::PUT_TERRAFORM_STATE,
             terraform::DELETE_TERRAFORM_STATE,
             terraform::LOCK_TERRAFORM_STATE,
             terraform::UNLOCK_TERRAFORM_STATE,

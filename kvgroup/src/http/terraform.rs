@@ -7,6 +7,9 @@
 //!
 //! The clients take only a 200 for success, and repeat a request whose answer was lost. So what is
 //! already done is a 200 too: taking one's own lock, releasing a free one, deleting no state.
+//!
+//! Users bring settings from other backends, which lock with POST and unlock with DELETE, or at another
+//! address. Those are refused at the lock, before a run has changed anything.
 
 use axum::http::StatusCode;
 use axum::response::Response;
@@ -26,6 +29,7 @@ use crate::service::Level;
 use kv::wire::ProblemKind;
 
 const LOCK_SUFFIX: &str = ".lock";
+const CHECKSUM: &str = "content-md5";
 const MAX_LOCK_BYTES: usize = 16 << 10;
 /// How often a write is decided again because the lock changed hands on its way to the committer.
 const MAX_ATTEMPTS: usize = 8;
@@ -52,6 +56,13 @@ pub(super) const STORE_TERRAFORM_STATE: Endpoint = Endpoint {
     answers: &[(200, Content::None), (423, json::<TerraformLock>())],
     problems: &[413, 415],
     handler: |call| Box::pin(post(call)),
+};
+
+pub(super) const PUT_TERRAFORM_STATE: Endpoint = Endpoint {
+    method: "PUT",
+    id: "putTerraformState",
+    summary: "Store a Terraform state, for clients that are set to use PUT",
+    ..STORE_TERRAFORM_STATE
 };
 
 pub(super) const DELETE_TERRAFORM_STATE: Endpoint = Endpoint {
@@ -116,11 +127,20 @@ async fn get(call: Call) -> Result<Response, Refusal> {
 
 async fn post(mut call: Call) -> Result<Response, Refusal> {
     let body = read_checked(&mut call).await?;
+    // The clients put `ID` first, which also shows a lock that is too large to be parsed as one.
+    if body.bytes.starts_with(br#"{"ID":"#) || lock_id(&body.bytes).is_ok() {
+        return Err(Refusal::invalid("this is a lock and not a state; remove lock_method"));
+    }
     let put = Op::Put { key: call.name().clone(), value: body.bytes.clone(), ttl: None };
     change_state(call, put, body).await
 }
 
-async fn delete(call: Call) -> Result<Response, Refusal> {
+async fn delete(mut call: Call) -> Result<Response, Refusal> {
+    // A `force-unlock` may send no lock, but then it sends the checksum of its empty body.
+    if !call.read_value().await?.bytes.is_empty() || call.request.headers.contains_key(CHECKSUM) {
+        let detail = "a DELETE removes the state, and takes no body; remove unlock_method";
+        return Err(Refusal::invalid(detail));
+    }
     let delete = Op::Delete(call.name().clone());
     change_state(call, delete, Received::default()).await
 }
@@ -136,7 +156,7 @@ async fn change_state(call: Call, op: Op, body: Received) -> Result<Response, Re
 }
 
 async fn lock(mut call: Call) -> Result<Response, Refusal> {
-    let body = read_checked(&mut call).await?;
+    let body = read_lock(&mut call).await?;
     let id = lock_id(&body.bytes)?;
     let put = Op::Put { key: lock_key(call.name())?, value: body.bytes.clone(), ttl: None };
     let decide = |lock| match lock {
@@ -148,7 +168,7 @@ async fn lock(mut call: Call) -> Result<Response, Refusal> {
 }
 
 async fn unlock(mut call: Call) -> Result<Response, Refusal> {
-    let body = read_checked(&mut call).await?;
+    let body = read_lock(&mut call).await?;
     // Some versions of `force-unlock` send no body, whatever ID they were given.
     let id = (!body.bytes.is_empty()).then(|| lock_id(&body.bytes)).transpose()?;
     let delete = Op::Delete(lock_key(call.name())?);
@@ -232,10 +252,21 @@ fn lock_id(json: &[u8]) -> Result<String, Refusal> {
     }
 }
 
+/// The body of a LOCK or an UNLOCK. Sent to `ADDRESS/lock`, it would be about another state's lock.
+async fn read_lock(call: &mut Call) -> Result<Received, Refusal> {
+    let body = read_checked(call).await?;
+    if let Some((_, "lock" | "unlock")) = call.name().as_str().rsplit_once('/') {
+        let detail = "a state is locked at its own address, which may not end in /lock or \
+                      /unlock; set lock_address and unlock_address to the same as address";
+        return Err(Refusal::new(ProblemKind::InvalidKey, detail));
+    }
+    Ok(body)
+}
+
 /// The body, which must match the `Content-MD5` that the clients send with it.
 async fn read_checked(call: &mut Call) -> Result<Received, Refusal> {
     let body = call.read_value().await?;
-    let Some(expected) = call.request.headers.get("content-md5") else { return Ok(body) };
+    let Some(expected) = call.request.headers.get(CHECKSUM) else { return Ok(body) };
     let digest = || BASE64_STANDARD.encode(Md5::digest(&body.bytes));
     if call.service.pacer.run(body.bytes.len(), digest).await != *expected {
         let detail = "the body does not match its Content-MD5, which is in base64; send it again";

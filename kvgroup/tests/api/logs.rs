@@ -14,9 +14,9 @@ fn a_log_takes_only_its_next_number() {
         PUT /v1/logs/a%2Fb/entries/1   => 201
         GET /v1/logs/a%2Fb/head        => 200 | {"seqno":1,"value":""}
         GET /v1/logs/a%2Fb/entries?limit=1
-            => 200 | {"entries":[{"seqno":0,"value":"zero"}],"next_from":1,"first":0}
+            => 200 | {"entries":[{"seqno":0,"value":"zero"}],"next_from":1,"first":0,"seen":1}
         GET /v1/logs/a%2Fb/entries?from=1&limit=1
-            => 200 | {"entries":[{"seqno":1,"value":""}],"next_from":null,"first":0}
+            => 200 | {"entries":[{"seqno":1,"value":""}],"next_from":null,"first":0,"seen":2}
         GET /v1/keys/a/b               => 404 key-not-found
         PUT /v1/logs/l/entries/9007199254740991  => 409 expectation-mismatch
         PUT /v1/logs/l/entries/9007199254740992  => 400 invalid-request
@@ -36,7 +36,7 @@ fn truncation_keeps_the_head_and_frees_no_number() {
     server.play(
         r#"
         GET /v1/logs/l/entries?at=1
-            => 200 | {"entries":[{"seqno":0,"value":""}],"next_from":null,"first":0}
+            => 200 | {"entries":[{"seqno":0,"value":""}],"next_from":null,"first":0,"seen":1}
         DELETE /v1/logs/l/entries           => 400 invalid-request | ~below
         DELETE /v1/logs/l/entries?below=8   => 409 truncate-past-head | {"head":7}
         DELETE /v1/logs/l/entries?below=7   => 200 | {"deleted":7}
@@ -52,7 +52,7 @@ fn truncation_keeps_the_head_and_frees_no_number() {
         PUT /v1/logs/l/entries/5  => 409 expectation-mismatch | {"head":7}
         PUT /v1/logs/l/entries/0  => 409 expectation-mismatch
         GET /v1/logs/l/entries?from=2
-            => 200 | {"entries":[{"seqno":7,"value":""}],"next_from":null,"first":7}
+            => 200 | {"entries":[{"seqno":7,"value":""}],"next_from":null,"first":7,"seen":8}
         "#,
     );
 }
@@ -104,4 +104,31 @@ fn a_deleted_log_stays_closed_until_it_is_forgotten() {
         POST /v1/logs/l/entries           => 201 | {"seqno":0}
         "#,
     );
+}
+
+#[test]
+fn a_follower_is_told_that_its_log_was_deleted_whatever_has_taken_the_name() {
+    let mut server = Server::start();
+    server.play(
+        r#"
+        POST /v1/logs/l/entries               => 201
+        POST /v1/logs/l/entries               => 201
+        GET /v1/logs/l/entries?from=2&seen=2  => 200 | {"entries":[],"next_from":null,"first":0,"seen":2}
+        GET /v1/logs/l/entries?from=3         => 200 | {"entries":[],"next_from":null,"first":0}
+        GET /v1/logs/l/entries?seen=2         => 400 invalid-request | ~from
+        "#,
+    );
+    let mut follower = server.ask("GET /v1/logs/l/entries?from=2&seen=2&wait=10m").begin();
+    server.await_metric("kv_watchers", 1);
+    server.play("DELETE /v1/logs/l?forget=true => 204");
+    follower.answer().unwrap().meets("410 log-deleted");
+    let stale = "GET /v1/logs/l/entries?from=2&seen=2 => 410 log-deleted";
+    for _ in 0..3 {
+        server.play(&format!("POST /v1/logs/l/entries => 201\n{stale}"));
+    }
+    server.play("POST /v1/compact => 200");
+    server.restart();
+    let current = "GET /v1/logs/l/entries?from=2&seen=5 => 200 | ~\"seen\":6";
+    server.play(&format!("{stale}\n{current}"));
+    server.play(&format!("DELETE /v1/logs/l/entries?below=2 => 200\n{stale}\n{current}"));
 }

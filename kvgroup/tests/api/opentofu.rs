@@ -1,6 +1,8 @@
 //! Real OpenTofu, with the backend block of the guide. `.ci/opentofu` runs these.
 
 use std::fs;
+use std::io::{self, Write};
+use std::net::{Shutdown, TcpListener};
 use std::path::PathBuf;
 use std::process::{Child, Command, Stdio};
 
@@ -39,6 +41,18 @@ impl Tofu {
 
     fn write(&self, file: &str, text: &str) {
         fs::write(self.directory.join(file), text).unwrap();
+    }
+
+    /// Changes the backend block, in which `$` stands for the guide's address.
+    fn reconfigure(&self, settings: &[(&str, &str)]) {
+        let mut text = fs::read_to_string(self.directory.join("main.tf")).unwrap();
+        let address = text.split('"').find(|it| it.starts_with("http://")).unwrap().to_owned();
+        for (name, value) in settings {
+            let setting = format!("\"http\" {{\n{name} = \"{}\"", value.replace('$', &address));
+            text = text.replace(&format!(" {name} "), " # ").replace("\"http\" {", &setting);
+        }
+        self.write("main.tf", &text);
+        self.run(0, "init -reconfigure");
     }
 
     fn spawn(&self, arguments: &str) -> Child {
@@ -133,4 +147,56 @@ fn a_state_past_the_limit_is_kept_aside_and_pushed_once_the_limit_is_raised() {
     server.restart();
     assert!(tofu.run(0, "state pull").len() > 5 << 20);
     assert!(tofu.run(0, "output -raw text") == text);
+}
+
+#[test]
+#[ignore = "needs OpenTofu; .ci/opentofu runs it"]
+fn the_lock_settings_of_other_backends_are_refused_before_anything_changes() {
+    let server = Server::start();
+    let owner = Tofu::init(&server, "owner", None);
+    owner.reconfigure(&[("update_method", "PUT")]);
+    owner.run(0, "apply -auto-approve -var text=kept");
+    let methods = [("lock_method", "POST"), ("unlock_method", "DELETE")];
+    let addresses = [("lock_address", "$/lock"), ("unlock_address", "$/lock")];
+    for (name, settings) in [("methods", methods), ("addresses", addresses)] {
+        let tofu = Tofu::init(&server, name, None);
+        tofu.reconfigure(&settings);
+        let refusal = tofu.run(1, "apply -auto-approve -var text=lost");
+        assert!(refusal.contains("state lock") && refusal.contains("400"), "{refusal}");
+        assert!(!tofu.directory.join("applying").exists());
+        tofu.run(1, "force-unlock -force any");
+        assert_eq!(owner.run(0, "output -raw text"), "kept");
+    }
+}
+
+#[test]
+#[ignore = "needs OpenTofu; .ci/opentofu runs it"]
+fn the_last_save_outlasts_a_takeover() {
+    let mut server = Server::start();
+    let [tofu, hasty] = ["patient", "hasty"].map(|name| Tofu::init(&server, name, None));
+    hasty.reconfigure(&[("retry_max", "0")]);
+    let apply = tofu.pause_in_apply("saved");
+    server.kill();
+    let fenced = TcpListener::bind(&server.address).unwrap();
+    let refuse = |count| {
+        for mut client in fenced.incoming().take(count).map(Result::unwrap) {
+            let answer = "HTTP/1.1 503 Unavailable\r\nRetry-After: 1\r\nConnection: close\r\n\r\n";
+            client.peek(&mut [0]).unwrap();
+            client.write_all(answer.as_bytes()).unwrap();
+            client.shutdown(Shutdown::Write).unwrap();
+            io::copy(&mut client, &mut io::sink()).unwrap();
+        }
+    };
+    let pull = hasty.spawn("state pull");
+    refuse(1);
+    let refusal = finish(pull, 1);
+    assert!(refusal.contains("giving up after") && !refusal.contains(" 503"), "{refusal}");
+
+    fs::remove_file(tofu.directory.join("pause")).unwrap();
+    // As many attempts as a client makes by default.
+    refuse(3);
+    drop(fenced);
+    server.restart();
+    finish(apply, 0);
+    assert_eq!(hasty.run(0, "output -raw text"), "saved");
 }

@@ -16,7 +16,7 @@ fn a_push_names_its_key_by_version_and_op() {
         POST /v1/txn | {"ops":[{"op":"put","key":"jobs/0000000000000002-001","value":"kept"},
             {"op":"push","prefix":"jobs/","value":"two"}, {"op":"push","prefix":"x","value":""}]}
             => 200 | {"version":2,"results":[{"created":true},
-                {"key":"jobs/0000000000000002-0010"},{"key":"x0000000000000002-002"}]}
+                {"key":"jobs/0000000000000002-001_0000000000000002-001"},{"key":"x0000000000000002-002"}]}
         GET /v1/keys/jobs/0000000000000002-001 => 200 | =kept
         POST /v1/keys/a%20%3F%2F?ttl=1h | Idempotency-Key: k => 201 | Location: /v1/keys/a%20%3F/0000000000000003-000
         POST /v1/keys/a%20%3F%2F?ttl=1h | Idempotency-Key: k => 201 | ETag: "3" | Idempotency-Replayed: true
@@ -30,6 +30,24 @@ fn a_push_names_its_key_by_version_and_op() {
     );
     let prefix = "x".repeat(1010);
     Server::start().play(&format!("POST /v1/keys/{prefix}/ => 400 invalid-key | ~1024"));
+}
+
+#[test]
+fn a_push_goes_behind_the_jobs_of_another_store_however_often_they_have_moved() {
+    transcript(
+        r#"
+        PUT /v1/keys/q/0000000000000900-007                       => 201
+        PUT /v1/keys/q/9-named-by-hand                            => 201
+        POST /v1/keys/q/ => 201 | {"key":"q/0000000000000900-007_0000000000000003-000"}
+        DELETE /v1/keys/q/0000000000000900-007                    => 204
+        POST /v1/keys/q/ => 201 | {"key":"q/0000000000000900-007_0000000000000005-000"}
+        PUT /v1/keys/q/0000000000000900-007_0000000000000800-000  => 201
+        POST /v1/keys/q/
+            => 201 | {"key":"q/0000000000000900-007_0000000000000800-000_0000000000000007-000"}
+        POST /v1/txn | {"ops":[{"op":"delete_prefix","prefix":"q/0"},
+            {"op":"push","prefix":"q/","value":""}]} => 200 | ~"q/0000000000000008-001"
+        "#,
+    );
 }
 
 #[test]
@@ -68,6 +86,10 @@ fn a_doubtful_claim_is_refused() {
         PUT /v1/keys/q/a                                => 201
         POST /v1/claim                                  => 400 invalid-request | ~prefix
         POST /v1/claim?prefix=                          => 400 invalid-request | ~empty prefix
+        POST /v1/claim?prefix=q                         => 400 invalid-request | ~such as q/
+        POST /v1/claim?prefix=q/%C3%A9                  => 400 invalid-request | ~letter or digit
+        POST /v1/claim?prefix=q/0                       => 400 invalid-request
+        POST /v1/claim?prefix=q:                        => 200 | {"keys":[]}
         POST /v1/claim?prefix=q/&key=q/a                => 400 invalid-request
         POST /v1/claim?prefix=q/&for=0                  => 400 invalid-request | ~above zero
         POST /v1/claim?prefix=q/&for=101y               => 400 invalid-request | ~100 years

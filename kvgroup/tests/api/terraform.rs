@@ -14,7 +14,10 @@ fn a_state_is_an_ordinary_key() {
         DELETE /v1/terraform/tf/prod               => 200
         DELETE /v1/terraform/tf/prod               => 200
         GET /v1/keys/tf/prod                       => 404 key-not-found
-        PUT /v1/terraform/tf/prod => 405 method-not-allowed | Allow: GET, HEAD, POST, DELETE, LOCK, UNLOCK
+        PUT /v1/terraform/tf/prod | {"serial":2}   => 200
+        GET /v1/keys/tf/prod                       => 200 | ={"serial":2}
+        PATCH /v1/terraform/tf/prod
+            => 405 method-not-allowed | Allow: GET, HEAD, POST, PUT, DELETE, LOCK, UNLOCK
         "#,
     );
 }
@@ -58,6 +61,24 @@ fn an_unlock_with_no_body_frees_any_lock() {
         GET /v1/keys/s.lock                 => 404 key-not-found
         "#,
     );
+}
+
+#[test]
+fn a_lock_under_another_method_or_address_never_touches_the_state() {
+    let long = "i".repeat(17_000);
+    transcript(&format!(
+        r#"
+        POST /v1/terraform/s | {{"serial":1}}                   => 200
+        POST /v1/terraform/s | {{"Who":"ci", "ID":"a"}}         => 400 invalid-request | ~lock_method
+        PUT /v1/terraform/s | {{"ID":"a","Info":"{long}"}}      => 400 invalid-request | ~lock_method
+        DELETE /v1/terraform/s | {{"ID":"a"}}                   => 400 invalid-request | ~unlock_method
+        DELETE /v1/terraform/s | Content-MD5: 1B2M2Y8AsgTpgAmY7PhCfg== => 400 invalid-request
+        LOCK /v1/terraform/s/lock | {{"ID":"a"}}                => 400 invalid-key | ~lock_address
+        UNLOCK /v1/terraform/s/unlock | {{"ID":"a"}}            => 400 invalid-key | ~unlock_address
+        GET /v1/terraform/s                                     => 200 | ={{"serial":1}}
+        GET /v1/status                                          => 200 | ~{{"version":1,
+        "#
+    ));
 }
 
 #[test]

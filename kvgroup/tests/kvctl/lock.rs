@@ -261,9 +261,28 @@ fn no_descendant_outlives_a_watchdog_that_is_killed() {
 #[test]
 fn a_signal_that_ends_the_command_also_ends_what_left_its_group() {
     let rig = Rig::start(&[]);
-    let (holder, _) = hold(&rig, "30s", "timeout 100 sh -c 'echo up; exec sleep 100'; true");
-    holder.signal(Signal::HUP);
+    let script = "timeout 100 sh -c 'echo up; exec sleep 100'; true";
+    let holder = hold_after_hang_up(&rig, "--default-signal=HUP", script);
     assert_eq!(holder.finish().0, 129);
+}
+
+#[test]
+fn under_nohup_a_hang_up_ends_nothing() {
+    let rig = Rig::start(&[]);
+    let holder = hold_after_hang_up(&rig, "--ignore-signal=HUP", "echo up; exec sleep 100");
+    holder.signal(Signal::TERM);
+    assert_eq!(holder.finish().0, 143);
+}
+
+/// Has `env` set SIGHUP up, since the tests may have inherited it as ignored.
+fn hold_after_hang_up(rig: &Rig, disposition: &str, script: &str) -> Running {
+    let mut command = Command::new("env");
+    command.arg(disposition).arg(binary("kvctl")).env("KV_SERVER", &rig.url);
+    command.args(["lock", "l", "--", "sh", "-c", script]);
+    let mut holder = Running::start(command);
+    holder.line();
+    holder.signal(Signal::HUP);
+    holder
 }
 
 #[test]

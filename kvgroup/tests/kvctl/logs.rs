@@ -56,3 +56,18 @@ fn racing_appends_each_win_a_number_and_a_follower_sees_them_across_a_restart() 
     assert_eq!(follower.line(), "8\tlast");
     assert_eq!(follower.finish().0, 0);
 }
+
+#[test]
+fn a_follower_stops_when_its_log_is_forgotten_and_started_again() {
+    let rig = Rig::start(&[]);
+    let client = rig.client();
+    client.log_append_next("l", "old").unwrap();
+    let mut follower = rig.spawn(&["log", "scan", "l", "--follow", "--limit", "2"]);
+    assert_eq!(follower.line(), "0\told");
+    client.log_forget("l").unwrap();
+    for entry in ["skipped", "next"] {
+        client.log_append_next("l", entry).unwrap();
+    }
+    let (code, errors) = follower.finish();
+    assert!(code == 3 && errors.contains("has been deleted"), "{code}: {errors}");
+}

@@ -33,6 +33,7 @@ fn wrong_usage_takes_and_stores_nothing() {
     rig.ok(&["push", "jobs/", "v"]);
     assert!(rig.fails(2, &["push", "jobs", "v"]).contains("ends in /"));
     rig.fails(2, &["claim", ""]);
+    assert!(rig.fails(2, &["claim", "jobs", "--wait"]).contains("such as jobs/"));
     rig.fails(2, &["claim", "jobs/", "--if-match", "1"]);
     rig.fails(2, &["claim", "--key", FIRST, "--for", "1m"]);
     rig.fails(2, &["claim", "--key", FIRST, "--if-match", "1"]);

@@ -110,11 +110,7 @@ impl Rig {
     }
 
     pub(crate) fn spawn(&self, arguments: &[&str]) -> Running {
-        let mut command = self.command(arguments);
-        command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
-        let mut child = command.spawn().unwrap();
-        let (out, errors) = (child.stdout.take().unwrap(), child.stderr.take().unwrap());
-        Running { child, out: lines_of(out), errors: lines_of(errors) }
+        Running::start(self.command(arguments))
     }
 }
 
@@ -126,6 +122,13 @@ pub(crate) struct Running {
 }
 
 impl Running {
+    pub(crate) fn start(mut command: Command) -> Self {
+        command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
+        let mut child = command.spawn().unwrap();
+        let (out, errors) = (child.stdout.take().unwrap(), child.stderr.take().unwrap());
+        Self { child, out: lines_of(out), errors: lines_of(errors) }
+    }
+
     pub(crate) fn line(&mut self) -> String {
         self.out.recv_timeout(PATIENCE).unwrap_or_else(|error| {
             panic!("no line ({error}): {:?}", self.errors.try_iter().collect::<Vec<_>>())

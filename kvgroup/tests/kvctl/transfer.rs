@@ -192,16 +192,15 @@ fn a_copy_has_every_job_unclaimed_but_no_leased_key_and_no_deleted_log() {
     import(&target, "jsonl");
     assert_eq!(target.ok(&["log", "list"]), "");
 
-    // The import took version 1, so these pushes come to the names of the second and third job.
+    // The import took version 1, which is below those in the names of the second and third job.
     let client = target.client();
-    for taken in &jobs[1..] {
-        let (key, _) = client.push("jobs/", "new").unwrap();
-        assert!(key.starts_with(taken) && key != *taken, "{key}");
+    for job in ["d", "e", "f"] {
+        client.push("jobs/", job).unwrap();
     }
     let claimed = client.claim("jobs/", hour.limit(10)).unwrap();
     assert!(claimed.iter().all(|job| job.attempts == Some(1)));
     let values: Vec<_> = claimed.iter().map(|job| job.value.as_ref().unwrap().as_bytes()).collect();
-    assert_eq!(values.join(&b' '), b"a b new c new");
+    assert_eq!(values.join(&b' '), b"a b c d e f");
 }
 
 #[test]

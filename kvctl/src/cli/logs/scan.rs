@@ -1,5 +1,6 @@
 //! `kvctl log scan`. Following is long polling from the last number seen. Each page names the log's
-//! first entry, which shows whether a truncation has taken entries that were not yet read.
+//! first entry, which shows whether a truncation has taken entries that were not yet read. The server
+//! tells from `seen` whether the log is still the same one.
 
 use kvctl::{Client, ScanQuery};
 
@@ -23,7 +24,7 @@ pub(crate) struct Scan {
     /// Stop after this many
     #[arg(long, value_name = "COUNT", value_parser = clap::value_parser!(u64).range(1..))]
     limit: Option<u64>,
-    /// Go on with new entries as they come; exit with 3 if a truncation takes one unread
+    /// Go on with new entries as they come; exit with 3 if one is truncated unread, or the log deleted
     #[arg(long, short)]
     follow: bool,
 }
@@ -55,6 +56,7 @@ impl Scan {
             }
             query.from =
                 page.entries.last().map_or(query.from, |last| last.seqno.saturating_add(1));
+            query.seen = page.seen;
             query.wait = self.follow.then_some(LONG_POLL);
             may_skip = false;
         }
