@@ -14,7 +14,8 @@ import { Problem, hasStatus, request, send, token, unanswered } from "./http.js"
  * @typedef {{id: number, ttl_ms: number, remaining_ms: number, keys: number, owner?: string}} Lease
  * @typedef {{name: string, first: number, head: number}} LogInfo
  * @typedef {Payload & {seqno: number}} LogEntry
- * @typedef {{status: string, keys: number, last_sequence: number, detail?: string}} Health
+ * @typedef {{status: string, keys: number, last_sequence: number, detail?: string,
+ *   archive_error?: string}} Health
  * @typedef {{version: number | null, lag_ms: number, error: string | null}} Archive
  * @typedef {{version: number, oldest_version: number, keys: number, logs: number, leases: number,
  *   memory_bytes: number, disk_bytes: number, disk_capacity_bytes: number, archive?: Archive | null,
@@ -62,9 +63,10 @@ export async function readKey(key, { at, signal } = {}) {
 }
 
 /** Stores a value if the key is still at version `base`.
- * @param {string} key @param {Blob} body @param {number | null} base @param {Lifetime} query */
-export async function putKey(key, body, base, query) {
-  const headers = condition(base);
+ * @param {string} key @param {Blob} body @param {number | null} base @param {Lifetime} query
+ * @param {string} retryId the same for each attempt at one write */
+export async function putKey(key, body, base, query, retryId) {
+  const headers = { ...condition(base), "Idempotency-Key": retryId };
   await named((it) => `v1/keys/${it}`, key, { method: "PUT", body, headers, query });
 }
 
@@ -103,9 +105,14 @@ export function listLeases(after, signal) {
   return get("v1/leases", { after }, signal);
 }
 
-/** @param {number} id */
-export async function revokeLease(id) {
-  await request(`v1/leases/${id}`, { method: "DELETE" });
+/** @param {number} id @param {AbortSignal} signal @returns {Promise<Lease>} */
+export function readLease(id, signal) {
+  return get(`v1/leases/${id}`, {}, signal);
+}
+
+/** Ends a lease, unless more keys have joined it. @param {Lease} lease */
+export async function revokeLease({ id, keys }) {
+  await request(`v1/leases/${id}`, { method: "DELETE", query: { max_keys: keys } });
 }
 
 /** Ends a claim, so that another worker can take the job. @param {KeyInfo} job */

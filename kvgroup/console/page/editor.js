@@ -1,64 +1,21 @@
-// Writing a value, as a compare-and-set.
+// The form that edits a draft.
 //
-// An edit is a draft that knows the version it started from, and is saved only over that version. If
-// another write came first, the editor shows it beside the draft, and the user decides. A draft
-// outlives its editor, so leaving the key or signing in again loses nothing.
+// If another write came first, the editor shows it beside the draft, and the user decides. While a
+// save is under way the draft is frozen, since a request that has left cannot be called back.
 
-import * as api from "./api.js";
 import { diffView } from "./diff.js";
 import { h, update } from "./dom.js";
-import { bytes } from "./format.js";
-import { hasStatus, now } from "./http.js";
-import { bytesOf, indented, isJson, valueView } from "./value.js";
-import { button, confirm, errorBox, toast } from "./widgets.js";
+import { attempt, drafts, isChanged, valueOf } from "./draft.js";
+import { bytes, plural } from "./format.js";
+import { mayHaveApplied } from "./http.js";
+import { chosenText, lifetimeChange, lifetimeField, lifetimeText } from "./lifetime.js";
+import { indented, isJson, valueView } from "./value.js";
+import { button, confirm, errorBox, toast, underWay } from "./widgets.js";
 
 /**
- * @typedef {object} Draft
- * @property {string} key
- * @property {api.KeyInfo | null} base What it replaces: `null` for a key that is to be created.
- * @property {string} text
- * @property {File} [file] Stored in place of the text.
- * @property {string} ttl As typed. Empty keeps the lifetime that the key has.
+ * @typedef {import("./api.js").KeyInfo} KeyInfo
+ * @typedef {import("./draft.js").Draft} Draft
  */
-
-/** By key, and under the empty name for a new one. @type {Map<string, Draft>} */
-export const drafts = new Map();
-
-/** A text area has only LF. @param {api.KeyInfo | null} entry */
-function editable(entry) {
-  return entry?.value?.replace(/\r\n?/g, "\n") ?? "";
-}
-
-/** @param {string} key @param {api.KeyInfo | null} base @returns {Draft} */
-export function draftOf(key, base) {
-  return { key, base, text: editable(base), ttl: "" };
-}
-
-/** @param {Draft} draft */
-export function isChanged({ base, text, file }) {
-  return Boolean(file) || text !== editable(base);
-}
-
-/** What to store, with the line ends that the value had.
- * @param {Draft} draft @returns {api.Payload} */
-function valueOf({ base, text }) {
-  if (base && text === editable(base)) return base;
-  return { value: base?.value?.includes("\r\n") ? text.replaceAll("\n", "\r\n") : text };
-}
-
-/** A plain put would make the key permanent. @param {api.KeyInfo | null} entry @returns {api.Lifetime} */
-export function lifetimeOf(entry) {
-  if (!entry?.expires_at) return { lease: entry?.lease };
-  return { ttl: `${Math.max(1, Math.round(Date.parse(entry.expires_at) - now()))}ms` };
-}
-
-/** @param {Draft} draft @param {api.KeyInfo | null} base */
-function store(draft, base) {
-  const ttl = draft.ttl.trim();
-  const lifetime = ttl === "" ? lifetimeOf(base) : ttl === "never" ? {} : { ttl };
-  const body = draft.file ?? new Blob([bytesOf(valueOf(draft))]);
-  return api.putKey(draft.key, body, base?.version ?? null, lifetime);
-}
 
 /** What to tell the user of the value that would be stored. @param {Draft} draft */
 function remarkOn({ base, text, file }) {
@@ -83,7 +40,7 @@ function field(label, control) {
 export function editor(id, draft, onClose) {
   drafts.set(id, draft);
   /** What the server has in place of the draft's base, if that is known to differ.
-   * @type {api.KeyInfo | null | undefined} */
+   * @type {KeyInfo | null | undefined} */
   let theirs;
 
   const plain = { spellcheck: "false", autocapitalize: "off", autocomplete: "off" };
@@ -94,22 +51,29 @@ export function editor(id, draft, onClose) {
     placeholder: "app/greeting",
   });
   const text = h("textarea", { ...plain, rows: 14, "aria-label": "Value" }, draft.text);
-  const kept = draft.base?.lease
-    ? "with its lease"
-    : draft.base?.expires_at
-      ? "as before"
-      : "never";
-  const ttl = h("input", { ...plain, value: draft.ttl, placeholder: kept, size: 12 });
+  const ttl = lifetimeField(draft);
   const picker = h("input", { type: "file", hidden: true });
   const [conflict, other, difference, remarks] = [h("div"), h("div"), h("div"), h("div")];
-  const [mine, actions] = [h("h4"), h("div", { class: "actions" })];
+  const [mine, actions] = [h("h4"), h("fieldset", { class: "actions" })];
+  const progress = h("div");
   const errors = errorBox();
 
   function draw() {
     const { file, base } = draft;
-    const remark = remarkOn(draft);
+    const isSaving = Boolean(draft.saving);
+    const attempts = (theirs === undefined ? base : theirs)?.attempts;
+    const notes = [
+      remarkOn(draft),
+      attempts && `Saving resets this job's ${plural(attempts, "attempt")}.`,
+    ];
+    text.readOnly = key.readOnly = ttl.input.readOnly = actions.disabled = isSaving;
+    ttl.draw();
+    update(progress, isSaving && underWay());
     text.hidden = Boolean(file) || base?.value_base64 !== undefined;
-    update(remarks, remark && h("p", { class: "notice" }, remark));
+    update(
+      remarks,
+      notes.flatMap((it) => (it ? [h("p", { class: "notice" }, it)] : [])),
+    );
     update(mine, theirs ? "Yours" : "Value");
     update(
       actions,
@@ -124,8 +88,12 @@ export function editor(id, draft, onClose) {
       !text.hidden && isJson(draft.text) && button("Indent", indent),
     );
 
-    const what = !theirs ? "deleted" : base ? "changed" : "created";
-    const message = `This key was ${what} by another write. Yours is not saved: merge what you need into it, then save.`;
+    const what = !theirs
+      ? "was deleted, or has expired"
+      : base
+        ? "was changed by another write"
+        : "already exists";
+    const message = `This key ${what}. Yours is not saved: merge what you need into it, then save.`;
     update(
       conflict,
       theirs !== undefined && h("p", { class: "notice warn", role: "alert" }, message),
@@ -135,75 +103,91 @@ export function editor(id, draft, onClose) {
       theirs && [
         h("h4", {}, `On the server, version ${theirs.version}`),
         ...valueView(theirs, true),
+        theirLifetime(theirs),
       ],
     );
     update(
       difference,
-      theirs &&
-        !file && [h("h4", {}, "What saving would change"), ...diffView(theirs, valueOf(draft))],
+      theirs && [
+        h("h4", {}, "What saving would change"),
+        lifetimeChange(lifetimeText(theirs), chosenText(draft)),
+        ...(file
+          ? [h("p", { class: "hint" }, "The file replaces the value.")]
+          : diffView(theirs, valueOf(draft))),
+      ],
     );
   }
 
+  /** @param {KeyInfo} entry */
+  function theirLifetime(entry) {
+    const keep = () => edit({ kept: entry, ttl: "" });
+    const offer = button("Keep that lifetime", keep, { disabled: Boolean(draft.saving) });
+    const differs = lifetimeText(entry) !== chosenText(draft);
+    return h("p", { class: "hint" }, `It ${lifetimeText(entry)}. `, differs && offer);
+  }
+
+  /** @param {Partial<Draft>} change */
+  function edit(change) {
+    if (change.key !== undefined && change.key !== draft.key) theirs = undefined;
+    Object.assign(draft, change, { retryId: undefined });
+    draw();
+  }
+
   /** It submits no form and ignores a double click, so saving twice in haste overwrites nothing.
-   * @param {api.KeyInfo | null} entry */
+   * @param {KeyInfo | null} entry */
   function overwriteButton(entry) {
     const label = entry ? `Save over version ${entry.version}` : "Create it again";
     return button(label, ({ detail }) => detail < 2 && save(entry), { class: "primary" });
   }
 
   function indent() {
-    text.value = draft.text = indented(draft.text);
-    draw();
+    text.value = indented(draft.text);
+    edit({ text: text.value });
   }
 
   /** @param {File | undefined} file */
   function choose(file) {
-    draft.file = file;
     picker.value = "";
-    if (file && !id && /(^|\/)$/.test(draft.key)) key.value = draft.key += file.name;
-    draw();
+    if (file && !id && /(^|\/)$/.test(draft.key)) key.value += file.name;
+    edit({ file, key: key.value });
   }
 
   /** @param {boolean} saved */
   function close(saved) {
-    drafts.delete(id);
+    if (drafts.get(id) === draft) drafts.delete(id);
     onClose(saved);
   }
 
   function cancel() {
-    if (isChanged(draft))
-      confirm("Discard", ["Discard what you have written?"], async () => close(false));
-    else close(false);
+    if (draft.saving) return;
+    if (!isChanged(draft) && !draft.mayBeStored) return close(false);
+    const doubt = draft.mayBeStored && " An earlier save may be stored, and this does not undo it.";
+    confirm("Discard", ["Discard what you have written?", doubt], async () => close(false));
   }
 
-  /** @param {api.KeyInfo | null} base @returns {Promise<boolean>} whether the draft is stored */
-  async function attempt(base) {
-    try {
-      await store(draft, base);
-      return true;
-    } catch (error) {
-      if (!hasStatus(error, 412)) throw error;
-      theirs = (await api.readKey(draft.key)).entry;
-      // The other write may be an earlier attempt at this one, whose answer was lost.
-      return !text.hidden && !draft.ttl && theirs?.value === valueOf(draft).value;
-    }
+  /** @param {KeyInfo | null} replaced */
+  function save(replaced) {
+    if (draft.saving) return;
+    draft.saving = attempt(draft, replaced);
+    void draft.saving.then(({ isStored }) => isStored && toast("Saved"));
+    void showOutcome(draft.saving);
   }
 
-  /** @param {api.KeyInfo | null} base */
-  async function save(base) {
-    // What was typed while a save is under way would be lost.
-    if (text.readOnly) return;
-    text.readOnly = key.readOnly = true;
+  /** @param {Promise<import("./draft.js").Outcome>} saving */
+  async function showOutcome(saving) {
     errors.report(null);
-    const isStored = await attempt(base).catch((error) => {
-      const unknown =
-        "the server did not answer, so this may not be stored. It is safe to save again";
-      errors.report(hasStatus(error, 0, 502, 504) ? unknown : error);
-    });
-    text.readOnly = key.readOnly = false;
-    if (!isStored) return draw();
-    toast("Saved");
-    close(true);
+    // The button that was pressed is about to be disabled, and would drop the focus.
+    if (actions.contains(document.activeElement)) (text.hidden ? ttl.input : text).focus();
+    draw();
+    const { isStored, error, found } = await saving;
+    draft.saving = undefined;
+    if (isStored) return close(true);
+    if (found !== undefined) theirs = found?.version === draft.base?.version ? undefined : found;
+    draft.mayBeStored ||= mayHaveApplied(error);
+    const unknown =
+      "the server did not confirm this, so it may or may not be stored. It is safe to save again";
+    errors.report(mayHaveApplied(error) ? unknown : error);
+    draw();
   }
 
   const form = h(
@@ -213,21 +197,13 @@ export function editor(id, draft, onClose) {
     conflict,
     h("div", { class: "sides" }, other, h("div", {}, mine, text, remarks)),
     difference,
-    h(
-      "div",
-      { class: "inline" },
-      field("Expires in", ttl),
-      h("span", { class: "hint" }, "such as 30s, 2h or 7d, or never"),
-    ),
+    ttl.element,
+    progress,
     errors.element,
     actions,
     picker,
   );
-  form.oninput = ({ target }) => {
-    if (target === key) theirs = undefined;
-    Object.assign(draft, { key: key.value, text: text.value, ttl: ttl.value });
-    draw();
-  };
+  form.oninput = () => edit({ key: key.value, text: text.value });
   picker.onchange = () => choose(picker.files?.[0]);
   form.onkeydown = (event) => {
     if (event.key === "Enter" && (event.ctrlKey || event.metaKey)) form.requestSubmit();
@@ -237,9 +213,10 @@ export function editor(id, draft, onClose) {
   };
   form.onsubmit = (event) => {
     event.preventDefault();
-    void save(draft.base);
+    save(draft.base);
   };
-  draw();
+  if (draft.saving) void showOutcome(draft.saving);
+  else draw();
   queueMicrotask(() => {
     key.setSelectionRange(key.value.length, key.value.length);
     const first = !id ? key : text.hidden ? actions.querySelector("[data-id=file]") : text;

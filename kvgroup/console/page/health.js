@@ -25,6 +25,14 @@ const ADVICE = {
     "Writes cannot be stored for now.",
     "Fix the cause, and writes resume by themselves.",
   ],
+  "archive-failing": [
+    "The archive is failing.",
+    "New writes may be on this machine's disk only, and would be lost with it. Bring the archive's directory or bucket back, and the server catches up by itself.",
+  ],
+  "archive-away": [
+    "The archive cannot be reached, so requests are refused.",
+    "No acknowledged write is lost. Bring the archive's directory or bucket back, and the server resumes by itself.",
+  ],
   failed: [
     "The log cannot be written.",
     "Reads go on. If its files were deleted, run kvctl export first. Check the kernel's log and the disk, then restart.",
@@ -36,29 +44,53 @@ const ADVICE = {
   stopping: ["The server is stopping.", "The console carries on when it is back."],
 };
 
+/** For the light in the bar. Any other state shows by its name. @type {Record<string, string>} */
+const LABELS = {
+  ok: "Healthy",
+  gone: "No answer",
+  "archive-failing": "Archive failing",
+  "archive-away": "Archive away",
+};
+
+/** @typedef {{state: string, cause?: string}} Trouble */
+
+/** @param {Pick<api.Health, "status" | "detail" | "archive_error">} health @returns {Trouble[]} */
+function troublesOf({ status, detail, archive_error }) {
+  const own = status === "ok" ? [] : [{ state: status, cause: detail }];
+  if (!archive_error || status === "fenced") return own;
+  if (status === "unavailable" && detail?.includes("--archive-wait")) {
+    return [{ state: "archive-away", cause: archive_error }];
+  }
+  return [...own, { state: "archive-failing", cause: archive_error }];
+}
+
+/** @param {Trouble} trouble */
+function notice({ state, cause }) {
+  const [meaning, cure] = ADVICE[state] ?? ["The server cannot store writes.", ""];
+  const small = cause && h("small", {}, sentence(cause));
+  return h("p", { class: "banner" }, h("b", {}, meaning), ` ${cure}`, small);
+}
+
 /** @param {AbortSignal} signal */
 export function healthMonitor(signal) {
   const [light, banner] = [
     h("span", { class: "light", role: "status" }),
     h("div", { role: "alert" }),
   ];
-  const gone = { status: "gone", detail: undefined };
+  const gone = { status: "gone" };
   poll(
     1500,
     signal,
     () => {},
     async (signal) => {
       const patience = AbortSignal.any([signal, AbortSignal.timeout(TIMEOUT_MS)]);
-      const { status, detail } = await api.health(patience).catch(() => gone);
+      const health = await api.health(patience).catch(() => gone);
       signal.throwIfAborted();
-      const [meaning, cure] = ADVICE[status] ?? ["The server cannot store writes.", ""];
-      light.dataset.status = status;
-      update(light, status === "ok" ? "Healthy" : status === "gone" ? "No answer" : status);
-      const cause = detail && h("small", {}, sentence(detail));
-      update(
-        banner,
-        status !== "ok" && h("p", { class: "banner" }, h("b", {}, meaning), ` ${cure}`, cause),
-      );
+      const troubles = troublesOf(health);
+      const state = troubles[0]?.state ?? "ok";
+      light.dataset.status = state;
+      update(light, LABELS[state] ?? state);
+      update(banner, troubles.map(notice));
     },
   );
   return { light, banner };

@@ -7,10 +7,11 @@ import { keyLink } from "./address.js";
 import * as api from "./api.js";
 import { diffView } from "./diff.js";
 import { h, update } from "./dom.js";
-import { lifetimeOf } from "./editor.js";
+import { draftOf, store } from "./draft.js";
 import { hasStatus } from "./http.js";
+import { lifetimeChange, lifetimeField, lifetimeText } from "./lifetime.js";
 import { readPages } from "./live.js";
-import { bytesOf, download } from "./value.js";
+import { download } from "./value.js";
 import { button, clock, confirm, empty, name, toast } from "./widgets.js";
 
 /** @type {Record<string, string>} */
@@ -23,14 +24,25 @@ export function changeTag({ type }) {
 
 /** @param {api.KeyInfo} old @param {api.KeyInfo | null} present */
 function putBack(old, present) {
-  const effect = present ? `It replaces version ${present.version}.` : "It creates the key again.";
+  const effect = present
+    ? `It replaces version ${present.version}, which ${lifetimeText(present)}.`
+    : "It creates the key again.";
   const question = [`Store the value of version ${old.version} in `, name(old.key), `? ${effect}`];
-  confirm("Put back", question, async () => {
-    const body = new Blob([bytesOf(old)]);
-    await api.putKey(old.key, body, present?.version ?? null, lifetimeOf(present));
+  const draft = draftOf(old.key, old);
+  const lifetime = lifetimeField(draft).element;
+  lifetime.oninput = () => (draft.retryId = undefined);
+  const act = async () => {
+    await store(draft, present);
     toast(`Put back version ${old.version}`);
     location.assign(keyLink(old.key));
-  });
+  };
+  confirm("Put back", question, act, lifetime);
+}
+
+/** @param {{before: api.KeyInfo | null, after: api.KeyInfo | null}} sides */
+function changeView({ before, after }) {
+  const lifetime = before && after && lifetimeChange(lifetimeText(before), lifetimeText(after));
+  return [lifetime, ...diffView(before, after)];
 }
 
 /** @param {string} key @param {number} version @param {AbortSignal} signal */
@@ -80,7 +92,7 @@ export class History {
     const version = chosen ?? items[0]?.version;
     if (version !== this.#sides?.version) {
       this.#sides = version === undefined ? undefined : await readSides(key, version, signal);
-      update(this.#diff, this.#sides && diffView(this.#sides.before, this.#sides.after));
+      update(this.#diff, this.#sides && changeView(this.#sides));
     }
 
     const rows = items.map((change) => {

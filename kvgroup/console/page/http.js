@@ -5,16 +5,23 @@
 
 /** An answer that is not a success, or with the status 0, the lack of one. */
 export class Problem extends Error {
-  /** @param {number} status @param {string} detail */
-  constructor(status, detail) {
+  /** @param {number} status @param {string} detail @param {string} [outcome] of a write */
+  constructor(status, detail, outcome) {
     super(detail);
     this.status = status;
+    this.outcome = outcome;
   }
 }
 
 /** @param {unknown} error @param {...number} statuses */
 export function hasStatus(error, ...statuses) {
   return error instanceof Problem && statuses.includes(error.status);
+}
+
+/** Whether a write that failed in this way may be stored all the same. @param {unknown} error */
+export function mayHaveApplied(error) {
+  if (!(error instanceof Problem)) return false;
+  return error.status === 0 || (error.status >= 500 && error.outcome !== "not-applied");
 }
 
 /** For a request that failed to connect, or whose answer broke off. @returns {never} */
@@ -86,6 +93,7 @@ export async function request(path, options) {
   if (response.ok) return response;
   if (response.status === 401) access.dispatchEvent(new Event("unauthorized"));
   const isOurs = response.headers.get("Content-Type") === "application/problem+json";
-  const detail = isOurs ? (await response.json()).detail : `the answer was ${response.status}`;
-  throw new Problem(response.status, detail);
+  if (!isOurs) throw new Problem(response.status, `the answer was ${response.status}`);
+  const { detail, outcome } = await response.json().catch(unanswered);
+  throw new Problem(response.status, detail, outcome);
 }

@@ -3,7 +3,8 @@
 import { keyLink, link } from "./address.js";
 import * as api from "./api.js";
 import { h, update } from "./dom.js";
-import { draftOf, drafts, editor } from "./editor.js";
+import { draftOf, drafts } from "./draft.js";
+import { editor } from "./editor.js";
 import { bytes } from "./format.js";
 import { History } from "./history.js";
 import { now } from "./http.js";
@@ -22,23 +23,30 @@ function breadcrumbs(key) {
 }
 
 /** @param {api.KeyInfo} entry */
-function facts({ version, size, expires_at, lease, attempts, claimed_until }) {
+function runningClaim({ claimed_until }) {
+  return claimed_until !== undefined && Date.parse(claimed_until) > now() && claimed_until;
+}
+
+/** @param {api.KeyInfo} entry */
+function facts(entry) {
+  const { version, size, expires_at, lease, attempts } = entry;
   /** @param {string} term @param {string | Node} value */
   const fact = (term, value) => h("div", {}, h("dt", {}, term), h("dd", {}, value));
-  const isClaimed = claimed_until !== undefined && Date.parse(claimed_until) > now();
+  const claimEnd = runningClaim(entry);
   return [
     fact("Version", String(version)),
     fact("Size", bytes(size)),
     expires_at && fact("Expires in", clock(expires_at, "left")),
     lease !== undefined && fact("Lease", h("a", { href: link("leases") }, String(lease))),
-    isClaimed && fact("Claimed for", clock(claimed_until, "left")),
+    claimEnd && fact("Claimed for", clock(claimEnd, "left")),
     Boolean(attempts) && fact("Attempts", String(attempts)),
   ];
 }
 
 /** @param {api.KeyInfo} entry */
 function remove(entry) {
-  confirm("Delete", ["Delete ", name(entry.key), "?"], async () => {
+  const claim = runningClaim(entry) && " A worker has claimed it, and may still be running it.";
+  confirm("Delete", ["Delete ", name(entry.key), "?", claim], async () => {
     await api.deleteKey(entry);
     toast("Deleted");
   });

@@ -3,7 +3,8 @@
 import { current, keyLink, link } from "./address.js";
 import * as api from "./api.js";
 import { h, update } from "./dom.js";
-import { draftOf, drafts, editor, isChanged } from "./editor.js";
+import { draftOf, drafts, isChanged } from "./draft.js";
+import { editor } from "./editor.js";
 import { changeTag } from "./history.js";
 import { hasStatus } from "./http.js";
 import { keyPane } from "./key.js";

@@ -3,8 +3,31 @@
 import * as api from "./api.js";
 import { h, update } from "./dom.js";
 import { count, duration, plural } from "./format.js";
+import { hasStatus } from "./http.js";
 import { poll, readPages } from "./live.js";
 import { button, confirm, curl, empty, errorBox, name, table, toast } from "./widgets.js";
+
+/** The question follows the lease's keys, and the server refuses to delete more than it names.
+ * @param {api.Lease} lease @param {AbortSignal} signal @param {() => void} onRevoked */
+function revoke(lease, signal, onRevoked) {
+  const keys = h("span", {}, plural(lease.keys, "key"));
+  const question = [`Revoke lease ${lease.id}? That deletes its `, keys, "."];
+  const dialog = confirm("Revoke", question, async () => {
+    await api.revokeLease(lease).catch((error) => {
+      if (!hasStatus(error, 409)) throw error;
+      throw new Error("more keys have just joined, so it is not revoked; check the count again");
+    });
+    toast("Revoked");
+    onRevoked();
+  });
+  const counting = new AbortController();
+  dialog.addEventListener("close", () => dialog.open || counting.abort());
+  const recount = async (/** @type {AbortSignal} */ signal) => {
+    lease = await api.readLease(lease.id, signal);
+    update(keys, plural(lease.keys, "key"));
+  };
+  poll(500, AbortSignal.any([signal, counting.signal]), () => {}, recount);
+}
 
 /** @param {AbortSignal} signal @returns {import("./address.js").Screen} */
 export function leasesScreen(signal) {
@@ -12,17 +35,8 @@ export function leasesScreen(signal) {
   let pages = 1;
 
   /** @param {api.Lease} lease */
-  function row({ id, ttl_ms, remaining_ms, keys, owner }) {
-    const revoke = () =>
-      confirm(
-        "Revoke",
-        [`Revoke lease ${id}? That deletes its ${plural(keys, "key")}.`],
-        async () => {
-          await api.revokeLease(id);
-          toast("Revoked");
-          reload();
-        },
-      );
+  function row(lease) {
+    const { id, ttl_ms, remaining_ms, keys, owner } = lease;
     const bar = { value: remaining_ms, max: ttl_ms, class: remaining_ms < ttl_ms / 4 && "warn" };
     return h(
       "tr",
@@ -32,7 +46,11 @@ export function leasesScreen(signal) {
       h("td", { class: "number" }, duration(remaining_ms)),
       h("td", { class: "number" }, duration(ttl_ms)),
       h("td", { class: "number" }, count(keys)),
-      h("td", { class: "number" }, button("Revoke", revoke)),
+      h(
+        "td",
+        { class: "number" },
+        button("Revoke", () => revoke(lease, signal, reload)),
+      ),
     );
   }
 

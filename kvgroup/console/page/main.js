@@ -5,7 +5,7 @@
 
 import { current, link } from "./address.js";
 import { h, update } from "./dom.js";
-import { drafts, isChanged } from "./editor.js";
+import { drafts, isChanged } from "./draft.js";
 import { healthMonitor } from "./health.js";
 import { homePrefix, token } from "./http.js";
 import { jobsScreen } from "./jobs.js";

@@ -37,12 +37,20 @@ function quantile(share, buckets, before, after) {
   return undefined;
 }
 
+/** Counters start over with the server. Under load some soon pass their old value, but not that of
+ * the scrapes themselves. @param {Scrape} before @param {Scrape} after */
+function hasRestarted(before, after) {
+  const isCounter = (/** @type {string} */ series) => /^\w+_(total|bucket)\b/.test(series);
+  return [...before].some(
+    ([series, value]) => isCounter(series) && (after.get(series) ?? 0) < value,
+  );
+}
+
 /** @param {Scrape} before @param {Scrape} after @param {number} seconds @returns {Rates} */
 export function rates(before, after, seconds) {
+  if (hasRestarted(before, after)) return {};
   const rise = (/** @type {string} */ name) => (after.get(name) ?? 0) - (before.get(name) ?? 0);
   const [writes, syncs] = [rise("kv_writes_total"), rise("kv_syncs_total")];
-  // The counters start over with the server.
-  if (writes < 0) return {};
   return {
     writes: writes / seconds,
     syncs: syncs / seconds,
@@ -52,4 +60,14 @@ export function rates(before, after, seconds) {
     syncMedian: quantile(0.5, /^kv_sync_seconds_bucket/, before, after),
     syncP99: quantile(0.99, /^kv_sync_seconds_bucket/, before, after),
   };
+}
+
+/** A restore makes the version jump by far more than any server writes. */
+const MAX_CHANGES = 1e9;
+
+/** For scrapes that have only the `version`.
+ * @param {Scrape} before @param {Scrape} after @param {number} seconds @returns {Rates} */
+export function changeRate(before, after, seconds) {
+  const changes = Number(after.get("version")) - Number(before.get("version"));
+  return changes >= 0 && changes < MAX_CHANGES ? { changes: changes / seconds } : {};
 }

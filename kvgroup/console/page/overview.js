@@ -9,7 +9,7 @@ import { h, update } from "./dom.js";
 import { bytes, count, duration, latency, rounded } from "./format.js";
 import { hasStatus } from "./http.js";
 import { poll } from "./live.js";
-import { parse, rates } from "./metrics.js";
+import { changeRate, parse, rates } from "./metrics.js";
 import { errorBox } from "./widgets.js";
 
 /** @type {import("./chart.js").Spec[]} */
@@ -84,8 +84,12 @@ function archiveTile({ archive, version }) {
   const lag = archive.lag_ms < 1000 ? `${archive.lag_ms} ms` : duration(archive.lag_ms);
   const figure = archive.version === version ? "Up to date" : `${lag} behind`;
   const extent = archive.version === null ? "not reached yet" : `has version ${archive.version}`;
-  const failure = archive.error && h("p", { class: "notice bad" }, archive.error);
-  return tile("Archive", figure, hint(extent), failure);
+  if (!archive.error) return tile("Archive", figure, hint(extent));
+  return tile(
+    "Archive",
+    "Failing",
+    hint(archive.version === version ? extent : `${figure}; ${extent}`),
+  );
 }
 
 /** @param {api.Status} status @param {import("./metrics.js").Scrape} scrape */
@@ -168,20 +172,28 @@ export function overviewScreen(signal) {
     }
   }
 
-  poll(1000, signal, errors.report, async (signal) => {
-    const scrape = await read(signal);
+  /** @param {import("./metrics.js").Scrape} [scrape] none leaves a gap in the charts */
+  function record(scrape) {
     const time = performance.now();
-    if (last && time - last.time < MAX_GAP_MS) {
+    if (!scrape) samples.push({ time, rates: {} });
+    else if (last && time - last.time < MAX_GAP_MS) {
       const seconds = (time - last.time) / 1000;
-      const changes =
-        Math.max(0, Number(scrape.get("version")) - Number(last.scrape.get("version"))) / seconds;
-      samples.push({ time, rates: isPublic ? { changes } : rates(last.scrape, scrape, seconds) });
+      samples.push({ time, rates: (isPublic ? changeRate : rates)(last.scrape, scrape, seconds) });
     }
-    last = { time, scrape };
+    last = scrape && { time, scrape };
     samples = samples.filter((it) => it.time >= time - SPAN_MS);
     for (const it of charts) it.show(samples);
     if (plots.firstChild !== charts[0]?.element)
       plots.replaceChildren(...charts.map((it) => it.element));
+  }
+
+  poll(1000, signal, errors.report, async (signal) => {
+    try {
+      record(await read(signal));
+    } catch (error) {
+      if (!signal.aborted) record();
+      throw error;
+    }
   });
   return { element: h("div", { class: "page" }, errors.element, note, figures, plots) };
 }

@@ -30,7 +30,9 @@ export function signInDialog(onSignedIn) {
       await api.listKeys({ prefix: homePrefix.get(), limit: 1 });
     } catch (error) {
       // A token that is refused this list is still a known one, and may be for the metrics.
-      if (!hasStatus(error, 403) || homePrefix.get()) {
+      const isKnown = hasStatus(error, 403) && !homePrefix.get();
+      // A server without its archive refuses the list too, and that is when its admin must get in.
+      if (!isKnown && !hasStatus(error, 503)) {
         token.set("");
         return errors.report(hasStatus(error, 401) ? "the server does not know this token" : error);
       }

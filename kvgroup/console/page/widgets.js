@@ -3,7 +3,7 @@
 import { current, link, prefixOf } from "./address.js";
 import { h, update } from "./dom.js";
 import { duration } from "./format.js";
-import { access, hasStatus, homePrefix, now, token } from "./http.js";
+import { access, hasStatus, homePrefix, mayHaveApplied, now, token } from "./http.js";
 
 /** @typedef {import("./dom.js").Child} Child */
 
@@ -134,33 +134,53 @@ export function toast(text) {
   setTimeout(() => note.remove(), 4000);
 }
 
+/** Stands beside the controls that are off until a write has its answer. */
+export function underWay() {
+  const text = "Waiting for the server. The request is sent, and cannot be cancelled.";
+  return h("p", { class: "notice", role: "status" }, text);
+}
+
 /**
- * Asks before doing `act`, and stays open with the error if that fails.
+ * Asks before doing `act`. It cannot be closed while that runs, and stays open if that fails.
  * @param {string} verb @param {Child[]} question @param {() => Promise<void>} act
+ * @param {Child} [fields] what else the user may choose
  */
-export function confirm(verb, question, act) {
-  const errors = errorBox();
-  const changed = "the key has changed meanwhile; look at it again";
-  /** @type {import("./live.js").Report} */
-  const report = (error) => errors.report(hasStatus(error, 412) ? changed : error);
-  const proceed = button(
-    verb,
-    async () => {
-      proceed.disabled = true;
-      await act().then(() => dialog.close(), report);
-      proceed.disabled = false;
-    },
-    { class: "danger" },
-  );
+export function confirm(verb, question, act, fields) {
+  const [errors, progress] = [errorBox(), h("div")];
+  /** @param {unknown} error */
+  function report(error) {
+    if (hasStatus(error, 412))
+      return errors.report("the key has changed meanwhile; look at it again");
+    if (!mayHaveApplied(error)) return errors.report(error);
+    errors.report("the server did not confirm this, so it may or may not have happened");
+    update(cancel, "Close");
+  }
+  /** @param {boolean} isBusy */
+  function setBusy(isBusy) {
+    controls.disabled = isBusy;
+    update(progress, isBusy && underWay());
+  }
+  async function proceed() {
+    errors.report(null);
+    setBusy(true);
+    await act().then(() => dialog.close(), report);
+    setBusy(false);
+    if (dialog.open) cancel.focus();
+  }
   const cancel = button("Cancel", () => dialog.close(), { autofocus: true });
-  /** @type {HTMLDialogElement} */
-  const dialog = h(
-    "dialog",
-    { "aria-label": verb, onclose: () => dialog.remove() },
-    h("p", {}, question),
+  const controls = h(
+    "fieldset",
+    {},
+    fields,
+    progress,
     errors.element,
-    h("div", { class: "actions" }, cancel, proceed),
+    h("div", { class: "actions" }, cancel, button(verb, proceed, { class: "danger" })),
   );
+  const dialog = h("dialog", { "aria-label": verb }, h("p", {}, question), controls);
+  dialog.oncancel = (event) => controls.disabled && event.preventDefault();
+  // A browser closes a dialog at the second Escape, whatever the page says.
+  dialog.onclose = () => (controls.disabled ? dialog.showModal() : dialog.remove());
   document.body.append(dialog);
   dialog.showModal();
+  return dialog;
 }

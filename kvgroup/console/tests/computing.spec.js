@@ -3,7 +3,7 @@
 import { expect, test } from "@playwright/test";
 import { compare } from "../page/diff.js";
 import { bytes, duration } from "../page/format.js";
-import { parse, rates } from "../page/metrics.js";
+import { changeRate, parse, rates } from "../page/metrics.js";
 
 function sides(lines) {
   return ["ins", "del"].map((other) =>
@@ -49,6 +49,18 @@ test("rates and quantiles are of what happened between two scrapes", () => {
   expect(rates(before, after, 2)).toEqual({ writes: 40, syncs: 5, batch: 8, ...measured });
   expect(rates(after, after, 1)).toEqual({ writes: 0, syncs: 0 });
   expect(rates(after, before, 1)).toEqual({});
+});
+
+test("a restart is a gap, even if the new server has already written more", () => {
+  const scrape = (writes, syncs, scrapes) =>
+    parse(
+      `kv_writes_total ${writes}\nkv_syncs_total ${syncs}\nkv_requests_total{route="/metrics"} ${scrapes}`,
+    );
+  expect(rates(scrape(100, 100, 1), scrape(500, 20, 1), 1)).toEqual({});
+  expect(rates(scrape(100, 10, 5), scrape(500, 20, 1), 1)).toEqual({});
+  const at = (version) => new Map([["version", version]]);
+  expect(changeRate(at(5), at(9), 2)).toEqual({ changes: 2 });
+  expect(changeRate(at(5), at(1.9e15), 2)).toEqual({});
 });
 
 test("sizes and durations", () => {

@@ -1,16 +1,4 @@
-import { button, confirm, expect, link, row, test, valueBox } from "./fixtures.js";
-
-async function edit(page, key, text) {
-  await page.goto(`#/keys?key=${key}`);
-  await expect(page.getByRole("heading", { level: 2 })).toHaveText(key);
-  await button(page, "Edit").click();
-  await valueBox(page).fill(text);
-}
-
-async function save(page, verb = "Save") {
-  await button(page, verb).click();
-  await expect(valueBox(page)).toBeHidden();
-}
+import { button, confirm, edit, expect, link, row, save, test, valueBox } from "./fixtures.js";
 
 test("a conflict shows both sides and loses neither", async ({ page, server }) => {
   await server.put("k", "base");

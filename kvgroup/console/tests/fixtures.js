@@ -38,6 +38,13 @@ class Server {
     await this.exited;
   }
 
+  /** Runs `steps` while the process is stopped, so that requests wait. */
+  async whilePaused(steps) {
+    this.process.kill("SIGSTOP");
+    await steps();
+    this.process.kill("SIGCONT");
+  }
+
   setTokens(text) {
     return writeFile(join(this.directory, "tokens"), text);
   }
@@ -130,6 +137,23 @@ export function valueBox(page) {
 export async function confirm(page, name, verb = name) {
   await button(page, name).click();
   await button(page.getByRole("dialog"), verb).click();
+}
+
+export async function edit(page, key, text) {
+  await page.goto(`#/keys?key=${key}`);
+  await expect(page.getByRole("heading", { level: 2 })).toHaveText(key);
+  await button(page, "Edit").click();
+  await valueBox(page).fill(text);
+}
+
+export async function save(page, verb = "Save") {
+  await button(page, verb).click();
+  await expect(valueBox(page)).toBeHidden();
+}
+
+export async function signIn(page, token) {
+  await page.getByLabel("Token").fill(token);
+  await button(page, "Continue").click();
 }
 
 export { expect };

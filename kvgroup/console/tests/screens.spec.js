@@ -11,6 +11,27 @@ test("a lease shows its time left, and can be revoked", async ({ page, server })
   expect(await server.entry("held")).toBeNull();
 });
 
+test("revoking never deletes more keys than it counts", async ({ page, server }) => {
+  const { id } = await server.ask("POST", "v1/leases?ttl=1h");
+  await page.goto("#/leases");
+  await button(page, "Revoke").click();
+  const dialog = page.getByRole("dialog");
+  await expect(dialog).toContainText("its 0 keys");
+  for (const key of "ab") await server.put(key, "", `lease=${id}`);
+  await expect(dialog).toContainText("its 2 keys");
+
+  const joinFirst = async (route) => {
+    await server.put("c", "", `lease=${id}`);
+    await route.continue();
+  };
+  await page.route(/max_keys/, joinFirst, { times: 1 });
+  await button(dialog, "Revoke").click();
+  await expect(dialog).toContainText(/its 3 keys.*it is not revoked/);
+  expect(await server.value("a")).toBe("");
+  await button(dialog, "Revoke").click();
+  await expect(page.getByText("No leases")).toBeVisible();
+});
+
 test("a claimed job is listed, and can be given back", async ({ page, server }) => {
   await server.putAll(["jobs/1", "jobs/2"]);
   await server.ask("POST", "v1/claim?prefix=jobs/&for=1h");

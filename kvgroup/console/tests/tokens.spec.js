@@ -1,15 +1,10 @@
-import { button, expect, link, row, test, valueBox } from "./fixtures.js";
+import { button, expect, link, row, signIn, test, valueBox } from "./fixtures.js";
 
 test.use({
   tokens: "admin-token admin\nread-token read\nshop: app-token write app/\nmetrics-token metrics",
 });
 
 test.beforeEach(({ server }) => server.putAll(["app/a", "other/b"]));
-
-async function signIn(page, token) {
-  await page.getByLabel("Token").fill(token);
-  await button(page, "Continue").click();
-}
 
 test("a token is asked for, stays in its tab, and is forgotten on signing out", async ({
   page,
