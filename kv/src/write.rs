@@ -37,6 +37,7 @@ pub struct Write {
     /// How long before the instant beside it the first attempt was sent.
     pub(crate) first_sent: Option<(Duration, Instant)>,
     pub(crate) sweeps: bool,
+    pub(crate) only_recalls: bool,
     pub(crate) author: Option<Key>,
 }
 
@@ -255,6 +256,22 @@ impl Write {
     /// expired leases, each with all of its keys. Its one result says how many keys.
     pub fn sweep() -> Self {
         Self { sweeps: true, ..Self::default() }
+    }
+
+    /// Changes nothing. Made [idempotent](Write::idempotent), it gets the remembered answer of an
+    /// earlier write if there is one, and is not remembered itself.
+    pub fn recall() -> Self {
+        Self { only_recalls: true, ..Self::default() }
+    }
+
+    /// Its checks.
+    pub fn checks(&self) -> &[(Key, Condition)] {
+        &self.checks
+    }
+
+    /// Its ops.
+    pub fn ops(&self) -> &[Op] {
+        &self.ops
     }
 
     /// Adds a check. All checks are judged before the first op runs.

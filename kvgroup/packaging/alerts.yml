@@ -76,6 +76,15 @@ groups:
           summary: One sync in a hundred takes over half a second on {{ $labels.instance }}.
           description: Every write waits for one. Look for a failing, throttled or shared disk.
 
+      - alert: KvgroupCertificateExpires
+        expr: kv_certificate_expiry_timestamp_seconds - time() < 7 * 86400
+        for: 10m
+        labels:
+          severity: warning
+        annotations:
+          summary: The certificate of {{ $labels.instance }} has less than a week left.
+          description: Renew it and send SIGHUP. If a reload was refused, the log says why.
+
       # Only a server with --archive has the metrics of the rest.
       - alert: KvgroupArchiveBehind
         expr: kv_archive_lag_seconds > 300

@@ -28,6 +28,8 @@ tests:
       - { series: 'kv_sync_seconds_bucket{instance="ill",le="0.4096"}', values: 0+90x20 }
       - { series: 'kv_sync_seconds_bucket{instance="ill",le="0.8192"}', values: 0+100x20 }
       - { series: 'kv_sync_seconds_bucket{instance="ill",le="+Inf"}', values: 0+100x20 }
+      - { series: 'kv_certificate_expiry_timestamp_seconds{instance="well"}', values: 700000+0x20 }
+      - { series: 'kv_certificate_expiry_timestamp_seconds{instance="ill"}', values: 600000+0x20 }
       - { series: 'kv_archive_lag_seconds{instance="well"}', values: 1+0x20 }
       - { series: 'kv_archive_lag_seconds{instance="ill"}', values: 0+60x20 }
       - { series: 'kv_archive_error{instance="well"}', values: 0+0x18 1+0x1 }
@@ -49,6 +51,7 @@ tests:
           - { labels: '{alertname="KvgroupHousekeepingFails"}', value: 1 }
           - { labels: '{alertname="KvgroupOverloaded"}', value: 1 }
           - { labels: '{alertname="KvgroupSlowSyncs"}', value: 1 }
+          - { labels: '{alertname="KvgroupCertificateExpires"}', value: 1 }
           - { labels: '{alertname="KvgroupArchiveBehind"}', value: 1 }
           - { labels: '{alertname="KvgroupArchiveFails"}', value: 1 }
           - { labels: '{alertname="KvgroupFenced"}', value: 1 }

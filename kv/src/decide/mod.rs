@@ -163,7 +163,8 @@ impl Batch {
         }
         self.records.extend(self.staging.drain());
         // Idle workers poll, and their retries should find the jobs that have come since.
-        if let Some(idempotency) = write.idempotency.filter(|_| is_change || !write.only_claims()) {
+        let is_remembered = is_change || !(write.only_claims() || write.only_recalls);
+        if let Some(idempotency) = write.idempotency.filter(|_| is_remembered) {
             let mut answer = Committed { replayed: true, ..answer.clone() };
             for jobs in claimed_jobs(&mut answer) {
                 jobs.iter_mut().for_each(|(_, entry)| *entry = Entry::plain(entry.version(), &[]));

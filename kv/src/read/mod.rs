@@ -86,6 +86,11 @@ impl Reader {
         Transaction::new(context, &Overlay::default(), &mut Staging::default()).run(write)
     }
 
+    /// Whether the store has the answer of a write with this [idempotency id](Write::idempotent).
+    pub fn remembers(&self, id: &[u8; 16]) -> bool {
+        self.shared.state.read().receipts.get(id, self.shared.clock.now()).is_some()
+    }
+
     /// About how many keys a claim of up to `limit` under `prefix` would find, and the length of their
     /// names and values. It says none only if there are none, and then subscribers of the prefix are
     /// told when that changes. Asking is much cheaper than claiming.

@@ -14,7 +14,7 @@ use clap::value_parser;
 use parking_lot::Mutex;
 use tempfile::TempDir;
 
-use super::peers::{self, Entrant, Kind, Peer, Site, SlowDisk};
+use super::peers::{self, ControlGroup, Entrant, Kind, Peer, Site, SlowDisk};
 use super::report::{Case, Figures, Role, Row, number};
 use crate::generator::{KEY_DIGITS, Pace, Plan, Workload};
 use crate::interrupt;
@@ -140,6 +140,7 @@ impl<'a> Lab<'a> {
             entrant: entrant.clone(),
             directory: tempfile::tempdir_in(&self.scratch)?,
             slow_disk: slow_disk.transpose()?,
+            group: None,
             token: None,
             certificate: None,
             max_clients: self.clients(&[256]).into_iter().max().unwrap_or_default(),
@@ -149,6 +150,14 @@ impl<'a> Lab<'a> {
     /// Starts an entrant on an empty store.
     pub(super) fn start(&self, entrant: &Entrant) -> Result<Peer> {
         Peer::start(self.site(entrant, None)?)
+    }
+
+    /// The same in a control group with this much memory.
+    pub(super) fn start_within(&self, entrant: &Entrant, limit_mib: u64) -> Result<Peer> {
+        Peer::start(Site {
+            group: Some(ControlGroup::new(limit_mib)?),
+            ..self.site(entrant, None)?
+        })
     }
 
     /// Starts an entrant, and stores every key of `plan`.

@@ -3,14 +3,19 @@
 //! Every answer with a body starts from [`typed`], so none can lack the headers that keep a cache from
 //! storing it and a browser from running it. JSON of a size that clients choose is in `json`.
 
+use std::convert::Infallible;
+use std::sync::Arc;
 use std::time::SystemTime;
 
 use axum::body::Body;
 use axum::http::header::{CACHE_CONTROL, CONTENT_TYPE, LOCATION, X_CONTENT_TYPE_OPTIONS};
 use axum::http::{HeaderName, HeaderValue, StatusCode};
 use axum::response::Response;
+use bytes::Bytes;
+use futures_util::{Stream, StreamExt, stream};
 use kv::{Committed, Version};
 use serde::Serialize;
+use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
 pub(crate) fn empty(status: StatusCode) -> Response {
     let mut response = Response::new(Body::empty());
@@ -26,6 +31,28 @@ pub(crate) fn typed(content_type: &'static str, body: impl Into<Body>) -> Respon
     headers.insert(CACHE_CONTROL, HeaderValue::from_static("no-store"));
     headers.insert(X_CONTENT_TYPE_OPTIONS, HeaderValue::from_static("nosniff"));
     response
+}
+
+/// A body whose next chunk is made only once the last has been sent. Otherwise hyper would buffer
+/// many of them for a client that does not read.
+pub(crate) fn streamed(chunks: impl Stream<Item = Bytes> + Send + 'static) -> Body {
+    let start = (Box::pin(chunks), Arc::new(Semaphore::new(1)));
+    Body::from_stream(stream::unfold(start, |(mut chunks, slot)| async {
+        let _slot = slot.clone().acquire_owned().await.ok()?;
+        let chunk = Bytes::from_owner(Unsent { _slot, chunk: chunks.next().await? });
+        Some((Ok::<_, Infallible>(chunk), (chunks, slot)))
+    }))
+}
+
+struct Unsent {
+    chunk: Bytes,
+    _slot: OwnedSemaphorePermit,
+}
+
+impl AsRef<[u8]> for Unsent {
+    fn as_ref(&self) -> &[u8] {
+        &self.chunk
+    }
 }
 
 pub(crate) fn json(value: &impl Serialize) -> Response {

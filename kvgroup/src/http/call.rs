@@ -21,8 +21,12 @@ use super::request::{
     Idempotency, Param, Query, Received, ends_in_slash, key_in_path, presented_token, read_body,
     reject_unsupported_write_headers,
 };
-use crate::service::{Caller, Level, Service};
+use crate::service::{Caller, Charge, Level, Service};
 use kv::wire::ProblemKind;
+
+/// A request's head is held as it came, and as what was parsed from it: a list of tags is twice as
+/// large as its text. The next read then needs a buffer of its own.
+const COPIES_OF_HEAD: usize = 4;
 
 /// What the handlers share.
 pub(super) struct Context {
@@ -94,6 +98,8 @@ pub(super) struct Call {
     body: Body,
     name: Option<Key>,
     pub(super) idempotency: Option<Idempotency>,
+    /// Empty unless the head is unusually long.
+    _head_charge: Charge,
 }
 
 impl Call {
@@ -138,9 +144,12 @@ impl Call {
         let mut idempotency = None;
         if !matches!(request.method, Method::GET | Method::HEAD) {
             reject_unsupported_write_headers(&request.headers, rule.takes_tags())?;
-            idempotency = Idempotency::of(&request.headers, &caller)?;
+            idempotency = Idempotency::of(&request.headers, &caller, &service.reader)?;
         }
-        Ok(Self { context, service, caller, request, query, body, name, idempotency })
+        let head_bytes = request.headers.values().map(|value| value.len()).sum::<usize>()
+            + request.uri.query().map_or(0, str::len);
+        let _head_charge = service.budget.admit_answer(COPIES_OF_HEAD * head_bytes)?;
+        Ok(Self { context, service, caller, request, query, body, name, idempotency, _head_charge })
     }
 
     /// The key or log that the path names.

@@ -7,9 +7,7 @@
 //! are those that serde would have written.
 
 use std::collections::VecDeque;
-use std::convert::Infallible;
 
-use axum::body::Body;
 use axum::http::header::CONTENT_LENGTH;
 use axum::response::Response;
 use base64::Engine;
@@ -29,7 +27,7 @@ const SMALL_VALUE_BYTES: usize = 512;
 /// About what the names and numbers around a key or value take.
 const ITEM_BYTES: usize = 64;
 /// A multiple of three, so that base64 pads only a value's last piece.
-const PIECE_BYTES: usize = 48 << 10;
+const PIECE_BYTES: usize = 24 << 10;
 /// No key and no text value has a NUL, so this cannot stand for anything else.
 const PLACEHOLDER: &[u8] = br#""value":"\u0000""#;
 
@@ -116,9 +114,9 @@ impl Encoder {
         }
         let length = document.content_length;
         let chunks = stream::unfold(document, |mut document| async {
-            Some((Ok::<_, Infallible>(document.next_chunk().await?), document))
+            Some((document.next_chunk().await?, document))
         });
-        let mut response = answer::typed("application/json", Body::from_stream(chunks));
+        let mut response = answer::typed("application/json", answer::streamed(chunks));
         response.headers_mut().insert(CONTENT_LENGTH, length.into());
         response
     }

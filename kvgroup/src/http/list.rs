@@ -94,7 +94,11 @@ pub(super) async fn keys(call: Call) -> Result<Response, Refusal> {
 
 pub(super) async fn usage(call: Call) -> Result<Response, Refusal> {
     let (service, list) = (call.service, range(&call.query)?);
+    // A walk may last long, and holds the prefixes that it has found.
+    let room =
+        service.budget.admit_answer(Size::of_items(list.limit, list.limit * list.prefix.len()))?;
     let usage = count(&service.reader, &service.pacer, &list).await;
+    drop(room);
     let size = Size::of(usage.prefixes.iter().map(|it| (it.prefix.len(), 0)));
     let describe =
         |it: kv::PrefixUsage| PrefixUsage { prefix: it.prefix, keys: it.keys, bytes: it.bytes };

@@ -6,10 +6,11 @@ use axum::Router;
 use axum::body::{Body, HttpBody};
 use axum::extract::Request;
 use axum::http::header::{ALLOW, CONNECTION};
-use axum::http::{HeaderValue, Method};
+use axum::http::{HeaderValue, Method, Uri};
 use axum::response::Response;
 use axum::routing::any;
 use hyper::body::Incoming;
+use percent_encoding::percent_decode_str;
 use tower_service::Service as _;
 
 use super::call::{Call, Context, Rule};
@@ -95,18 +96,40 @@ impl Api {
         response
     }
 
+    /// The one answer that a connection of the reserve gets. It may not stay, so it may not wait.
+    pub(crate) async fn answer_near_limit(&self, request: Request<Incoming>) -> Response {
+        if may_wait(request.uri()) {
+            let cause = "the last of --max-connections are kept for requests that do not wait";
+            return self.last_answer(&request, Refusal::overloaded(cause).into_response());
+        }
+        let mut response = self.answer(request).await;
+        response.headers_mut().insert(CONNECTION, HeaderValue::from_static("close"));
+        response
+    }
+
     /// The one answer that a connection past the limit gets. A server that is only busy is alive,
     /// and must not be restarted for it.
     pub(crate) fn answer_past_limit(&self, request: &Request<Incoming>) -> Response {
-        let mut response = match request.uri().path() {
+        let response = match request.uri().path() {
             LIVE_PATH => operating::alive(),
             _ => Refusal::overloaded("the server has reached --max-connections").into_response(),
         };
+        self.last_answer(request, response)
+    }
+
+    fn last_answer(&self, request: &Request<Incoming>, mut response: Response) -> Response {
         let (cors, headers) = (self.keys.cors, response.headers_mut());
         cors.add_headers(cors.allowed_origin(request.headers()), headers);
         headers.insert(CONNECTION, HeaderValue::from_static("close"));
         response
     }
+}
+
+/// Whether the target is a watch, or has the parameter `wait`.
+fn may_wait(target: &Uri) -> bool {
+    let mut names =
+        target.query().unwrap_or_default().split('&').flat_map(|it| it.split('=').next());
+    target.path() == "/v1/watch" || names.any(|name| percent_decode_str(name).eq(*b"wait"))
 }
 
 impl Mounted {

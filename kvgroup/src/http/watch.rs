@@ -5,12 +5,10 @@
 //! history has moved past it. Each chunk waits for a turn, and then carries all the events that have
 //! come meanwhile, so a crowd of watchers costs less for each event the further it falls behind.
 
-use std::convert::Infallible;
 use std::future::poll_fn;
 use std::task::{self, Poll, Waker};
 use std::time::Duration;
 
-use axum::body::Body;
 use axum::http::{HeaderName, HeaderValue};
 use axum::response::Response;
 use bytes::Bytes;
@@ -73,10 +71,8 @@ pub(super) async fn watch(call: Call) -> Result<Response, Refusal> {
         next: Next::Read,
         _counted: Counted::new(&service.metrics.watchers),
     };
-    let chunks = stream::unfold(feed, |mut feed| async {
-        Some((Ok::<_, Infallible>(feed.next_chunk().await?), feed))
-    });
-    let mut response = answer::typed("text/event-stream", Body::from_stream(chunks));
+    let chunks = stream::unfold(feed, |mut feed| async { Some((feed.next_chunk().await?, feed)) });
+    let mut response = answer::typed("text/event-stream", answer::streamed(chunks));
     // Or nginx would hold events back until its buffer is full.
     let unbuffered = HeaderName::from_static("x-accel-buffering");
     response.headers_mut().insert(unbuffered, HeaderValue::from_static("no"));

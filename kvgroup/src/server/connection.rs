@@ -24,8 +24,12 @@ use crate::service::{Counted, Pacer, Shutdown};
 const MAX_BUFFER_BYTES: usize = 64 << 10;
 /// A handshake's signature is about as much work as sending this much.
 const HANDSHAKE_WORK_BYTES: usize = 128 << 10;
-/// The same for opening a connection, or closing one.
-pub(super) const CONNECTION_WORK_BYTES: usize = 16 << 10;
+/// The same for closing a connection.
+const CLOSE_WORK_BYTES: usize = 16 << 10;
+/// About the most that waits in the kernel, or in TLS, for a client that does not read. A container
+/// pays for the kernel's buffers too, and they would grow to megabytes each.
+const MAX_UNSENT_BYTES: u32 = 16 << 10;
+const SERVE_ONCE_WITHIN: Duration = Duration::from_secs(5);
 const REFUSE_WITHIN: Duration = Duration::from_secs(1);
 const LINGER: Duration = Duration::from_secs(2);
 
@@ -43,6 +47,8 @@ pub(super) struct Connections {
 #[derive(Clone, Copy)]
 pub(super) enum Admission {
     Serve,
+    /// The connection is one of the last below the limit, and gets one answer that needs no wait.
+    ServeOnce,
     /// The connection is past the limit, and gets one answer that says so.
     Refuse,
 }
@@ -51,11 +57,13 @@ impl Connections {
     pub(super) async fn run(&self, mut stream: TcpStream, admission: Admission) {
         let _counted = Counted::new(self.open);
         let _ = stream.set_nodelay(true);
+        #[cfg(target_os = "linux")]
+        let _ = socket2::SockRef::from(&stream).set_tcp_notsent_lowat(MAX_UNSENT_BYTES);
         let ended_well = match &self.tls {
             None => self.speak_http(self.socket(&mut stream), admission).await,
             Some(tls) => Box::pin(self.speak_https(tls, &mut stream, admission)).await,
         };
-        self.pacer.turn(CONNECTION_WORK_BYTES).await;
+        self.pacer.connection_turn(CLOSE_WORK_BYTES).await;
         // Closing while a refused body is still arriving would reset the connection, and the client
         // might never see the refusal. This takes no turns: it is cheap, and frees a connection.
         if ended_well && !self.shutdown.has_begun() {
@@ -71,6 +79,7 @@ impl Connections {
     fn patience(&self, admission: Admission) -> Duration {
         match admission {
             Admission::Serve => self.idle_timeout,
+            Admission::ServeOnce => self.idle_timeout.min(SERVE_ONCE_WITHIN),
             Admission::Refuse => REFUSE_WITHIN,
         }
     }
@@ -78,8 +87,9 @@ impl Connections {
     async fn speak_https(&self, tls: &Tls, stream: &mut TcpStream, admission: Admission) -> bool {
         let handshake = async {
             stream.readable().await?;
-            self.pacer.turn(HANDSHAKE_WORK_BYTES).await;
-            tls.acceptor().accept(self.socket(stream)).await
+            self.pacer.connection_turn(HANDSHAKE_WORK_BYTES).await;
+            let limit = Some(MAX_UNSENT_BYTES as usize);
+            tls.acceptor().accept_with(self.socket(stream), |tls| tls.set_buffer_limit(limit)).await
         };
         let handshake = tokio::select! {
             handshake = timeout(self.patience(admission), handshake) => handshake,
@@ -97,6 +107,8 @@ impl Connections {
         let service = service_fn(move |request| async move {
             Ok::<_, Infallible>(match admission {
                 Admission::Serve => self.api.answer(request).await,
+                // Boxed, or every connection would carry the room for two requests.
+                Admission::ServeOnce => Box::pin(self.api.answer_near_limit(request)).await,
                 Admission::Refuse => self.api.answer_past_limit(&request),
             })
         });

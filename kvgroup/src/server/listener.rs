@@ -1,5 +1,8 @@
 //! Accepting connections, up to the limit.
 //!
+//! The last connections below the limit are a reserve. Each serves one request that does not wait,
+//! and closes. So however many clients wait for a lock, its holder can still renew and release it.
+//!
 //! A few connections past the limit are kept just long enough to be told 503, since a client can do
 //! more with that than with a reset.
 
@@ -10,13 +13,17 @@ use std::time::Duration;
 
 use tokio::net::{TcpListener, TcpSocket};
 use tokio::sync::Semaphore;
-use tokio::task::JoinSet;
+use tokio::task::{JoinSet, yield_now};
 
-use super::connection::{Admission, CONNECTION_WORK_BYTES, Connections};
+use super::connection::{Admission, Connections};
 
 const BACKLOG: u32 = 4096;
 /// Connections past the limit that may be kept just long enough to be told so.
 const MAX_REFUSING: usize = 32;
+/// The reserve is an eighth of the connections, up to this many.
+const MAX_RESERVED: usize = 256;
+/// A crowd that arrives at once must not keep the open connections waiting for more than this many.
+const ACCEPTS_PER_ROUND: u64 = 16;
 const PAUSE_AFTER_FAILURE: Duration = Duration::from_millis(100);
 
 pub(super) fn bind(address: SocketAddr) -> io::Result<TcpSocket> {
@@ -37,9 +44,14 @@ pub(super) async fn accept_until_stopped(
     max_connections: usize,
 ) {
     let connections = Arc::new(connections);
-    let serving = Arc::new(Semaphore::new(max_connections));
-    let refusing = Arc::new(Semaphore::new(MAX_REFUSING));
-    let mut tasks = JoinSet::new();
+    let reserved = (max_connections / 8).min(MAX_RESERVED);
+    let tiers = [
+        (Admission::Serve, max_connections - reserved),
+        (Admission::ServeOnce, reserved),
+        (Admission::Refuse, MAX_REFUSING),
+    ];
+    let tiers = tiers.map(|(admission, count)| (admission, Arc::new(Semaphore::new(count))));
+    let (mut tasks, mut accepts) = (JoinSet::new(), 0);
     let mut stopped = std::pin::pin!(connections.shutdown.begun());
     loop {
         let accepted = tokio::select! {
@@ -56,11 +68,14 @@ pub(super) async fn accept_until_stopped(
                 continue;
             }
         };
-        // A crowd that arrives at once must not keep the connections that are open waiting.
-        connections.pacer.turn(CONNECTION_WORK_BYTES).await;
-        let served = serving.clone().try_acquire_owned().map(|it| (it, Admission::Serve));
-        let refused = |_| refusing.clone().try_acquire_owned().map(|it| (it, Admission::Refuse));
-        if let Ok((permit, admission)) = served.or_else(refused) {
+        accepts += 1;
+        if accepts % ACCEPTS_PER_ROUND == 0 {
+            yield_now().await;
+        }
+        let admitted = tiers.iter().find_map(|(admission, free)| {
+            Some((*admission, free.clone().try_acquire_owned().ok()?))
+        });
+        if let Some((admission, permit)) = admitted {
             let connections = connections.clone();
             tasks.spawn(async move {
                 connections.run(stream, admission).await;

@@ -1,6 +1,7 @@
 //! What the machine, or the container, lets the process use: cores, descriptors and memory.
 //!
-//! A control group's limit binds every group below it, so the whole path to the root is read.
+//! A control group's limit binds every group below it, so the whole path to the root is read. A
+//! container cannot see the groups above its own, but version 1 reports their limit in `memory.stat`.
 //! `memory.high` counts as a limit too: past it the kernel does not kill, but it throttles a process
 //! that has nothing to swap out nearly to a halt.
 
@@ -14,10 +15,17 @@ use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 const RESERVED_DESCRIPTORS: u64 = 256;
 /// For a system that does not tell.
 const ASSUMED_MEMORY_BYTES: u64 = 8 << 30;
+/// Each network thread caches freed memory, and may be decoding a body or encoding an answer. A
+/// small container on a large host has many cores, and no room for that many.
+const MEMORY_BYTES_PER_THREAD: u64 = 256 << 20;
 
 /// One core is the committer's. Threads that competed for it would delay every write.
 pub(super) fn network_threads() -> usize {
-    std::thread::available_parallelism().map_or(1, |cores| cores.get() - 1).max(1)
+    threads_for(std::thread::available_parallelism().map_or(1, usize::from), memory_bytes())
+}
+
+fn threads_for(cores: usize, memory_bytes: u64) -> usize {
+    (cores - 1).min((memory_bytes / MEMORY_BYTES_PER_THREAD) as usize).max(1)
 }
 
 /// How many of the `wanted` connections the descriptor limit allows, once raised as far as needed.
@@ -54,15 +62,21 @@ fn group_limit(groups: &str, root: &Path) -> Option<u64> {
         let (tree, files) = match controllers {
             "" => (root.to_owned(), &["memory.max", "memory.high"][..]),
             _ if controllers.split(',').any(|name| name == "memory") => {
-                (root.join("memory"), &["memory.limit_in_bytes"][..])
+                (root.join("memory"), &["memory.limit_in_bytes", "memory.stat"][..])
             }
             _ => return None,
         };
         let groups = Path::new(group).ancestors().map(|group| tree.join(group));
         let files = groups.flat_map(|group| files.iter().map(move |file| group.join(file)));
-        files.filter_map(|file| fs::read_to_string(file).ok()?.trim().parse().ok()).min()
+        files.filter_map(|file| limit_in(&fs::read_to_string(file).ok()?)).min()
     };
     groups.lines().filter_map(limit_of).min()
+}
+
+/// The limit in a file that holds only that, or in a `memory.stat`.
+fn limit_in(text: &str) -> Option<u64> {
+    let inherited = text.lines().find_map(|line| line.strip_prefix("hierarchical_memory_limit "));
+    inherited.unwrap_or(text).trim().parse().ok()
 }
 
 #[cfg(test)]
@@ -86,5 +100,16 @@ mod tests {
         fs::create_dir(root.path().join("memory")).unwrap();
         fs::write(root.path().join("memory/memory.limit_in_bytes"), "3000\n").unwrap();
         assert_eq!(group_limit("4:memory:/docker/1\n", root.path()), Some(3000));
+        let stat = "cache 0\nhierarchical_memory_limit 2000\nhierarchical_memsw_limit 9000\n";
+        fs::write(root.path().join("memory/memory.stat"), stat).unwrap();
+        assert_eq!(group_limit("4:memory:/ecs/task/1\n", root.path()), Some(2000));
+    }
+
+    #[test]
+    fn a_small_container_on_a_large_host_gets_few_threads() {
+        for (cores, memory_mib, threads) in [(64, 64, 1), (64, 1024, 4), (8, 8192, 7), (1, 8192, 1)]
+        {
+            assert_eq!(threads_for(cores, memory_mib << 20), threads);
+        }
     }
 }

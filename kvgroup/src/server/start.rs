@@ -115,6 +115,9 @@ pub(super) fn start(args: Args) -> Result<Running, StartError> {
     runtime.spawn(signals::reload_on(hangups, &service.access, args.tokens, tls.clone()));
     let stops = [signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?];
     runtime.spawn(signals::stop_on(stops, &service.shutdown, &service.queue));
+    if let Some(tls) = &tls {
+        service.metrics.certificate_expiry.get_or_init(|| tls.expiry.clone());
+    }
     let connections = Connections {
         api: Api::new(service, hosts, Cors(args.allow_origin), args.stall_timeout),
         tls,

@@ -2,21 +2,30 @@
 //!
 //! A reload swaps the whole configuration, so open connections keep the old one and a bad file changes
 //! nothing. The files that `openssl` makes by mistake most often get an error with the cure.
+//!
+//! A reload refuses a certificate that is out of date. A start only warns of one, since there is no
+//! better one to keep, and it may be the clock that is wrong.
 
 use std::fs::File;
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::time::Duration;
 
 use parking_lot::Mutex;
+use prometheus_client::metrics::gauge::Gauge;
+use rustls::client::verify_server_cert_signed_by_trust_anchor;
 use rustls::pki_types::pem::{self, PemObject};
-use rustls::pki_types::{CertificateDer, PrivateKeyDer};
-use rustls::{CertificateError, ServerConfig};
+use rustls::pki_types::{CertificateDer, PrivateKeyDer, UnixTime};
+use rustls::server::ParsedCertificate;
+use rustls::{CertificateError, RootCertStore, ServerConfig};
 use tokio_rustls::TlsAcceptor;
 
 use kv::wire::read_pem;
 
 const MAX_FILE_BYTES: u64 = 1 << 20;
+/// How far the clock of a certificate's issuer may be ahead of ours.
+const CLOCK_SKEW_SECONDS: u64 = 300;
 const MAKE_BOTH: &str = "openssl req -x509 -newkey rsa:2048 -nodes -days 365 -keyout key.pem \
     -out cert.pem -subj /CN=kvgroup -addext basicConstraints=CA:FALSE \
     -addext subjectAltName=DNS:localhost,IP:127.0.0.1";
@@ -26,6 +35,8 @@ pub(super) struct Tls {
     cert: PathBuf,
     key: PathBuf,
     config: Arc<Mutex<Arc<ServerConfig>>>,
+    /// When the certificate that is served expires, in Unix seconds.
+    pub(super) expiry: Gauge,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -52,16 +63,34 @@ pub(super) enum TlsError {
     Mismatch(PathBuf, PathBuf),
     #[error("cannot use the certificate in {0:?} with the key in {1:?}: {2}")]
     Unusable(PathBuf, PathBuf, #[source] rustls::Error),
+    #[error("the certificate in {0:?} has expired, so clients refuse it; renew it")]
+    Expired(PathBuf),
+    #[error("the certificate in {0:?} is not valid yet, so clients refuse it; check the clock")]
+    NotValidYet(PathBuf),
+}
+
+/// When a certificate is valid, in Unix seconds.
+struct Validity {
+    not_before: u64,
+    not_after: u64,
 }
 
 impl Tls {
     pub(super) fn load((cert, key): (PathBuf, PathBuf)) -> Result<Self, TlsError> {
-        let config = Arc::new(Mutex::new(configure(&cert, &key)?));
-        Ok(Self { cert, key, config })
+        let (config, validity) = configure(&cert, &key)?;
+        if let Err(cause) = validity.check(&cert) {
+            tracing::warn!(%cause, "serving a certificate that is out of date");
+        }
+        let expiry = Gauge::default();
+        expiry.set(validity.not_after as i64);
+        Ok(Self { cert, key, config: Arc::new(Mutex::new(config)), expiry })
     }
 
     pub(super) fn reload(&self) -> Result<(), TlsError> {
-        *self.config.lock() = configure(&self.cert, &self.key)?;
+        let (config, validity) = configure(&self.cert, &self.key)?;
+        validity.check(&self.cert)?;
+        *self.config.lock() = config;
+        self.expiry.set(validity.not_after as i64);
         Ok(())
     }
 
@@ -70,10 +99,41 @@ impl Tls {
     }
 }
 
-fn configure(cert: &Path, key: &Path) -> Result<Arc<ServerConfig>, TlsError> {
+impl Validity {
+    /// rustls has no getter for the dates, but names the one that a time is beyond. Dates that it
+    /// cannot read count as expired, since its clients refuse those too.
+    fn of(cert: &CertificateDer) -> Self {
+        let date_beyond = |seconds| {
+            let (cert, roots) = (ParsedCertificate::try_from(cert).ok()?, RootCertStore::empty());
+            let time = UnixTime::since_unix_epoch(Duration::from_secs(seconds));
+            match verify_server_cert_signed_by_trust_anchor(&cert, &roots, &[], time, &[]) {
+                Err(rustls::Error::InvalidCertificate(
+                    CertificateError::NotValidYetContext { not_before: date, .. }
+                    | CertificateError::ExpiredContext { not_after: date, .. },
+                )) => Some(date.as_secs()),
+                _ => None,
+            }
+        };
+        let [not_before, not_after] = [0, u64::MAX].map(|time| date_beyond(time).unwrap_or(0));
+        Self { not_before, not_after }
+    }
+
+    fn check(&self, cert: &Path) -> Result<(), TlsError> {
+        match UnixTime::now().as_secs() {
+            now if now > self.not_after => Err(TlsError::Expired(cert.to_owned())),
+            now if now + CLOCK_SKEW_SECONDS < self.not_before => {
+                Err(TlsError::NotValidYet(cert.to_owned()))
+            }
+            _ => Ok(()),
+        }
+    }
+}
+
+fn configure(cert: &Path, key: &Path) -> Result<(Arc<ServerConfig>, Validity), TlsError> {
     let chain: Result<Vec<_>, pem::Error> = CertificateDer::pem_slice_iter(&read(cert)?).collect();
     let chain = chain.ok().filter(|chain| !chain.is_empty());
     let chain = chain.ok_or_else(|| TlsError::Pem(cert.to_owned(), "certificate"))?;
+    let validity = Validity::of(&chain[0]);
     let private = PrivateKeyDer::from_pem_slice(&read(key)?);
     let private = private.map_err(|_| TlsError::Pem(key.to_owned(), "unencrypted private key"))?;
     #[allow(
@@ -89,7 +149,7 @@ fn configure(cert: &Path, key: &Path) -> Result<Arc<ServerConfig>, TlsError> {
         .and_then(|builder| builder.with_no_client_auth().with_single_cert(chain, private))
         .map_err(|cause| explain(cause, cert.to_owned(), key.to_owned()))?;
     config.alpn_protocols = vec![b"http/1.1".to_vec()];
-    Ok(Arc::new(config))
+    Ok((Arc::new(config), validity))
 }
 
 fn explain(cause: rustls::Error, cert: PathBuf, key: PathBuf) -> TlsError {

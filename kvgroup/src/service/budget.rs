@@ -9,6 +9,9 @@
 //!
 //! A stored value is sent without a copy. It counts all the same, since a download keeps it alive
 //! after an overwrite; but it counts once, however many clients are downloading it.
+//!
+//! A request of a few bytes can remove 10,000 keys, and the store needs memory for each until the
+//! next commit. Such writes wait for each other, so that only a few share a batch.
 
 use std::collections::HashMap;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
@@ -17,12 +20,14 @@ use std::time::Duration;
 use bytes::Bytes;
 use kv::Entry;
 use parking_lot::Mutex;
+use tokio::sync::{Semaphore, SemaphorePermit};
 
 /// An answer up to this size is part of what any connection costs, and is not counted.
 pub(crate) const FREE_ANSWER_BYTES: usize = 16 << 10;
 const LOOK_AGAIN_AFTER: Duration = Duration::from_millis(20);
+/// One bulk removal may run for each this much of the budget. It needs about a quarter of that.
+const BYTES_PER_BULK_REMOVAL: u64 = 16 << 20;
 
-#[derive(Default)]
 pub(crate) struct Budget {
     max_bytes: u64,
     body_bytes: AtomicU64,
@@ -33,6 +38,7 @@ pub(crate) struct Budget {
     downloads: Mutex<HashMap<usize, (usize, Charge)>>,
     /// Held by the first of those who wait for room, so that only one of them polls.
     first_in_line: tokio::sync::Mutex<()>,
+    bulk_removals: Semaphore,
 }
 
 /// The budget has no room now.
@@ -49,7 +55,18 @@ pub(crate) struct Charge {
 
 impl Budget {
     pub(super) fn new(max_bytes: u64) -> Self {
-        Self { max_bytes, ..Self::default() }
+        let (body_bytes, answer_bytes, waiting_bytes, downloads, first_in_line) =
+            Default::default();
+        let bulk_removals = Semaphore::new((max_bytes / BYTES_PER_BULK_REMOVAL).max(1) as usize);
+        Self {
+            max_bytes,
+            body_bytes,
+            answer_bytes,
+            waiting_bytes,
+            downloads,
+            first_in_line,
+            bulk_removals,
+        }
     }
 
     pub(super) fn used_bytes(&self) -> u64 {
@@ -76,7 +93,7 @@ impl Budget {
         Ok(Charge { account: &self.body_bytes, bytes: 0 })
     }
 
-    /// Adds bytes that have arrived to a charge from [`Budget::admit_body`].
+    /// Adds bytes that have arrived, or that decoding them took, to a charge from [`Budget::admit_body`].
     pub(crate) fn grow_body(&self, charge: &mut Charge, more_bytes: u64) -> Result<(), Exhausted> {
         let fits = |used| self.body_fits(used - charge.bytes, charge.bytes + more_bytes);
         let grow = |used| fits(used).then_some(used + more_bytes);
@@ -90,6 +107,11 @@ impl Budget {
         let take = |used| Some(used + bytes).filter(|sum| *sum <= self.max_bytes / 4);
         self.waiting_bytes.fetch_update(Relaxed, Relaxed, take).map_err(|_| Exhausted)?;
         Ok([Charge { account: &self.waiting_bytes, bytes }, self.charge_answer(bytes as usize)])
+    }
+
+    /// Waits until a write may remove thousands of keys. Hold the permit until it is answered.
+    pub(crate) async fn admit_bulk_removal(&self) -> SemaphorePermit<'_> {
+        self.bulk_removals.acquire().await.expect("it is never closed")
     }
 
     /// Takes the room for an answer of about this size, for while it is being made.

@@ -33,6 +33,8 @@ pub(crate) struct Metrics {
     pub(crate) lock_waiters: Gauge,
     pub(crate) claim_waiters: Gauge,
     pub(crate) connections: Gauge,
+    /// Set only with TLS.
+    pub(crate) certificate_expiry: OnceLock<Gauge>,
 }
 
 /// The levels at the time of a scrape.
@@ -115,6 +117,7 @@ impl Metrics {
             lock_waiters: Gauge::default(),
             claim_waiters: Gauge::default(),
             connections: Gauge::default(),
+            certificate_expiry: OnceLock::new(),
         }
     }
 
@@ -172,6 +175,10 @@ impl Metrics {
         registry.register("lock_waiters", "Writes in line for a lock", self.lock_waiters.clone());
         registry.register("claim_waiters", "Claims in line for a job", self.claim_waiters.clone());
         registry.register("connections", "Open connections", self.connections.clone());
+        if let Some(expiry) = self.certificate_expiry.get() {
+            let name = "certificate_expiry_timestamp_seconds";
+            registry.register(name, "When the TLS certificate expires", expiry.clone());
+        }
         if let Some(archive) = &readings.archive {
             register_archive(&mut registry, archive, readings.not_owner);
         }

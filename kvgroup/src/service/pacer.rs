@@ -10,6 +10,8 @@
 //! that cannot be cut, such as parsing a large body, runs in `block_in_place`, which moves the
 //! thread's other tasks to another thread.
 //!
+//! Handshakes and closes have a line of their own, so a new client never waits behind the bulk work.
+//!
 //! Work is measured in bytes handled, which is rough but known in advance.
 
 use std::pin::Pin;
@@ -26,19 +28,23 @@ const ROUND_BYTES: usize = 256 << 10;
 const SMALL_BYTES: usize = 16 << 10;
 
 pub(crate) struct Pacer {
-    line: mpsc::UnboundedSender<(usize, oneshot::Sender<()>)>,
+    bulk: Line,
+    connections: Line,
     /// One for each network thread, so that work in `block_in_place` cannot starve them of CPU.
     blocking_permits: Semaphore,
     /// Searches have their own, so that slow ones cannot take all of those.
     search_permits: Semaphore,
 }
 
+/// The way to a task that grants turns.
+struct Line(mpsc::UnboundedSender<(usize, oneshot::Sender<()>)>);
+
 /// A place in line. It resolves when the work may be done, and dropping it gives the place up.
 #[must_use]
 pub(crate) struct Turn(oneshot::Receiver<()>);
 
-impl Pacer {
-    pub(crate) fn start() -> Self {
+impl Line {
+    fn start() -> Self {
         let (line, mut waiting) = mpsc::unbounded_channel::<(usize, oneshot::Sender<()>)>();
         tokio::spawn(async move {
             let mut granted_bytes = 0;
@@ -52,15 +58,31 @@ impl Pacer {
                 }
             }
         });
+        Self(line)
+    }
+
+    fn join(&self, bytes: usize) -> Turn {
+        let (grant, granted) = oneshot::channel();
+        let _ = self.0.send((bytes, grant));
+        Turn(granted)
+    }
+}
+
+impl Pacer {
+    pub(crate) fn start() -> Self {
         let permits = || Semaphore::new(Handle::current().metrics().num_workers());
-        Self { line, blocking_permits: permits(), search_permits: permits() }
+        let (bulk, connections) = (Line::start(), Line::start());
+        Self { bulk, connections, blocking_permits: permits(), search_permits: permits() }
     }
 
     /// Joins the line, for work on about this many bytes.
     pub(crate) fn turn(&self, bytes: usize) -> Turn {
-        let (grant, granted) = oneshot::channel();
-        let _ = self.line.send((bytes, grant));
-        Turn(granted)
+        self.bulk.join(bytes)
+    }
+
+    /// The same, for the work of opening or closing a connection.
+    pub(crate) fn connection_turn(&self, bytes: usize) -> Turn {
+        self.connections.join(bytes)
     }
 
     /// Runs `work` on this many bytes, which cannot be cut: at once if it is small, after a turn if
@@ -115,5 +137,14 @@ mod tests {
             let before = std::mem::replace(&mut seen, served.load(Relaxed));
             assert!(seen - before <= 2 * ROUND_BYTES / SMALL_BYTES, "{before} to {seen}");
         }
+    }
+
+    #[tokio::test]
+    async fn a_connection_does_not_wait_behind_bulk_work() {
+        let pacer = Pacer::start();
+        let mut bulk = Vec::from_iter((0..1000).map(|_| pacer.turn(0)));
+        pacer.connection_turn(0).await;
+        let granted = bulk.iter_mut().filter_map(|turn| turn.0.try_recv().ok()).count();
+        assert!(granted <= 2 * ROUND_BYTES / SMALL_BYTES, "{granted}");
     }
 }

@@ -137,6 +137,66 @@ fn a_connection_past_the_limit_is_told_so() {
     eventually("there is room", || server.request("GET /healthz").send().status == 200);
 }
 
+#[test]
+fn waits_and_watches_cannot_take_the_last_connections() {
+    let server = Server::with(&["--max-connections", "32"]);
+    let lock = "PUT /v1/keys/lock?wait=10m | If-None-Match: *";
+    let mut holder = server.ask(lock).begin();
+    holder.answer().unwrap().is(201);
+    let mut waiters = Vec::from_iter((0..27).map(|_| server.ask(lock).begin()));
+    for request in [lock, "GET /v1/watch", "GET /v1/keys/a?%77ait=1m"] {
+        server.play(&format!("{request} => 503 overloaded | Connection: close | ~do not wait"));
+    }
+    server.await_metric("kv_lock_waiters", 27);
+    server.play("DELETE /v1/keys/lock => 204 | Connection: close");
+    eventually("a waiter has the lock", || waiters.iter_mut().any(|it| !it.is_silent()));
+}
+
+#[test]
+#[cfg(target_os = "linux")]
+fn a_decoded_transaction_and_a_long_head_count_as_more_than_their_text() {
+    let launch = crate::harness::Launch::new("kvgroup").flags(&["--queue-memory", "400kB"]);
+    let server = launch.faulty_disk().start();
+    let deletes = vec![json!({"op": "delete", "key": "a"}); 1000];
+    let transaction = server.request("POST /v1/txn").body(json!({"ops": deletes}).to_string());
+    server.disk().hold();
+    let mut held = server.request("PUT /v1/keys/a").begin();
+    server.disk().wait_until_held();
+    let mut queued = transaction.begin();
+    server.await_metric("kv_queue_depth", 1);
+    assert!(server.metric("kv_in_flight_bytes") > 256_000.0);
+    transaction.send().meets("503 overloaded");
+    server.disk().release();
+    held.answer().unwrap().is(201);
+    queued.answer().unwrap().is(200);
+
+    let tags = format!("If-None-Match: {}", [r#""1""#; 10_000].join(","));
+    let _waiting = server.ask("PUT /v1/keys/a | Content-Length: 1").header(tags).begin();
+    eventually("the head is counted", || server.metric("kv_in_flight_bytes") > 120_000.0);
+}
+
+#[test]
+#[cfg(target_os = "linux")]
+fn a_small_budget_keeps_bulk_removals_out_of_one_batch() {
+    let launch = crate::harness::Launch::new("kvgroup").flags(&["--queue-memory", "4MiB"]);
+    let server = launch.faulty_disk().start();
+    let prefixes = ["a/", "b/", "c/"];
+    prefixes.iter().for_each(|prefix| server.fill(prefix, 1, ""));
+    let syncs = server.metric("kv_syncs_total");
+    server.disk().hold();
+    let deletes = prefixes.map(|prefix| {
+        let ops = json!({"ops": [{"op": "delete_prefix", "prefix": prefix}]});
+        server.request("POST /v1/txn").body(ops.to_string()).begin()
+    });
+    server.disk().wait_until_held();
+    eventually("all have arrived", || server.metric("kv_in_flight_bytes") > 3.0 * 256.0);
+    server.disk().release();
+    for mut delete in deletes {
+        delete.answer().unwrap().meets(r#"200 | ~"deleted":1"#);
+    }
+    assert_eq!(server.metric("kv_syncs_total"), syncs + 3.0);
+}
+
 fn expect_close(mut connection: Connection) {
     assert_eq!(connection.stream.read(&mut [0]).unwrap(), 0);
 }

@@ -4,6 +4,7 @@ use std::io::Read;
 use std::process::Command;
 
 use crate::harness::{Server, binary};
+use crate::tls;
 
 #[test]
 fn status_and_metrics_count_what_happened() {
@@ -45,8 +46,8 @@ fn every_metric_that_an_alert_names_exists() {
         words.filter(|word| word.starts_with("kv_")).map(str::to_owned).collect()
     };
     let named = words(include_str!("../../packaging/alerts.yml"));
-    let metrics =
-        Server::with(&["--archive", "archive"]).request("GET /metrics").send().is(200).text();
+    let server = tls::launch(tls::FIRST).flags(&["--archive", "archive"]).start();
+    let metrics = tls::https(&server, tls::FIRST[0], "GET /metrics").unwrap();
     // A comment names a counter without its `_total`, and no rule could use that.
     let samples: Vec<_> = metrics.lines().filter(|line| !line.starts_with('#')).collect();
     let missing = &named - &words(&samples.join("\n"));

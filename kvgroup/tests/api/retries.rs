@@ -86,6 +86,30 @@ fn keys_are_scoped_by_token() {
 }
 
 #[test]
+fn a_retry_follows_the_name_of_its_token() {
+    let mut server = Launch::new("kvgroup").tokens("old write").start();
+    let put = |key, token| {
+        format!("PUT /v1/keys/{key} | Idempotency-Key: {key} | Authorization: Bearer {token}")
+    };
+    // Without a name it is stored under the token, as release 1.1.0 stored every answer.
+    server.play(&format!("{} => 201", put("a", "old")));
+    std::fs::write(
+        server.launch.path("tokens"),
+        "ann: old write\nann: new write\nbob: other write",
+    )
+    .unwrap();
+    server.restart();
+    for (key, token, answer) in [
+        ("a", "old", "201 | Idempotency-Replayed: true"),
+        ("b", "old", "201 | no Idempotency-Replayed"),
+        ("b", "new", "201 | Idempotency-Replayed: true"),
+        ("b", "other", "204 | no Idempotency-Replayed"),
+    ] {
+        server.play(&format!("{} => {answer}", put(key, token)));
+    }
+}
+
+#[test]
 fn the_oldest_keys_go_when_their_memory_is_full() {
     let server = Server::with(&["--idempotency-memory", "4KiB"]);
     for n in 0..100 {

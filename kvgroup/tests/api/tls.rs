@@ -1,5 +1,5 @@
-//! The fixtures are self-signed for `localhost`, are valid for thousands of years, and guard
-//! nothing.
+//! The fixtures are self-signed for `localhost`, and guard nothing. They are valid for thousands of
+//! years, but for the two whose names say otherwise.
 
 use std::fs;
 use std::io::{self, Read, Write};
@@ -12,7 +12,7 @@ use rustls::{ClientConfig, ClientConnection, RootCertStore, StreamOwned};
 
 use crate::harness::{Launch, Server, Signal, binary, eventually};
 
-const FIRST: [&str; 2] =
+pub const FIRST: [&str; 2] =
     [include_str!("../fixtures/first.crt"), include_str!("../fixtures/first.key")];
 const SECOND: [&str; 2] =
     [include_str!("../fixtures/second.crt"), include_str!("../fixtures/second.key")];
@@ -22,14 +22,14 @@ fn install(launch: &Launch, [cert, key]: [&str; 2]) {
     fs::write(launch.path("key"), key).unwrap();
 }
 
-fn launch(files: [&str; 2]) -> Launch {
+pub fn launch(files: [&str; 2]) -> Launch {
     let launch = Launch::new("kvgroup").flags(&["--tls-cert", "cert", "--tls-key", "key"]);
     install(&launch, files);
     launch
 }
 
 /// The whole answer, as a client that trusts only `cert` gets it.
-fn https(server: &Server, cert: &str, request: &str) -> io::Result<String> {
+pub fn https(server: &Server, cert: &str, request: &str) -> io::Result<String> {
     let mut roots = RootCertStore::empty();
     roots.add(CertificateDer::from_pem_slice(cert.as_bytes()).unwrap()).unwrap();
     #[allow(deprecated, reason = "it is the provider that the server is built with")]
@@ -83,6 +83,30 @@ fn sighup_loads_a_new_certificate_but_not_a_bad_one() {
     server.signal(Signal::HUP);
     eventually("the new one is served", || https(&server, SECOND[0], "GET /healthz").is_ok());
     https(&server, FIRST[0], "GET /healthz").unwrap_err();
+}
+
+#[test]
+fn a_certificate_that_is_out_of_date_replaces_no_good_one() {
+    let expired = [include_str!("../fixtures/second-expired.crt"), SECOND[1]];
+    let future = [include_str!("../fixtures/second-not-valid-yet.crt"), SECOND[1]];
+    let server = launch(expired).start();
+    eventually("the start warns", || server.log().contains("serving a certificate that is out"));
+    let expires_at = |seconds: u64| {
+        let metrics = https(&server, FIRST[0], "GET /metrics").unwrap_or_default();
+        metrics.contains(&format!("\nkv_certificate_expiry_timestamp_seconds {seconds}\n"))
+    };
+    let end_of_9999 = 253_402_300_799;
+    install(&server.launch, FIRST);
+    server.signal(Signal::HUP);
+    eventually("the good one is served", || expires_at(end_of_9999));
+
+    for (files, words) in [(expired, "has expired"), (future, "is not valid yet")] {
+        install(&server.launch, files);
+        server.signal(Signal::HUP);
+        let says_why = |line: &str| line.contains("not reloaded") && line.contains(words);
+        eventually("it says why", || server.log().lines().any(says_why));
+        assert!(expires_at(end_of_9999));
+    }
 }
 
 #[test]

@@ -29,7 +29,11 @@ pub(crate) fn locate(entrant: &Entrant) -> Result<PathBuf> {
 
 /// Starts the server, and gives its port once it serves.
 pub(super) fn launch(site: &Site) -> Result<(Process, u16)> {
-    let mut command = bare_command(&locate(&site.entrant)?);
+    let program = locate(&site.entrant)?;
+    let mut command = match &site.group {
+        Some(group) => group.command(&program),
+        None => bare_command(&program),
+    };
     if let Some(disk) = &site.slow_disk {
         disk.put_under(&mut command);
     }

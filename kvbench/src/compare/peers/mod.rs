@@ -3,6 +3,7 @@
 //! A [`Peer`] hides how its kind of server is started, filled and compacted. Every kind syncs
 //! before it answers a write.
 
+mod control_group;
 mod entrant;
 pub(crate) mod gauges;
 mod launch;
@@ -22,6 +23,7 @@ use kvctl::wire::{MAX_TXN_ITEMS, Op, Txn};
 use crate::generator::{Endpoint, Plan, Protocol, Tally, run_together};
 use crate::interrupt;
 use crate::process::{Process, output_of};
+pub(crate) use control_group::ControlGroup;
 pub(crate) use entrant::{Entrant, Kind};
 use gauges::Counters;
 use launch::launch;
@@ -159,6 +161,11 @@ impl Peer {
 
     pub(crate) fn resident_mib(&self) -> Result<f64> {
         gauges::memory_mib(self.process.id(), "VmRSS:")
+    }
+
+    /// What the kernel cannot take back from it: all but the pages of files.
+    pub(crate) fn anonymous_mib(&self) -> Result<f64> {
+        gauges::memory_mib(self.process.id(), "RssAnon:")
     }
 
     /// The highest since it started.

@@ -6,6 +6,7 @@ use std::process::Command;
 
 use tempfile::TempDir;
 
+use super::control_group::ControlGroup;
 use super::entrant::Entrant;
 use super::slow_disk::SlowDisk;
 
@@ -14,6 +15,7 @@ pub(crate) struct Site {
     /// Holds the store and the server's output.
     pub(crate) directory: TempDir,
     pub(crate) slow_disk: Option<SlowDisk>,
+    pub(crate) group: Option<ControlGroup>,
     /// What a client needs if the entrant has `--tokens`.
     pub(crate) token: Option<String>,
     /// What a client needs if the entrant has `--tls-cert`.

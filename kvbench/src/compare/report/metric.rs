@@ -32,6 +32,7 @@ metrics! {
     ReadsPerSecond: "GETs per second",
     ReadP99Ms: "GET p99 ms",
     ReadMaxMs: "slowest GET ms",
+    ConnectMaxMs: "slowest new connection ms",
     PutP50Ms: "PUT p50 ms",
     PutP99Ms: "PUT p99 ms",
     PutMaxMs: "slowest PUT ms",
@@ -48,10 +49,12 @@ metrics! {
     ClientCpuMicros: "client CPU µs each",
     ClientCpuPercent: "client CPU %",
     WorstLagMs: "worst lag ms",
+    WorstSweepMs: "latest sweep ms",
     RestartSeconds: "restart s",
     ActionMs: "its own ms",
     LowestGoodputShare: "lowest ÷ peak goodput",
     Refused: "503s",
+    StoreFull: "507s",
     RefusalP99Ms: "503 p99 ms",
     RecoverySeconds: "recovery s",
     StoredMib: "stored MiB",
@@ -59,6 +62,8 @@ metrics! {
     BudgetsMib: "budgets MiB",
     ResidentMib: "resident MiB",
     PeakResidentMib: "peak resident MiB",
+    PeakAnonymousMib: "peak anonymous MiB",
+    Killed: "killed",
     MemoryGrowthPercent: "memory growth %",
     DirectoryMib: "directory MiB",
     PeakDirectoryMib: "peak directory MiB",
@@ -70,7 +75,13 @@ impl Metric {
     pub(super) fn is_count(self) -> bool {
         matches!(
             self,
-            Self::WrittenBytes | Self::Syncs | Self::OutOfOrder | Self::Refused | Self::Failed
+            Self::WrittenBytes
+                | Self::Syncs
+                | Self::OutOfOrder
+                | Self::Refused
+                | Self::StoreFull
+                | Self::Killed
+                | Self::Failed
         )
     }
 

@@ -2,18 +2,18 @@
 //!
 //! The bystander is an open loop of small requests, so a stall counts against every request that
 //! falls due in it. Each heavy client repeats its act for a turn, and always finishes the last.
-//! What is costly for the server often grows with its history, so that is full, and the whole is
-//! done again with ten times as much.
+//! What is costly for the server often grows with its history, so that is full.
 
 use std::io::Read;
+use std::net::TcpStream;
 use std::thread::{self, sleep};
 use std::time::{Duration, Instant};
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use kvctl::ListQuery;
 use kvctl::wire::{MAX_TXN_ITEMS, Op, ProblemKind, Ttl, Txn};
 
-use super::streams::{pipeline, read_until, request, status};
+use super::streams::{begin, finish, pipeline, read_until, request, status, watch};
 use crate::compare::lab::{FEW_KEYS, Lab, row};
 use crate::compare::peers::gauges::MIB;
 use crate::compare::peers::{Entrant, Peer};
@@ -29,6 +29,7 @@ const CATCH_UP_TIME: Duration = Duration::from_secs(10);
 const EXPIRING_KEYS: usize = 20_000;
 /// Long enough to store them all before their common deadline.
 const EXPIRY_DELAY: Duration = Duration::from_millis(500);
+const CROWD: usize = 1000;
 const FAST_CONNECTIONS: usize = 4;
 const SLOW_DOWNLOADS: usize = 30;
 /// What a slow download reads, and how often: 200 kB a second.
@@ -38,13 +39,10 @@ const SIP: (usize, Duration) = (20_000, Duration::from_millis(100));
 type Act = fn(&Lab, &Peer) -> Result<Figures>;
 
 pub(super) fn run(lab: &Lab, entrant: &Entrant) -> Result<()> {
-    let history_bytes = with_history(lab, lab.start(entrant)?)?;
-    let larger = entrant.with("--history-memory", &(10 * history_bytes).to_string());
-    with_history(lab, lab.start(&larger)?).map(drop)
-}
-
-/// Fills the history, measures beside each heavy client, and gives the history's size.
-fn with_history(lab: &Lab, mut peer: Peer) -> Result<u64> {
+    let mut peer = lab.start_filled(
+        entrant,
+        &Plan { keys: Some(lab.settings.keys / 10), ..lab.plan(Workload::Put, 1) },
+    )?;
     let client = peer.client()?;
     let history_bytes = client.status()?.limits.history_memory_bytes;
     let name =
@@ -61,11 +59,15 @@ fn with_history(lab: &Lab, mut peer: Peer) -> Result<u64> {
     let load = |workload| turn::bystander(workload, REQUESTS_PER_SECOND, &hot);
     let gets_and_puts = [
         (load(Workload::Get), &[Metric::ReadP99Ms, Metric::ReadMaxMs][..]),
+        (
+            Plan { keep_alive: false, ..turn::bystander(Workload::Get, 50.0, &hot) },
+            &[Metric::ConnectMaxMs],
+        ),
         (load(Workload::Put), &[Metric::PutP99Ms, Metric::PutMaxMs]),
     ];
-    let gets = &gets_and_puts[..1];
-    // Only the last writes, which pushes the hot keys' changes out of the history.
-    let heavy_clients: [(&str, Act, _); 8] = [
+    let gets = &gets_and_puts[..2];
+    // Those that write come last, since they push the hot keys' changes out of the history.
+    let heavy_clients: [(&str, Act, _); 11] = [
         ("alone", |lab, _| turn::rest(lab.settings.turn), gets),
         ("lists at an old version", list_the_past, gets),
         ("1,000 watchers resuming", resume_watchers, gets),
@@ -73,6 +75,9 @@ fn with_history(lab: &Lab, mut peer: Peer) -> Result<u64> {
         ("4 fast downloads", download_raw, gets),
         ("4 fast downloads in JSON", download_in_json, gets),
         ("4 pipelines of 60 KB If-Match", send_long_conditions, gets),
+        ("300 usage walks, and a crowd", walk_usage, gets),
+        ("6,000 watchers of a busy key, and a crowd", watch_a_busy_key, gets),
+        ("10,000 lock waiters, and the release", wait_for_a_lock, gets),
         ("delete_prefix of expired keys", delete_expired, &gets_and_puts),
     ];
     let mut rows = Vec::new();
@@ -85,7 +90,7 @@ fn with_history(lab: &Lab, mut peer: Peer) -> Result<u64> {
         rows.extend(row);
     }
     lab.record(Case::new(name, rows));
-    Ok(history_bytes)
+    Ok(())
 }
 
 /// Repeats `act` for a turn, and gives the worst of each of its figures.
@@ -123,6 +128,56 @@ fn resume_watchers(_: &Lab, peer: &Peer) -> Result<Figures> {
         Ok(())
     })?;
     Ok([time, vec![(Metric::Failed, behind as f64)]].concat())
+}
+
+/// Times a crowd that connects at once, until all of it has been answered.
+fn crowd(peer: &Peer) -> Result<Figures> {
+    timed(|| {
+        let streams = (0..CROWD).map(|_| request(peer, "/livez")).collect::<Result<Vec<_>>>()?;
+        streams.iter().try_for_each(|stream| status(stream).map(drop))
+    })
+}
+
+fn walk_usage(_: &Lab, peer: &Peer) -> Result<Figures> {
+    let _walks = (0..300).map(|_| request(peer, "/v1/usage")).collect::<Result<Vec<_>>>()?;
+    crowd(peer)
+}
+
+fn watch_a_busy_key(lab: &Lab, peer: &Peer) -> Result<Figures> {
+    let watchers = (0..6000).map(|_| watch(peer, "?prefix=busy/")).collect::<Result<_>>()?;
+    let writer = Plan::new(Workload::Put, 1, Pace::For(turn::UNTIL_STOPPED));
+    let writer = Plan { keys: Some(1), key_prefix: "busy/".into(), ..writer };
+    thread::scope(|scope| {
+        let reader =
+            scope.spawn(|| read_until(watchers, "busy/last", lab.settings.turn + CATCH_UP_TIME));
+        let act = || turn::rest(lab.settings.turn / 2).and_then(|_| crowd(peer));
+        let time = turn::during(peer, &[(writer, &[])], act)?;
+        peer.client()?.put("busy/last", "")?;
+        let behind = reader.join().expect("reading does not panic")?;
+        Ok([time, vec![(Metric::Failed, behind as f64)]].concat())
+    })
+}
+
+/// Times the holder's release, on a new connection.
+fn wait_for_a_lock(_: &Lab, peer: &Peer) -> Result<Figures> {
+    peer.client()?.put("lock", "")?;
+    let mut waiters = Vec::new();
+    for number in 0..10_000 {
+        waiters.push(begin(peer, "PUT /v1/keys/lock?wait=1m", "If-None-Match: *\r\n", "")?);
+        // This waits for the server to catch up. Then those who were refused hang up.
+        if number % 100 == 99 {
+            finish(begin(peer, "GET /livez", "", "")?)?;
+            let newest = waiters.split_off(waiters.len() - 100);
+            let waits =
+                |it: &TcpStream| it.set_nonblocking(true).is_ok() && it.peek(&mut [0]).is_err();
+            waiters.extend(newest.into_iter().filter(waits));
+        }
+    }
+    timed(|| {
+        let status = finish(begin(peer, "DELETE /v1/keys/lock", "", "")?)?;
+        ensure!(status == 204, "the release of a lock was answered with {status}");
+        Ok(())
+    })
 }
 
 /// Counts the 503s of the downloads, and of another client that gets 64 KiB after every sip.

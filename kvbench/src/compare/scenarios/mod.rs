@@ -5,6 +5,7 @@
 
 mod access;
 mod archive;
+mod budgets;
 mod bystander;
 mod coordination;
 mod footprint;
@@ -50,6 +51,10 @@ pub(super) enum Scenario {
     Scale,
     /// Memory while the store is filled, thinned out, refilled with larger values, and emptied
     Churn,
+    /// How late keys are swept while clients store short-lived ones, also in a 64 MiB container
+    Expiry,
+    /// Whether heavy requests get the server killed in a container of 64, 128 or 256 MiB
+    Containers,
     /// Reads with one token in the file, and with 1,000
     Tokens,
     /// Reads on a new connection each, with and without TLS
@@ -60,7 +65,7 @@ pub(super) enum Scenario {
     FanOut,
     /// Memory under 1 MiB values with and without 20 watchers that do not read
     StalledWatchers,
-    /// A bystander's latency beside each of seven heavy clients, with the history full
+    /// A bystander's latency, also on new connections, beside each of ten heavy clients
     Bystander,
     /// The size of the directory under overwrites of 10 MiB and of 196 MiB of live data
     DiskUse,
@@ -116,6 +121,8 @@ impl Scenario {
             Self::Footprint => footprint::restarts(lab),
             Self::Scale => each_of(&[Kind::Kv, Kind::Valkey], footprint::scale),
             Self::Churn => each(footprint::churn),
+            Self::Expiry => each(budgets::expiry),
+            Self::Containers => each(budgets::containers),
             Self::Tokens => each(access::tokens),
             Self::Tls => each(access::tls),
             Self::Watchers => each(watchers::idle),

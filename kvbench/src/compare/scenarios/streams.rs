@@ -19,6 +19,19 @@ pub(super) fn request(peer: &Peer, target: &str) -> Result<TcpStream> {
     send(peer, &get(target, ""))
 }
 
+/// Sends any request on a new connection, and reads nothing. `headers` are whole lines.
+pub(super) fn begin(peer: &Peer, line: &str, headers: &str, body: &str) -> Result<TcpStream> {
+    let head = format!("{line} HTTP/1.1\r\nHost: 127.0.0.1\r\nConnection: close\r\n{headers}");
+    send(peer, &format!("{head}Content-Length: {}\r\n\r\n{body}", body.len()))
+}
+
+/// Reads the whole answer of a request from [`begin`], and gives its status.
+pub(super) fn finish(stream: TcpStream) -> Result<u16> {
+    let status = status(&stream)?;
+    io::copy(&mut BufReader::with_capacity(1 << 16, stream), &mut io::sink())?;
+    Ok(status)
+}
+
 /// The whole answer to a GET, with its head.
 pub(super) fn download(peer: &Peer, target: &str) -> Result<String> {
     Ok(io::read_to_string(send(peer, &get(target, "Connection: close\r\n"))?)?)

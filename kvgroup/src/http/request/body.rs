@@ -17,9 +17,6 @@ use kv::wire::ProblemKind;
 /// A body slower than this counts as stalled, or a trickle could hold its memory for ever.
 const MIN_BYTES_PER_SECOND: f64 = 1024.0;
 
-/// How much of a declared length is allocated ahead of its bytes.
-const MAX_RESERVED_BYTES: u64 = 256 << 10;
-
 /// A whole body, and the memory that it holds.
 #[derive(Default)]
 pub(crate) struct Received {
@@ -67,11 +64,14 @@ pub(crate) async fn read_body(
         check_length((whole.len() + data.len()) as u64)?;
         budget.grow_body(&mut charge, data.len() as u64).map_err(no_room)?;
         if whole.is_empty() && data.len() as u64 == declared {
-            // The usual case. The store copies it once, so it pins the read buffer only briefly.
-            return Ok(Received { bytes: data, charge: Some(charge) });
+            // The usual case. Without a copy, a queued write would keep the whole read buffer alive.
+            return Ok(Received { bytes: Bytes::copy_from_slice(&data), charge: Some(charge) });
         }
-        if whole.is_empty() {
-            whole.reserve_exact(declared.min(MAX_RESERVED_BYTES) as usize);
+        let length = whole.len() + data.len();
+        if length > whole.capacity() {
+            // Room doubles, so that little is allocated ahead of the charge, but not past the end.
+            let end = if declared > 0 { declared } else { max_bytes };
+            whole.reserve_exact((2 * length).min(end as usize) - whole.len());
         }
         whole.extend_from_slice(&data);
     }

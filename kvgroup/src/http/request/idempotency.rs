@@ -1,8 +1,8 @@
 //! The `Idempotency-Key` header, which makes a write safe to repeat.
 //!
-//! The store remembers a write's answer under a hash of the key and the token, together with a hash
-//! of the request, by which it tells a retry from another use of the key. It keeps both on disk, so
-//! what goes into them is part of the format.
+//! The store remembers a write's answer under a hash of the key and the token's name, or the token
+//! itself if it has none. With it goes a hash of the request, by which the store tells a retry from
+//! another use of the key. It keeps both on disk, so what goes into them is part of the format.
 //!
 //! Answers are forgotten in time, and a retry would then run again. `Idempotency-Age` says how long
 //! ago the first attempt was sent, so that the store can refuse a retry that it cannot judge.
@@ -12,7 +12,7 @@ use std::time::{Duration, Instant};
 use axum::http::header::{IF_MATCH, IF_NONE_MATCH};
 use axum::http::request::Parts;
 use axum::http::{HeaderMap, HeaderName, HeaderValue};
-use kv::Write;
+use kv::{Reader, Write};
 use percent_encoding::percent_decode_str;
 use sha2::{Digest, Sha256};
 
@@ -32,7 +32,11 @@ pub(crate) struct Idempotency {
 
 impl Idempotency {
     /// `None` if the request has no key.
-    pub(crate) fn of(headers: &HeaderMap, caller: &Caller) -> Result<Option<Self>, Refusal> {
+    pub(crate) fn of(
+        headers: &HeaderMap,
+        caller: &Caller,
+        reader: &Reader,
+    ) -> Result<Option<Self>, Refusal> {
         let mut lines = headers.get_all(&KEY).iter().map(HeaderValue::as_bytes);
         let age = single(headers, &AGE)?;
         let invalid = |detail: &str| Refusal::new(ProblemKind::InvalidHeader, detail);
@@ -49,10 +53,11 @@ impl Idempotency {
         }
         let age = age.map(|age| parse_duration(age.to_str().unwrap_or_default())).transpose();
         let age = age.map_err(|cause| invalid(&format!("Idempotency-Age: {cause}")))?;
-        Ok(Some(Self {
-            id: hash(&[caller.identity(), key]),
-            age: age.map(|age| (age, Instant::now())),
-        }))
+        let by_token = hash(&[caller.identity(), key]);
+        // The first attempt may be from before the token had a name, or from release 1.1.0.
+        let name = caller.name().filter(|_| !reader.remembers(&by_token));
+        let id = name.map_or(by_token, |name| hash(&[b"name", name.as_bytes(), key]));
+        Ok(Some(Self { id, age: age.map(|age| (age, Instant::now())) }))
     }
 
     /// Ties `write` to the key and to the request.

@@ -18,6 +18,9 @@ use super::json::{Size, Values};
 use super::refusal::Refusal;
 use kv::wire::{self, InvalidTxn, Limits, OpKind, ProblemKind, Txn, TxnAnswer};
 
+/// About what a check or an op takes once it is decoded, with its result, besides its text.
+const DECODED_ITEM_BYTES: u64 = 256;
+
 pub(super) const TRANSACT: Endpoint = Endpoint {
     method: "POST",
     id: "transact",
@@ -31,7 +34,8 @@ pub(super) const TRANSACT: Endpoint = Endpoint {
 };
 
 pub(super) async fn post(mut call: Call) -> Result<Response, Refusal> {
-    let (service, caller, body) = (call.service, call.caller, call.read_transaction().await?);
+    let (service, caller, mut body) = (call.service, call.caller, call.read_transaction().await?);
+    let (body_bytes, mut deletes_prefix) = (body.bytes.len(), false);
     let prepare = || {
         let txn = Txn::parse(&body.bytes).map_err(|error| match error {
             InvalidTxn::TooMany { .. } => Refusal::new(ProblemKind::TooLarge, error),
@@ -40,20 +44,29 @@ pub(super) async fn post(mut call: Call) -> Result<Response, Refusal> {
             }
         })?;
         caller.require(translate::needs(&txn))?;
+        if let Some(charge) = &mut body.charge {
+            let items = (txn.checks.len() + txn.ops.len()) as u64;
+            // The allocator rounds each decoded value up, by as much as a quarter.
+            service.budget.grow_body(charge, items * DECODED_ITEM_BYTES + body_bytes as u64 / 4)?;
+        }
+        deletes_prefix = txn.ops.iter().any(|op| op.op == OpKind::DeletePrefix);
         let room_bytes = expected_bytes(&txn, &service.reader, &service.limits)?;
         let leases = translate::leases(&txn);
         let write = translate::to_write(txn, service.limits.max_value_bytes)?;
         Ok::<_, Refusal>((write, leases, room_bytes))
     };
-    let (write, leases, room_bytes) = service.pacer.run(body.bytes.len(), prepare).await?;
+    let (write, leases, room_bytes) = service.pacer.run(body_bytes, prepare).await?;
 
     let (result, room) = if write.is_read_only() {
         // A write yields while it waits for the committer. A stream of these never would.
-        service.pacer.turn(body.bytes.len()).await;
-        let result =
-            service.pacer.run(body.bytes.len(), move || service.reader.query(&write)).await;
+        service.pacer.turn(body_bytes).await;
+        let result = service.pacer.run(body_bytes, move || service.reader.query(&write)).await;
         (result, service.budget.admit_answer(room_bytes)?)
     } else {
+        let _permit = match deletes_prefix {
+            true => Some(service.budget.admit_bulk_removal().await),
+            false => None,
+        };
         // Once it is committed the answer is owed, so its room is taken first.
         let room = service.budget.admit_answer(room_bytes)?;
         let check = |(op, lease)| call.check_lease(Some(lease)).map_err(|it| it.at_op(op));

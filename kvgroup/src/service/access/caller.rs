@@ -53,7 +53,7 @@ impl Access {
 }
 
 impl Caller {
-    /// What tells this caller's idempotency keys from those of others.
+    /// The hash of its token, which is empty if it has none.
     pub(crate) fn identity(&self) -> &[u8] {
         self.token.as_ref().map_or(&[], |hash| hash)
     }
