@@ -7,7 +7,7 @@
 //
 //   server     the process: flags, sockets, TLS, signals
 //   http       our own protocol: HTTP in, HTTP out
-//   service    what any protocol needs: access, budgets, waiting. No protocol's types.
+//   service    a session for each request: grants, retries, waiting. No protocol's types.
 //   committer  the channel, the gate and the thread that owns the store
 mod committer;
 mod http;

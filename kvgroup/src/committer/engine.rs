@@ -1,17 +1,26 @@
 //! The committer's side of the queue: commit a batch, and answer it.
 
 use kv::Store;
+use prometheus_client::metrics::counter::Counter;
+use prometheus_client::metrics::histogram::Histogram;
 use tokio::runtime::Handle;
 
 use super::gate;
 use super::queue::{Job, Queue};
-use crate::service::Metrics;
+
+/// What the engine measures.
+pub(crate) struct BatchMetrics {
+    pub(crate) sync_seconds: Histogram,
+    pub(crate) batch_writes: Histogram,
+    pub(crate) queue_wait_seconds: Histogram,
+    pub(crate) abandoned_writes: Counter,
+}
 
 /// The store, as the committer drives it.
 pub(crate) struct Engine {
     store: Store,
     queue: &'static Queue,
-    metrics: &'static Metrics,
+    metrics: &'static BatchMetrics,
     runtime: Handle,
     jobs: Vec<Job>,
 }
@@ -20,7 +29,7 @@ impl Engine {
     pub(crate) fn new(
         store: Store,
         queue: &'static Queue,
-        metrics: &'static Metrics,
+        metrics: &'static BatchMetrics,
         runtime: Handle,
     ) -> Self {
         runtime.spawn(queue.gate.watch_forever());
@@ -45,7 +54,7 @@ impl Engine {
     pub(crate) fn commit(&mut self, jobs: impl IntoIterator<Item = Job>) {
         self.jobs.extend(jobs);
         let gate = &self.queue.gate;
-        let units = self.jobs.iter().map(|job| gate::units(job.size_bytes())).sum();
+        let units = self.jobs.iter().map(|job| gate::units(job.size_bytes)).sum();
         gate.note_taken(units);
         if !self.jobs.last().is_some_and(|last| self.queue.take_through(last)) {
             self.jobs.clear();
@@ -63,6 +72,7 @@ impl Engine {
 
         let results = self.store.commit(&writes);
 
+        assert_eq!(results.len(), replies.len(), "every write gets one result");
         let sync_time = self.store.sync_time();
         gate.note_committed(units, sync_time.unwrap_or_default());
         let answer_all = move || {

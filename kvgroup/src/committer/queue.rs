@@ -7,7 +7,6 @@
 //! That is also how a shutdown answers writes while the committer is stuck in a sync: it stops the
 //! engine from taking more, and each handler then tells its write's fate from its number.
 
-use std::panic::{RefUnwindSafe, UnwindSafe};
 use std::sync::mpsc::{self, Receiver, Sender};
 use std::time::{Duration, Instant};
 
@@ -15,8 +14,8 @@ use kv::{Committed, Write, WriteError};
 use parking_lot::Mutex;
 use tokio::sync::{Notify, oneshot};
 
+use super::Charge;
 use super::gate::{self, Gate};
-use crate::service::Charge;
 use kv::wire::Outcome;
 
 const MAX_WAIT: Duration = Duration::from_secs(2);
@@ -30,18 +29,14 @@ pub(crate) struct Job {
     pub(super) write: Write,
     pub(super) reply: Reply,
     number: u64,
-    size_bytes: u64,
+    /// The size of the request's body.
+    pub(super) size_bytes: u64,
     arrival: Arrival,
 }
 
 impl Job {
-    /// The size of the request's body.
-    pub(crate) fn size_bytes(&self) -> u64 {
-        self.size_bytes
-    }
-
     /// When it joined the queue.
-    pub(crate) fn arrived_at(&self) -> Instant {
+    pub(super) fn arrived_at(&self) -> Instant {
         self.arrival.at
     }
 }
@@ -59,10 +54,6 @@ pub(super) struct Reply {
     sender: oneshot::Sender<Result<Committed, WriteError>>,
     body_charge: Option<Charge>,
 }
-
-// `Job` is public, and must stay unwind-safe. It is, since a panic aborts the process.
-impl UnwindSafe for Reply {}
-impl RefUnwindSafe for Reply {}
 
 impl Reply {
     pub(super) fn is_awaited(&self) -> bool {
@@ -182,6 +173,7 @@ impl Queue {
                 state.shedding = true;
                 return Err(QueueError::Overloaded);
             }
+            assert!(!may_shed || state.channel.is_none() || arrival.ahead < self.max_depth);
             let job =
                 Job { write, reply: Reply { sender, body_charge }, number, size_bytes, arrival };
             if state.channel.as_ref().is_none_or(|channel| channel.send(job).is_err()) {
@@ -219,7 +211,8 @@ impl Queue {
         if state.has_given_up {
             return false;
         }
-        state.taken = state.taken.max(last.number + 1);
+        assert!((state.taken..state.sent).contains(&last.number), "jobs are taken once, in order");
+        state.taken = last.number + 1;
         match state.depth() as u32 {
             0 => state.shedding = false,
             // A channel cannot be peeked into, so assume that the rest came at an even pace.
@@ -239,7 +232,10 @@ impl Queue {
 
     /// Answers every write that a closed queue has no more time for.
     pub(crate) fn give_up(&self) {
-        self.state.lock().has_given_up = true;
+        let mut state = self.state.lock();
+        assert!(state.channel.is_none(), "a write that came later would never be answered");
+        state.has_given_up = true;
+        drop(state);
         self.out_of_time.notify_waiters();
     }
 }

@@ -17,10 +17,10 @@ pub(crate) fn run(queue: &Receiver<Job>, engine: &mut Engine, max_writes: usize)
     loop {
         engine.wait_for_batch();
         let Ok(first) = queue.recv() else { return };
-        let mut bytes = first.size_bytes();
+        let mut bytes = first.size_bytes;
         let rest = (1..max_writes).map_while(|_| {
             let job = (bytes < MAX_BATCH_BYTES).then(|| queue.try_recv().ok())??;
-            bytes += job.size_bytes();
+            bytes += job.size_bytes;
             Some(job)
         });
         engine.commit([first].into_iter().chain(rest));

@@ -1,27 +1,27 @@
 //! A request that has passed its route's access rule.
 //!
-//! A handler takes a [`Call`], and the only way to get one is [`Call::admit`], so no handler can
-//! forget to check the token.
+//! A handler takes a [`Call`]: the parts of the request, and the session through which it reaches the
+//! store. The session checks grants too, but the rule refuses a request before its body is read.
 
 use std::time::Duration;
 
 use axum::body::Body;
-use axum::extract::Request;
+use axum::extract::{FromRequestParts, RawPathParams, Request};
 use axum::http::Method;
 use axum::http::request::Parts;
 use axum::response::Response;
 use bytes::Bytes;
-use kv::{Key, Topic};
+use kv::{Committed, Key, ReadError, Version, Write};
 use serde::Serialize;
 
 use super::events::EventCache;
 use super::json::{Encoder, Size, Values};
 use super::refusal::Refusal;
 use super::request::{
-    Idempotency, Param, Query, Received, ends_in_slash, key_in_path, presented_token, read_body,
-    reject_unsupported_write_headers,
+    Idempotency, Moment, Param, Query, Received, ends_in_slash, key_in_path, parse_number,
+    read_body, reject_unsupported_write_headers,
 };
-use crate::service::{Caller, Charge, Level, Service};
+use crate::service::{Charge, Error, Level, Retry, Service, Session, Submission};
 use kv::wire::ProblemKind;
 
 /// A request's head is held as it came, and as what was parsed from it: a list of tags is twice as
@@ -61,9 +61,9 @@ pub(super) enum Rule {
     Push,
     /// Writing all that the `key` or `prefix` parameter covers.
     Claim,
-    /// Writing anything at all. Whose a lease is, the handler checks.
+    /// Writing anything at all. The session checks who owns a lease.
     Lease,
-    /// Whatever each name in the body needs, which the handler checks.
+    /// Whatever each name in the body needs, which the session checks.
     EachName,
 }
 
@@ -91,13 +91,12 @@ impl Rule {
 
 pub(super) struct Call {
     pub(super) context: &'static Context,
-    pub(super) service: &'static Service,
-    pub(super) caller: Caller,
+    pub(super) session: Session,
     pub(super) request: Parts,
     pub(super) query: Query,
     body: Body,
     name: Option<Key>,
-    pub(super) idempotency: Option<Idempotency>,
+    idempotency: Option<Idempotency>,
     /// Empty unless the head is unusually long.
     _head_charge: Charge,
 }
@@ -105,12 +104,12 @@ pub(super) struct Call {
 impl Call {
     pub(super) fn admit(
         context: &'static Context,
+        session: Session,
         rule: Rule,
         params: &'static [Param],
         request: Request,
     ) -> Result<Self, Refusal> {
         let ((request, body), service) = (request.into_parts(), context.service);
-        let caller = service.access.caller(|| presented_token(&request.headers));
         let read_target = || {
             let query = Query::parse(request.uri.query(), params)?;
             let place = if matches!(rule, Rule::Log(_)) { "the log name" } else { "the key" };
@@ -120,36 +119,33 @@ impl Call {
         // A stranger is asked for a token before being told what else is wrong.
         let (query, name) = read_target().map_err(|refusal| match rule {
             Rule::Open => refusal,
-            _ => caller.require([]).map_or_else(Refusal::from, |()| refusal),
+            _ => session.authenticate().map_or_else(Refusal::from, |()| refusal),
         })?;
 
+        let in_path = name.as_ref().map_or(&[][..], Key::as_bytes);
         match rule {
             Rule::Open => {}
-            Rule::Admin => caller.require([(Level::Admin, "")])?,
-            Rule::Metrics => caller.require([(Level::Metrics, "")])?,
-            Rule::Key(level) | Rule::Log(level) => {
-                caller.require(name.iter().map(|name| (level, name.as_str())))?;
-            }
-            Rule::State | Rule::Push => {
-                caller.require(name.iter().map(|name| (Level::Write, name.as_str())))?
-            }
+            Rule::Admin => session.require(Level::Admin, "")?,
+            Rule::Metrics => session.require(Level::Metrics, "")?,
+            Rule::Key(level) | Rule::Log(level) => session.require(level, in_path)?,
+            Rule::State | Rule::Push => session.require(Level::Write, in_path)?,
             Rule::Prefix | Rule::Claim => {
                 let level = if matches!(rule, Rule::Claim) { Level::Write } else { Level::Read };
                 let scope = query.text("key").or(query.text("prefix")).unwrap_or_default();
-                caller.require([(level, scope)])?;
+                session.require(level, scope)?;
             }
-            Rule::Lease => caller.require_somewhere(Level::Write)?,
-            Rule::EachName => caller.require_somewhere(Level::Read)?,
+            Rule::Lease => session.require_somewhere(Level::Write)?,
+            Rule::EachName => session.require_somewhere(Level::Read)?,
         }
         let mut idempotency = None;
         if !matches!(request.method, Method::GET | Method::HEAD) {
             reject_unsupported_write_headers(&request.headers, rule.takes_tags())?;
-            idempotency = Idempotency::of(&request.headers, &caller, &service.reader)?;
+            idempotency = Idempotency::of(&request.headers)?;
         }
         let head_bytes = request.headers.values().map(|value| value.len()).sum::<usize>()
             + request.uri.query().map_or(0, str::len);
         let _head_charge = service.budget.admit_answer(COPIES_OF_HEAD * head_bytes)?;
-        Ok(Self { context, service, caller, request, query, body, name, idempotency, _head_charge })
+        Ok(Self { context, session, request, query, body, name, idempotency, _head_charge })
     }
 
     /// The key or log that the path names.
@@ -157,15 +153,42 @@ impl Call {
         self.name.as_ref().expect("the route's rule reads a name from the path")
     }
 
+    /// What the route's `{name}` stands for. It is empty if that is not UTF-8.
+    pub(super) async fn path_param(&mut self, name: &str) -> String {
+        let params = RawPathParams::from_request_parts(&mut self.request, &()).await;
+        let param = params.iter().flatten().find(|(given, _)| *given == name);
+        param.map(|(_, value)| value.to_owned()).unwrap_or_default()
+    }
+
+    pub(super) async fn path_number(&mut self, name: &str) -> Result<Version, Refusal> {
+        parse_number(&self.path_param(name).await, name)
+    }
+
+    /// The version that `at` names, by its number or by a time.
+    pub(super) async fn at(&mut self) -> Result<Option<Version>, Refusal> {
+        let time = match self.query.at()? {
+            None => return Ok(None),
+            Some(Moment::Version(version)) => return Ok(Some(version)),
+            Some(Moment::Time(time)) => time,
+        };
+        Box::pin(self.session.version_at(time)).await.map(Some).map_err(|error| match error {
+            Error::Read(ReadError::Gone(oldest)) => {
+                let detail = format!(
+                    "the history does not go back to that time; pass a later one, or a version \
+                     from {oldest} on"
+                );
+                Refusal::history_gone(detail, oldest)
+            }
+            _ => error.into(),
+        })
+    }
+
     pub(super) async fn read_value(&mut self) -> Result<Received, Refusal> {
-        let body = self.read_body("a value", self.service.limits.max_value_bytes).await?;
-        // The token may have been revoked while the body trickled in.
-        self.caller.require([(Level::Write, self.name().as_str())])?;
-        Ok(body)
+        self.read_body("a value", self.context.service.limits.max_value_bytes).await
     }
 
     pub(super) async fn read_transaction(&mut self) -> Result<Received, Refusal> {
-        self.read_body("a transaction", 2 * self.service.limits.max_value_bytes).await
+        self.read_body("a transaction", 2 * self.context.service.limits.max_value_bytes).await
     }
 
     /// For a POST whose parameters are all in the query, where `curl -d for=5m` must not be ignored.
@@ -183,24 +206,31 @@ impl Call {
         what: &str,
         max_bytes: u64,
     ) -> impl Future<Output = Result<Received, Refusal>> {
-        read_body(&mut self.body, what, max_bytes, &self.service.budget, self.context.stall_timeout)
+        let Context { service, stall_timeout, .. } = self.context;
+        read_body(&mut self.body, what, max_bytes, &service.budget, *stall_timeout)
     }
 
-    /// Gives what `read` does with the path's key or log. With `wait`, it first waits for that to
-    /// be `wanted`.
-    pub(super) async fn read_until<T>(
+    /// Hands `write` to the session, and waits until it is durable or refused.
+    pub(super) async fn submit(
         &mut self,
-        topic: fn(Key) -> Topic,
-        wait: Option<Duration>,
-        read: impl Fn(&Key) -> Result<T, Refusal>,
-        wanted: impl FnMut(&T) -> bool,
-    ) -> Result<T, Refusal> {
-        let name = self.name();
-        let Some(wait) = wait else { return read(name) };
-        let (waiting, reader) =
-            (self.service.waiting(), (self.caller, (Level::Read, name.as_str())));
-        // Boxed, or every read would carry the room for it.
-        Box::pin(waiting.read_until(reader, topic(name.clone()), wait, || read(name), wanted)).await
+        write: Write,
+        body: Received,
+    ) -> Result<Committed, Error> {
+        let submission = self.submission(write, body).await;
+        self.session.write(submission).await
+    }
+
+    pub(super) async fn submission(&mut self, write: Write, body: Received) -> Submission {
+        let retry = self.retry(&body.bytes).await;
+        Submission { write, size_bytes: body.bytes.len(), charge: body.charge, retry }
+    }
+
+    /// `None` unless the request has an `Idempotency-Key`.
+    pub(super) async fn retry(&mut self, body: &[u8]) -> Option<Retry> {
+        let (idempotency, session, request) =
+            (self.idempotency.as_ref()?, &self.session, &self.request);
+        let retry = || idempotency.retry(session, request, body);
+        Some(session.service.pacer.run(body.len(), retry).await)
     }
 
     /// Answers a read with the JSON of what `describe` returns, if the budget has room for it.
@@ -209,7 +239,7 @@ impl Call {
         size: Size,
         describe: impl FnOnce(&mut Values) -> T,
     ) -> Result<Response, Refusal> {
-        let room = self.service.budget.admit_answer(size.whole_bytes)?;
+        let room = self.context.service.budget.admit_answer(size.whole_bytes)?;
         Ok(self.context.encoder().respond(room, size, describe).await)
     }
 }

@@ -82,9 +82,9 @@ async fn home(Call { request, .. }: Call) -> Result<Response, Refusal> {
     })
 }
 
-async fn file(Call { request, .. }: Call) -> Result<Response, Refusal> {
-    let wanted = request.uri.path().strip_prefix("/console/");
-    match FILES.iter().find(|(name, ..)| Some(*name) == wanted) {
+async fn file(mut call: Call) -> Result<Response, Refusal> {
+    let wanted = call.path_param("file").await;
+    match FILES.iter().find(|(name, ..)| *name == wanted) {
         Some((_, media_type, text)) => Ok(with_csp(media_type, text)),
         None => Err(Refusal::new(ProblemKind::NoSuchRoute, "no such file; the console is at /")),
     }

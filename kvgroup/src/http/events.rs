@@ -30,19 +30,17 @@ impl EventCache {
         Self([const { Mutex::new(None) }; CACHED_VERSIONS])
     }
 
-    /// Appends `event` to `chunk` if it is small, and says whether it was.
-    pub(super) fn write_if_small(&self, chunk: &mut Vec<u8>, event: &Event) -> bool {
+    /// Appends `event` to `chunk`. It is no larger than a free answer, so no value is deferred.
+    pub(super) fn write(&self, chunk: &mut Vec<u8>, event: &Event) {
         let Event { version, changes, .. } = event;
+        let encode = || change(event, &mut Values::default());
         if size(event).whole_bytes > SMALL_EVENT_BYTES {
-            return false;
+            return chunk.extend(encode());
         }
         let id = (*version, changes.first().map(|(key, _)| key.clone()), changes.len());
         let mut slot = self.0[version.get() as usize % CACHED_VERSIONS].lock();
         slot.take_if(|(cached, _)| *cached != id);
-        // Values this small are never deferred.
-        let (_, text) = slot.get_or_insert_with(|| (id, change(event, &mut Values::default())));
-        chunk.extend_from_slice(text);
-        true
+        chunk.extend_from_slice(&slot.get_or_insert_with(|| (id, encode())).1);
     }
 }
 
@@ -50,7 +48,7 @@ pub(super) fn size(event: &Event) -> Size {
     Size::of(event.changes.iter().map(|change| lengths(change, true)))
 }
 
-/// Of its key and its value.
+/// The lengths of the change's key and of its value.
 pub(super) fn lengths((key, change): &(Key, kv::Change), with_value: bool) -> (usize, usize) {
     match change {
         kv::Change::Put(entry) if with_value => (key.as_bytes().len(), entry.value().len()),

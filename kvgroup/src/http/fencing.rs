@@ -1,48 +1,27 @@
-//! What clients get from a server that cannot be sure of its archive: 503, or the end of a watch.
+//! What clients get from a server that cannot be sure of its archive: 503, on all but a few routes.
 
-use axum::body::Body;
 use axum::http::HeaderValue;
-use axum::http::header::{CONTENT_TYPE, RETRY_AFTER};
-use axum::response::Response;
-use futures_util::{StreamExt, stream};
+use axum::http::header::RETRY_AFTER;
 
-use super::console::PAGES;
-use super::endpoint::LIVE_PATH;
+use super::call::Rule;
 use super::refusal::Refusal;
-use crate::service::{NotOwner, Ownership};
+use crate::service::{NotOwner, Service};
 use kv::wire::{Outcome, ProblemKind};
 
-/// Serves a request for the route `path`, as far as `ownership` allows.
-pub(super) async fn guard(
-    ownership: &'static Ownership,
-    path: &str,
-    is_read: bool,
-    serve: impl Future<Output = Result<Response, Refusal>>,
-) -> Result<Response, Refusal> {
-    // Operators must be able to see why the rest is refused.
-    if matches!(path, LIVE_PATH | "/healthz" | "/metrics")
-        || PAGES.iter().any(|page| page.path == path)
-        || (path == "/v1/status" && ownership.check() != Err(NotOwner::Fenced))
-    {
-        return serve.await;
-    }
-    let response = ownership.guard(serve).await.map_err(|(not_owner, outcome)| {
-        let outcome = if is_read { Outcome::NotApplied } else { outcome };
-        // On a new connection, a client may reach the successor.
-        Refusal::new(ProblemKind::StoreUnavailable, explain(not_owner))
-            .outcome(outcome)
-            .header(RETRY_AFTER, HeaderValue::from_static("1"))
-            .closing()
-    })??;
-    // Any other body was decided by now, however long it takes to send.
-    if response.headers().get(CONTENT_TYPE).is_none_or(|it| it != "text/event-stream") {
-        return Ok(response);
-    }
-    Ok(response.map(|events| {
-        Body::from_stream(stream::unfold(events.into_data_stream(), |mut events| async {
-            Some((ownership.guard(events.next()).await.ok()??, events))
-        }))
-    }))
+/// Whether a route is served whoever owns the archive. Operators must be able to see why the rest is
+/// refused.
+pub(super) fn is_exempt(service: &Service, path: &str, rule: Rule) -> bool {
+    matches!(rule, Rule::Open)
+        || path == "/metrics"
+        || (path == "/v1/status" && service.not_owner() != Some(NotOwner::Fenced))
+}
+
+pub(super) fn refusal(not_owner: NotOwner, outcome: Outcome) -> Refusal {
+    // On a new connection, a client may reach the successor.
+    Refusal::new(ProblemKind::StoreUnavailable, explain(not_owner))
+        .outcome(outcome)
+        .header(RETRY_AFTER, HeaderValue::from_static("1"))
+        .closing()
 }
 
 /// It names no file and no bucket, since anyone is told.

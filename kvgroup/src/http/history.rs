@@ -6,10 +6,10 @@ use kv::{Event, History, Version};
 use super::call::{Call, Rule};
 use super::endpoint::{Content, Endpoint, KEY, LIMIT, PREFIX, VALUES, json, param};
 use super::json::{Size, Values};
-use super::list::PAGE_VALUE_BYTES;
 use super::refusal::Refusal;
 use super::request::ParamKind;
 use super::{answer, events};
+use crate::service::{Error, PAGE_VALUE_BYTES};
 use kv::wire::{Change, HistoryChange, HistoryPage};
 
 pub(super) const LIST_HISTORY: Endpoint = Endpoint {
@@ -31,16 +31,17 @@ pub(super) const LIST_HISTORY: Endpoint = Endpoint {
 };
 
 pub(super) async fn list(call: Call) -> Result<Response, Refusal> {
-    let Call { service, query, .. } = &call;
+    let Call { session, query, .. } = &call;
     let with_values = query.flag("values")?;
-    let mut history = History::new(query.topic()?.0);
+    let mut history = History::new(query.topic()?);
     history.before = query.number("before")?;
     history.limit = query.limit()?;
     history.max_value_bytes = if with_values { PAGE_VALUE_BYTES } else { usize::MAX };
 
-    let page = service.pacer.search(|| service.reader.history(&history)).await;
-    let page =
-        page.map_err(|it| Refusal::invalid(format_args!("before is in the future: {it}")))?;
+    let page = session.history(history).await.map_err(|error| match error {
+        Error::Read(error) => Refusal::invalid(format_args!("before is in the future: {error}")),
+        _ => error.into(),
+    })?;
     let changes = page.events.iter().flat_map(|event| &event.changes);
     let size = Size::of(changes.map(|change| events::lengths(change, with_values)));
     call.respond(size, move |values| {

@@ -19,13 +19,11 @@ use memchr::memmem;
 use serde::Serialize;
 
 use super::answer;
-use crate::service::{Budget, Charge, FREE_ANSWER_BYTES, Pacer};
+use crate::service::{Budget, Charge, FREE_ANSWER_BYTES, Pacer, answer_bytes};
 use kv::wire::{KeyInfo, Payload};
 
 /// A value up to this size always goes into the skeleton.
 const SMALL_VALUE_BYTES: usize = 512;
-/// About what the names and numbers around a key or value take.
-const ITEM_BYTES: usize = 64;
 /// A multiple of three, so that base64 pads only a value's last piece.
 const PIECE_BYTES: usize = 24 << 10;
 /// No key and no text value has a NUL, so this cannot stand for anything else.
@@ -42,14 +40,10 @@ impl Size {
     /// From the lengths of each item's name and value.
     pub(super) fn of(items: impl IntoIterator<Item = (usize, usize)>) -> Self {
         items.into_iter().fold(Self::default(), |sum, (name, value)| Self {
-            whole_bytes: sum.whole_bytes + ITEM_BYTES + name + value,
-            skeleton_bytes: sum.skeleton_bytes + ITEM_BYTES + name + value.min(SMALL_VALUE_BYTES),
+            whole_bytes: sum.whole_bytes + answer_bytes(1, name + value),
+            skeleton_bytes: sum.skeleton_bytes
+                + answer_bytes(1, name + value.min(SMALL_VALUE_BYTES)),
         })
-    }
-
-    /// The whole bytes of `count` items whose names and values add up to `bytes`.
-    pub(super) fn of_items(count: usize, bytes: usize) -> usize {
-        count * ITEM_BYTES + bytes
     }
 }
 

@@ -9,12 +9,12 @@ use axum::response::Response;
 use bytes::Bytes;
 use kv::{Condition, Entry, Key, Lifetime, Op, OpResult, Topic, Write, WriteError};
 
+use super::answer;
 use super::call::{Call, Rule};
 use super::endpoint::{AT, Content, Endpoint, LEASE, TTL, WAIT, param};
 use super::refusal::Refusal;
 use super::request::{Conditions, ParamKind, Received, Selection, select_range};
-use super::{answer, lock};
-use crate::service::Level;
+use crate::service::{Error, Level};
 use kv::wire::ProblemKind;
 
 pub(super) const GET_KEY: Endpoint = Endpoint {
@@ -63,8 +63,7 @@ pub(super) const DELETE_KEY: Endpoint = Endpoint {
 
 pub(super) async fn put(mut call: Call) -> Result<Response, Refusal> {
     let conditions = Conditions::of(&call.request.headers)?;
-    let (lifetime, lease) = (call.query.lifetime()?, call.query.number("lease")?);
-    let wait = call.query.wait()?;
+    let (lifetime, wait) = (call.query.lifetime()?, call.query.wait()?);
     let only_creates =
         matches!(conditions, Conditions { if_match: None, if_none_match: Some(Condition::Absent) });
     if wait.is_some() && !only_creates {
@@ -75,10 +74,11 @@ pub(super) async fn put(mut call: Call) -> Result<Response, Refusal> {
     let write = Write::new([put_op(call.name().clone(), body.bytes.clone(), lifetime)]);
     let write = conditions.guard(write, call.name());
 
+    let submission = call.submission(write, body).await;
     let committed = match wait {
-        None => call.submit_leased(lease, write, body).await?,
+        None => call.session.write(submission).await?,
         // Boxed, or every PUT would carry the room for it.
-        Some(wait) => Box::pin(lock::acquire(&mut call, lease, write, body, wait)).await?,
+        Some(wait) => Box::pin(call.session.lock(call.name(), submission, wait)).await?,
     };
 
     let created = committed.results.first() == Some(&OpResult::Created);
@@ -101,9 +101,11 @@ pub(super) async fn delete(mut call: Call) -> Result<Response, Refusal> {
     // As a failed check, a 404 comes before any 412 and is not remembered for a retry.
     let write = Write::delete(key.clone()).check(key.clone(), Condition::Exists);
     let write = Conditions::of(&call.request.headers)?.guard(write, &key);
-    match call.try_submit(write, Received::default()).await? {
+    match call.submit(write, Received::default()).await {
         Ok(committed) => Ok(answer::of_write(&committed, answer::empty(StatusCode::NO_CONTENT))),
-        Err(WriteError::ConditionFailed { current: None, .. }) => Err(not_found(&key)),
+        Err(Error::Write(WriteError::ConditionFailed { current: None, .. })) => {
+            Err(not_found(&key))
+        }
         Err(error) => Err(error.into()),
     }
 }
@@ -124,15 +126,10 @@ enum Presence {
 
 pub(super) async fn get(mut call: Call) -> Result<Response, Refusal> {
     let Conditions { if_match, if_none_match } = Conditions::of(&call.request.headers)?;
-    let (wait, at) = (call.query.wait()?, call.query.at(&call.service.reader)?);
-    let reader = &call.service.reader;
-    let past = match (at, call.name()) {
-        (Some(at), key) => Some(call.service.pacer.search(|| reader.get_at(key, at)).await?),
-        (None, _) => None,
-    };
-    let read = |key: &Key| {
-        let entry = past.clone().unwrap_or_else(|| reader.get(key));
-        let Some(entry) = entry else { return Ok(Found::Absent) };
+    let (wait, at) = (call.query.wait()?, call.at().await?);
+    let (session, key) = (&call.session, call.name());
+    let read = || async {
+        let Some(entry) = session.get(key, at).await? else { return Ok(Found::Absent) };
         let fails = |it: &Option<Condition>| it.as_ref().is_some_and(|it| !it.holds(Some(&entry)));
         Ok(match (fails(&if_match), fails(&if_none_match)) {
             (true, _) => Found::Mismatch(entry),
@@ -152,7 +149,14 @@ pub(super) async fn get(mut call: Call) -> Result<Response, Refusal> {
         presence != *first_seen.get_or_insert(presence)
     };
 
-    match call.read_until(Topic::Key, wait, read, is_news).await? {
+    let found = match wait {
+        None => read().await?,
+        // Boxed, or every GET would carry the room for it.
+        Some(wait) => {
+            Box::pin(session.read_until(Topic::Key(key.clone()), wait, read, is_news)).await?
+        }
+    };
+    match found {
         Found::Absent => Err(not_found(call.name())),
         Found::Mismatch(entry) => {
             Err(Refusal::condition_failed(Some(entry.version())).etag(entry.version()))
@@ -189,8 +193,11 @@ fn value(call: &Call, entry: Entry) -> Result<Response, Refusal> {
             return Err(refusal.header(CONTENT_RANGE, content_range("*".to_owned())));
         }
     };
-    let value =
-        if is_get { call.service.budget.admit_value(entry)? } else { Bytes::from_owner(entry) };
+    let value = if is_get {
+        call.context.service.budget.admit_value(entry)?
+    } else {
+        Bytes::from_owner(entry)
+    };
     *response.body_mut() = value.slice(range).into();
     response.headers_mut().insert(ACCEPT_RANGES, HeaderValue::from_static("bytes"));
     Ok(response)

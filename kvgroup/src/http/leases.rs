@@ -1,7 +1,4 @@
 //! Leases: one heartbeat for many keys.
-//!
-//! A grant and a revocation are writes. A renewal only moves a deadline in memory, so it is answered
-//! here, and works while the disk is stuck.
 
 use std::time::Duration;
 
@@ -13,10 +10,9 @@ use super::answer;
 use super::call::{Call, Rule};
 use super::endpoint::{AFTER, Content, Endpoint, LIMIT, json, param};
 use super::json::Size;
-use super::list::ITEM_WORK_BYTES;
 use super::refusal::Refusal;
-use super::request::{ParamKind, Received, parse_number};
-use crate::service::{LEASES_SCANNED_PER_PAGE, owner_name};
+use super::request::{ParamKind, Received};
+use crate::service::owner_name;
 use kv::wire::{Lease, LeaseInfo, LeasePage};
 
 /// A shorter lease would end at any hiccup of the network.
@@ -80,7 +76,7 @@ pub(super) async fn grant(mut call: Call) -> Result<Response, Refusal> {
     let ttl =
         ttl.ok_or_else(|| Refusal::invalid("a lease needs a ttl of at least 1s, as in ?ttl=10s"))?;
     call.reject_body().await?;
-    let write = Write::new([Op::GrantLease { ttl, owner: call.leases().owner() }]);
+    let write = Write::new([Op::GrantLease { ttl, owner: call.session.lease_owner() }]);
     let committed = call.submit(write, Received::default()).await?;
     let lease = Lease { id: committed.version.get(), ttl_ms: millis(ttl) };
     let response = answer::created(format!("/v1/leases/{}", lease.id), &lease);
@@ -89,34 +85,31 @@ pub(super) async fn grant(mut call: Call) -> Result<Response, Refusal> {
 
 pub(super) async fn renew(mut call: Call) -> Result<Response, Refusal> {
     call.reject_body().await?;
-    let lease = call.leases().renew(id_in_path(&call)?)?;
+    let id = call.path_number("id").await?;
+    let lease = call.session.renew_lease(id)?;
     Ok(answer::json(&Lease { id: lease.id.get(), ttl_ms: millis(lease.ttl) }))
 }
 
 pub(super) async fn revoke(mut call: Call) -> Result<Response, Refusal> {
-    let id = id_in_path(&call)?;
+    let id = call.path_number("id").await?;
     let max_keys = call.query.number("max_keys")?.map_or(u64::MAX, Version::get);
     let write = Write::new([Op::RevokeLeaseUpTo { lease: id, max_keys }]);
-    let committed = call.submit_leased(Some(id), write, Received::default()).await?;
+    let committed = call.submit(write, Received::default()).await?;
     Ok(answer::of_write(&committed, answer::empty(StatusCode::NO_CONTENT)))
 }
 
-pub(super) async fn get(call: Call) -> Result<Response, Refusal> {
-    Ok(answer::json(&describe(&call.leases().get(id_in_path(&call)?)?)))
+pub(super) async fn get(mut call: Call) -> Result<Response, Refusal> {
+    let id = call.path_number("id").await?;
+    Ok(answer::json(&describe(&call.session.lease(id)?)))
 }
 
 pub(super) async fn list(call: Call) -> Result<Response, Refusal> {
     let (after, limit) = (call.query.number("after")?.unwrap_or_default(), call.query.limit()?);
-    call.service.pacer.turn(LEASES_SCANNED_PER_PAGE * ITEM_WORK_BYTES).await;
-    let (leases, next_after) = call.leases().list(after, limit);
+    let (leases, next_after) = call.session.list_leases(after, limit).await?;
     let size = Size::of(leases.iter().map(|lease| (owner_name(lease).map_or(0, str::len), 0)));
     let next_after = next_after.map(Version::get);
     call.respond(size, |_| LeasePage { leases: leases.iter().map(describe).collect(), next_after })
         .await
-}
-
-fn id_in_path(call: &Call) -> Result<Version, Refusal> {
-    parse_number(call.request.uri.path().split('/').nth(3).unwrap_or_default(), "a lease's id")
 }
 
 fn describe(lease: &kv::Lease) -> LeaseInfo {

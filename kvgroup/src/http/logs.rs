@@ -3,16 +3,15 @@
 
 use axum::http::StatusCode;
 use axum::response::Response;
-use kv::{Entry, Key, Op, OpResult, ReadError, Scan, Topic, Version, Write};
+use kv::{Entry, Op, OpResult, Scan, Topic, Version, Write};
 
 use super::answer;
 use super::call::{Call, Rule};
 use super::endpoint::{AFTER, AT, Content, Endpoint, LIMIT, PREFIX, WAIT, json, param};
 use super::json::{Size, Values};
-use super::list::{ITEM_WORK_BYTES, PAGE_VALUE_BYTES};
 use super::refusal::Refusal;
-use super::request::{ParamKind, Received, parse_number};
-use crate::service::Level;
+use super::request::{ParamKind, Received};
+use crate::service::{Level, PAGE_VALUE_BYTES};
 use kv::wire::{Appended, Deleted, LogEntry, LogInfo, LogList, LogPage, ProblemKind};
 
 pub(super) const LIST_LOGS: Endpoint = Endpoint {
@@ -106,8 +105,7 @@ pub(super) const APPEND_TO_LOG: Endpoint = Endpoint {
 };
 
 pub(super) async fn append(mut call: Call) -> Result<Response, Refusal> {
-    let seqno = call.request.uri.path().rsplit('/').next().unwrap_or_default();
-    let seqno = parse_number(seqno, "seqno")?.get();
+    let seqno = call.path_number("seqno").await?.get();
     let body = call.read_value().await?;
     let op = Op::Append { log: call.name().clone(), seqno, value: body.bytes.clone() };
     let committed = call.submit(Write::new([op]), body).await?;
@@ -144,7 +142,7 @@ pub(super) async fn truncate(mut call: Call) -> Result<Response, Refusal> {
 }
 
 pub(super) async fn head(call: Call) -> Result<Response, Refusal> {
-    let Some(head) = call.service.reader.log_head(call.name()) else {
+    let Some(head) = call.session.log_head(call.name())? else {
         let detail =
             format!("there is no log {:?}; entry 0 creates it, unless it was deleted", call.name());
         return Err(Refusal::new(ProblemKind::LogNotFound, detail));
@@ -157,22 +155,18 @@ pub(super) async fn scan(mut call: Call) -> Result<Response, Refusal> {
     let mut scan = Scan::new(call.query.number("from")?.map_or(0, Version::get));
     scan.limit = call.query.limit()?;
     scan.max_value_bytes = PAGE_VALUE_BYTES;
-    scan.at = call.query.at(&call.service.reader)?;
+    scan.at = call.at().await?;
     scan.seen = call.query.number("seen")?;
     if scan.seen.is_some() && scan.from == 0 {
         return Err(Refusal::invalid("seen goes with from, the number after the last entry read"));
     }
-    let wait = call.query.wait()?;
-    let service = call.service;
-    service.pacer.turn(scan.limit * ITEM_WORK_BYTES).await;
-    let read = |log: &Key| match service.reader.scan_log(log, &scan) {
-        Err(error @ ReadError::LogDeleted) => {
-            let detail = format!("{error}; a new log of that name starts again at entry 0");
-            Err(Refusal::new(ProblemKind::LogDeleted, detail))
-        }
-        page => Ok(page?),
+    let (session, log) = (&call.session, call.name());
+    let read = || session.scan_log(log.clone(), scan.clone());
+    let has_entries = |page: &kv::LogPage| !page.entries.is_empty();
+    let page = match call.query.wait()? {
+        None => read().await?,
+        Some(wait) => session.read_until(Topic::Log(log.clone()), wait, read, has_entries).await?,
     };
-    let page = call.read_until(Topic::Log, wait, read, |page| !page.entries.is_empty()).await?;
 
     let size = Size::of(page.entries.iter().map(|(_, entry)| (0, entry.value().len())));
     call.respond(size, move |values| {
@@ -184,10 +178,9 @@ pub(super) async fn scan(mut call: Call) -> Result<Response, Refusal> {
 }
 
 pub(super) async fn list(call: Call) -> Result<Response, Refusal> {
-    let Call { service, query, .. } = &call;
+    let Call { session, query, .. } = &call;
     let (prefix, after, limit) = (query.prefix("prefix")?, query.prefix("after")?, query.limit()?);
-    service.pacer.turn(limit * ITEM_WORK_BYTES).await;
-    let (logs, more) = service.reader.list_logs(prefix, after, limit);
+    let (logs, more) = session.list_logs(prefix, after, limit).await?;
     let size = Size::of(logs.iter().map(|log| (log.name.as_bytes().len(), 0)));
     let next_after = logs.last().filter(|_| more).map(|log| log.name.to_string());
     let info =

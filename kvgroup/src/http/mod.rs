@@ -1,8 +1,8 @@
 //! The HTTP API: a request in, an answer out.
 //!
-//! The [`router`] finds the request's [`endpoint`] in the table of [`routes`], and turns away what no
-//! handler may see. [`call`] applies the endpoint's access rule. Its handler then reads the rest
-//! of the [`request`], asks the service, and makes an [`answer`] or a [`refusal`].
+//! The [`router`] serves the table of [`routes`], and turns away what no handler may see. [`call`]
+//! applies the access rule of the request's [`endpoint`]. The handler then reads the rest of the
+//! [`request`], asks its session, and makes an [`answer`] or a [`refusal`].
 
 // The way of every request.
 mod call;
@@ -10,7 +10,6 @@ mod cors;
 mod endpoint;
 mod router;
 mod routes;
-mod submit;
 
 // The handlers.
 mod console;
@@ -18,7 +17,6 @@ mod history;
 mod keys;
 mod leases;
 mod list;
-mod lock;
 mod logs;
 mod operating;
 mod queues;

@@ -14,8 +14,8 @@ use super::call::{Call, Rule};
 use super::endpoint::{Content, Endpoint, json};
 use super::refusal::Refusal;
 use super::{answer, fencing};
-use crate::service::{Caller, Level, NotOwner, Service, health_name};
-use kv::wire::{ArchiveStatus, Compacted, Health, Outcome, Status};
+use crate::service::{NotOwner, Session, health_name};
+use kv::wire::{ArchiveStatus, Compacted, Health, Status};
 
 const BACKUP_CHUNK_BYTES: u64 = 256 << 10;
 /// Rendering the metrics is about as much work as sending this much.
@@ -97,11 +97,11 @@ pub(super) fn alive() -> Response {
     answer::typed(LIVENESS_TYPE, "ok\n")
 }
 
-async fn health(Call { service, caller, .. }: Call) -> Result<Response, Refusal> {
-    let stats = service.reader.stats();
-    let (status, detail) = health_of(service, &stats, caller);
+async fn health(Call { session, .. }: Call) -> Result<Response, Refusal> {
+    let stats = session.service.stats();
+    let (status, detail) = health_of(&session, &stats);
     let (keys, last_sequence) = (stats.keys, stats.version.get());
-    let archive_error = archive_status(service, caller).and_then(|archive| archive.error);
+    let archive_error = archive_status(&session).and_then(|archive| archive.error);
     let health = Health { status: status.to_owned(), keys, last_sequence, detail, archive_error };
     let mut response = answer::json(&health);
     if status != "ok" {
@@ -112,18 +112,14 @@ async fn health(Call { service, caller, .. }: Call) -> Result<Response, Refusal>
 
 /// The word for the server's health, and why that is not ok. Only an admin is told a cause that names
 /// files.
-fn health_of(
-    service: &Service,
-    stats: &kv::Stats,
-    caller: Caller,
-) -> (&'static str, Option<String>) {
+fn health_of(session: &Session, stats: &kv::Stats) -> (&'static str, Option<String>) {
     let names_files = !matches!(stats.health, kv::Health::DiskFull | kv::Health::MemoryFull);
-    let detail = stats.cause.clone().map(|cause| match caller.require([(Level::Admin, "")]) {
-        Err(_) if names_files => "the log cannot be written; an admin token shows why".to_owned(),
+    let detail = stats.cause.clone().map(|cause| match session.is_admin() {
+        false if names_files => "the log cannot be written; an admin token shows why".to_owned(),
         _ => cause,
     });
-    match service.not_owner() {
-        _ if service.shutdown.has_begun() => ("stopping", detail),
+    match session.service.not_owner() {
+        _ if session.service.shutdown.has_begun() => ("stopping", detail),
         Some(not_owner @ NotOwner::Fenced) => {
             ("fenced", Some(fencing::explain(not_owner).to_owned()))
         }
@@ -132,18 +128,18 @@ fn health_of(
     }
 }
 
-fn archive_status(service: &Service, caller: Caller) -> Option<ArchiveStatus> {
-    let mut status = service.ownership.as_ref()?.status();
-    if caller.require([(Level::Admin, "")]).is_err() {
+fn archive_status(session: &Session) -> Option<ArchiveStatus> {
+    let mut status = session.service.ownership.as_ref()?.status();
+    if !session.is_admin() {
         status.error =
             status.error.map(|_| "the archive fails; an admin token shows why".to_owned());
     }
     Some(status)
 }
 
-async fn status(Call { service, caller, .. }: Call) -> Result<Response, Refusal> {
-    let stats = service.reader.stats();
-    let (health, detail) = health_of(service, &stats, caller);
+async fn status(Call { session, .. }: Call) -> Result<Response, Refusal> {
+    let stats = session.service.stats();
+    let (health, detail) = health_of(&session, &stats);
     let status = Status {
         version: stats.version.get(),
         oldest_version: stats.oldest_version.get(),
@@ -154,18 +150,19 @@ async fn status(Call { service, caller, .. }: Call) -> Result<Response, Refusal>
         memory_bytes: stats.memory_bytes,
         disk_bytes: stats.disk_bytes,
         disk_capacity_bytes: Some(stats.disk_capacity_bytes),
-        limits: service.limits.clone(),
+        limits: session.service.limits.clone(),
         health: Some(health.to_owned()),
         detail,
         oldest_answer_age_ms: stats.oldest_answer_age.map(|age| age.as_millis() as u64),
         leases: Some(stats.leases),
-        store: service.reader.mark().map(|mark| mark.store.to_string()),
-        archive: archive_status(service, caller),
+        store: session.service.store_id(),
+        archive: archive_status(&session),
     };
     Ok(answer::json(&status))
 }
 
-async fn metrics(Call { service, .. }: Call) -> Result<Response, Refusal> {
+async fn metrics(call: Call) -> Result<Response, Refusal> {
+    let service = call.context.service;
     service.pacer.turn(METRICS_WORK_BYTES).await;
     Ok(answer::typed(METRICS_TYPE, service.render_metrics()))
 }
@@ -174,13 +171,13 @@ async fn openapi(Call { context, .. }: Call) -> Result<Response, Refusal> {
     Ok(answer::typed("application/json", context.openapi.clone()))
 }
 
-async fn backup(Call { service, caller, .. }: Call) -> Result<Response, Refusal> {
-    let (backup, permit) = service.maintenance.backup().await?;
+async fn backup(Call { session, .. }: Call) -> Result<Response, Refusal> {
+    let (backup, permit) = session.backup().await?;
     // An error breaks the connection off short of this length, so the client cannot take what it
     // has for a whole file, even over HTTP/1.0.
     let length = backup.length();
     let chunks = stream::try_unfold((backup, permit), move |(mut backup, permit)| async move {
-        if service.shutdown.has_begun() || caller.require([(Level::Admin, "")]).is_err() {
+        if session.service.shutdown.has_begun() || !session.is_admin() {
             return Err(io::Error::from(io::ErrorKind::ConnectionAborted));
         }
         let read = spawn_blocking(move || {
@@ -195,10 +192,7 @@ async fn backup(Call { service, caller, .. }: Call) -> Result<Response, Refusal>
     Ok(response)
 }
 
-async fn compact(Call { service, .. }: Call) -> Result<Response, Refusal> {
-    let version = tokio::select! {
-        version = service.maintenance.compact() => version?.get(),
-        () = service.shutdown.begun() => return Err(Refusal::stopping(Outcome::Unknown)),
-    };
-    Ok(answer::json(&Compacted { version, disk_bytes: service.reader.stats().disk_bytes }))
+async fn compact(Call { session, .. }: Call) -> Result<Response, Refusal> {
+    let version = session.compact().await?.get();
+    Ok(answer::json(&Compacted { version, disk_bytes: session.service.stats().disk_bytes }))
 }

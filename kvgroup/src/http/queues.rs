@@ -7,18 +7,15 @@ use std::time::Duration;
 
 use axum::http::header::ETAG;
 use axum::response::Response;
-use bytes::Bytes;
-use kv::{Committed, Condition, Entry, Key, Op, OpResult, Write, WriteError};
-use tokio::time::Instant;
+use kv::{Committed, Condition, Key, Op, OpResult, Write, WriteError};
 
 use super::call::{Call, Rule};
 use super::endpoint::{Content, Endpoint, LEASE, TTL, json, param};
 use super::json::Size;
-use super::list::PAGE_VALUE_BYTES;
 use super::refusal::Refusal;
 use super::request::{Conditions, ParamKind, Received, key_from, percent_encoded};
 use super::{answer, keys};
-use crate::service::{Charge, Interrupted, Level};
+use crate::service::{Charge, Error};
 use kv::wire::{Claimed, ProblemKind, Pushed};
 
 const DEFAULT_HOLD: Duration = Duration::from_secs(30);
@@ -54,10 +51,10 @@ pub(super) const CLAIM: Endpoint = Endpoint {
 };
 
 pub(super) async fn push(mut call: Call) -> Result<Response, Refusal> {
-    let (lifetime, lease) = (call.query.lifetime()?, call.query.number("lease")?);
+    let lifetime = call.query.lifetime()?;
     let body = call.read_value().await?;
     let push = Op::Push { prefix: call.name().to_string(), value: body.bytes.clone(), lifetime };
-    let committed = call.submit_leased(lease, Write::new([push]), body).await?;
+    let committed = call.submit(Write::new([push]), body).await?;
     let [OpResult::Pushed(key)] = &committed.results[..] else {
         unreachable!("a push names its key");
     };
@@ -91,7 +88,9 @@ pub(super) async fn claim(mut call: Call) -> Result<Response, Refusal> {
     let Some((committed, room)) = taken else {
         return Ok(answer::json(&Claimed { keys: Vec::new() }));
     };
-    let jobs = jobs_of(&committed);
+    let [OpResult::Claimed(jobs)] = &committed.results[..] else {
+        unreachable!("a claim lists its jobs");
+    };
     let size = Size::of(jobs.iter().map(|(key, job)| (key.as_bytes().len(), job.value().len())));
     let response = call.context.encoder().respond(room, size, |values| Claimed {
         keys: jobs.iter().map(|(key, job)| values.key_info(key, job, true)).collect(),
@@ -101,7 +100,7 @@ pub(super) async fn claim(mut call: Call) -> Result<Response, Refusal> {
 
 /// Returns the claim with the room for its answer, unless it found no job in time.
 async fn take(call: &mut Call) -> Result<Option<(Committed, Charge)>, Refusal> {
-    let Call { service, caller, ref query, ref request, .. } = *call;
+    let Call { query, request, .. } = &*call;
     let Conditions { if_match: None, if_none_match: None } = Conditions::of(&request.headers)?
     else {
         let detail = "a claim by prefix takes no condition; to extend a claim, pass its key";
@@ -113,47 +112,12 @@ async fn take(call: &mut Call) -> Result<Option<(Committed, Charge)>, Refusal> {
     if hold.is_zero() {
         return Err(Refusal::invalid("for must be above zero; for=0 gives back one key"));
     }
-    let write = Write::new([Op::Claim { prefix: prefix.clone(), limit, hold }]);
-    let (waiting, grant) = (service.waiting(), (caller, (Level::Write, prefix.as_str())));
-    let (deadline, mut waiter) = (Instant::now() + wait, None);
-    let _attempt = call.wait_for_earlier_attempts(Bytes::new(), grant.1, deadline).await?;
-    loop {
-        let (jobs, bytes) = service.reader.peek_jobs(&prefix, limit);
-        let (has_waited, mut lacks_room) = (waiter.is_some(), false);
-        // With no job, only a first try can find something: the answer to an earlier attempt.
-        if jobs > 0 || (!has_waited && call.idempotency.is_some()) {
-            // Once it is committed the answer is owed, so its room is taken first.
-            match service.budget.admit_answer(Size::of_items(jobs, bytes.min(PAGE_VALUE_BYTES))) {
-                // Were it refused, the next would be too, and the line would empty.
-                Err(_) if has_waited => lacks_room = true,
-                room => {
-                    let room = room?;
-                    let claim = call.try_submit_from_line(write.clone(), Bytes::new(), has_waited);
-                    let committed = claim.await??;
-                    if committed.replayed || !jobs_of(&committed).is_empty() {
-                        return Ok(Some((committed, room)));
-                    }
-                    call.note_nothing_stored();
-                }
-            }
-        }
-        if wait.is_zero() {
-            return Ok(None);
-        }
-        let waiter = waiter.get_or_insert_with(|| waiting.for_jobs(prefix.clone(), limit));
-        let ready = async {
-            if lacks_room { service.budget.wait_for_room().await } else { waiter.turn().await }
-        };
-        match waiting.until(grant, deadline, ready).await {
-            Ok(()) => {}
-            Err(Interrupted::Denied(denied)) => return Err(denied.into()),
-            Err(Interrupted::Stopping | Interrupted::TimeUp) => return Ok(None),
-        }
-    }
+    let retry = call.retry(&[]).await;
+    Ok(call.session.claim(Write::new([Op::Claim { prefix, limit, hold }]), retry, wait).await?)
 }
 
 async fn extend(call: &mut Call, key: Key) -> Result<(Committed, Charge), Refusal> {
-    let Call { service, ref query, ref request, .. } = *call;
+    let Call { query, request, .. } = &*call;
     if query.text("limit").or(query.text("wait")).is_some() {
         return Err(Refusal::invalid("limit and wait go with prefix, and not with key"));
     }
@@ -165,20 +129,11 @@ async fn extend(call: &mut Call, key: Key) -> Result<(Committed, Charge), Refusa
         return Err(Refusal::new(ProblemKind::InvalidHeader, detail));
     }
     let write = conditions.guard(Write::new([Op::ExtendClaim { key: key.clone(), hold }]), &key);
-    let bytes = service.reader.get(&key).map_or(0, |job| job.value().len());
-    let room = service.budget.admit_answer(Size::of_items(1, bytes))?;
-    match call.try_submit(write, Received::default()).await? {
-        Ok(committed) => Ok((committed, room)),
-        Err(WriteError::ConditionFailed { current, .. }) => {
-            Err(current.map_or_else(|| keys::not_found(&key), Refusal::stale_claim))
+    let submission = call.submission(write, Received::default()).await;
+    call.session.transact(submission).await.map_err(|error| match error {
+        Error::Write(WriteError::ConditionFailed { current, .. }) => {
+            current.map_or_else(|| keys::not_found(&key), Refusal::stale_claim)
         }
-        Err(error) => Err(error.into()),
-    }
-}
-
-fn jobs_of(committed: &Committed) -> &[(Key, Entry)] {
-    let [OpResult::Claimed(jobs)] = &committed.results[..] else {
-        unreachable!("a claim lists its jobs");
-    };
-    jobs
+        _ => error.into(),
+    })
 }

@@ -10,8 +10,8 @@ use axum::http::{HeaderName, HeaderValue, StatusCode};
 use axum::response::Response;
 use kv::{OpFailure, ReadError, Version, WriteError};
 
-use super::answer;
-use crate::service::{Denied, Exhausted, LeaseError, Level, MaintenanceError, QueueError};
+use super::{answer, fencing};
+use crate::service::{Denied, Error, Exhausted, LeaseError, Level};
 use kv::wire::{Outcome, Problem, ProblemKind};
 
 /// A problem with the headers that go with it. Its detail names the cause and the cure.
@@ -44,11 +44,6 @@ impl Refusal {
             .header(RETRY_AFTER, HeaderValue::from_static("1"))
     }
 
-    pub(crate) fn stopping(outcome: Outcome) -> Self {
-        let detail = "the server is shutting down; try again once it is back";
-        Self::new(ProblemKind::StoreUnavailable, detail).outcome(outcome)
-    }
-
     pub(crate) fn condition_failed(current: Option<Version>) -> Self {
         let detail = match current {
             Some(version) => format!(
@@ -60,12 +55,6 @@ impl Refusal {
                 .to_owned(),
         };
         Self::unmet(detail, current)
-    }
-
-    /// For a write whose `wait` ended before its turn.
-    pub(crate) fn lock_held(current: Option<Version>) -> Self {
-        let detail = "the wait ended while the key was held or others were ahead; ask again";
-        current.into_iter().fold(Self::unmet(detail, current), Self::etag)
     }
 
     /// The usual advice, to read the key's tag, would have a worker take over another's claim.
@@ -86,14 +75,17 @@ impl Refusal {
     }
 
     /// For a transaction, which is also told which of its checks or ops failed.
-    pub(crate) fn of_transaction(error: WriteError) -> Self {
+    pub(crate) fn of_transaction(error: Error) -> Self {
         match error {
-            WriteError::ConditionFailed { check, current, .. } => Self::condition_failed(current)
-                .with(|problem| {
+            Error::Write(WriteError::ConditionFailed { check, current, .. }) => {
+                Self::condition_failed(current).with(|problem| {
                     problem.detail = format!("checks[{check}]: {}", problem.detail);
                     problem.check = Some(check);
-                }),
-            WriteError::OpFailed { op, failure, .. } => Self::of_op(failure).at_op(op),
+                })
+            }
+            Error::Write(WriteError::OpFailed { op, .. })
+            | Error::Lease { op: Some(op), .. }
+            | Error::TouchesTooMuch { op, .. } => Self::from(error).at_op(op),
             _ => error.into(),
         }
     }
@@ -139,7 +131,7 @@ impl Refusal {
     }
 
     /// Says which op of a transaction failed.
-    pub(crate) fn at_op(self, op: usize) -> Self {
+    fn at_op(self, op: usize) -> Self {
         self.with(|problem| {
             problem.detail = format!("ops[{op}]: {}", problem.detail);
             problem.op = Some(op);
@@ -172,6 +164,43 @@ impl Refusal {
             response.headers_mut().append(name, value);
         }
         response
+    }
+}
+
+impl From<Error> for Refusal {
+    fn from(error: Error) -> Self {
+        match error {
+            Error::Denied(denied) => denied.into(),
+            Error::Overloaded(cause) => Self::overloaded(cause),
+            Error::Stopping(outcome) => {
+                let detail = "the server is shutting down; try again once it is back";
+                Self::new(ProblemKind::StoreUnavailable, detail).outcome(outcome)
+            }
+            Error::NotOwner(not_owner, outcome) => fencing::refusal(not_owner, outcome),
+            Error::Read(error) => error.into(),
+            Error::Write(error) => error.into(),
+            Error::Lease { error, .. } => error.into(),
+            Error::TouchesTooMuch { max_bytes, .. } => {
+                let detail = format!(
+                    "one transaction may touch at most {max_bytes} bytes of values, and never \
+                     over 64 MiB; split it, or raise --queue-memory"
+                );
+                Self::new(ProblemKind::OperationFailed, detail)
+            }
+            Error::TooLargeToWait => Self::new(
+                ProblemKind::TooLarge,
+                "a write that waits may have at most 64 KiB; store the rest in another key",
+            ),
+            Error::LockHeld(current) => {
+                let detail =
+                    "the wait ended while the key was held or others were ahead; ask again";
+                current.into_iter().fold(Self::unmet(detail, current), Self::etag)
+            }
+            Error::Maintenance(error) if error.is_disk_full() => {
+                Self::new(ProblemKind::StoreFull, format_args!("{error}; free some space"))
+            }
+            Error::Maintenance(error) => Self::new(ProblemKind::StoreUnavailable, error),
+        }
     }
 }
 
@@ -218,6 +247,10 @@ impl From<ReadError> for Refusal {
         match error {
             ReadError::Gone(oldest) => {
                 Self::history_gone(format_args!("{error}; ask for that one or a later one"), oldest)
+            }
+            ReadError::LogDeleted => {
+                let detail = format!("{error}; a new log of that name starts again at entry 0");
+                Self::new(ProblemKind::LogDeleted, detail)
             }
             _ => Self::invalid(format_args!("at is in the future: {error}")),
         }
@@ -268,31 +301,7 @@ impl From<LeaseError> for Refusal {
 }
 
 impl From<Exhausted> for Refusal {
-    fn from(_: Exhausted) -> Self {
-        Self::overloaded("bodies and answers in flight fill --queue-memory")
-    }
-}
-
-impl From<QueueError> for Refusal {
-    fn from(error: QueueError) -> Self {
-        match error {
-            QueueError::Overloaded => {
-                Self::overloaded("writes are arriving faster than they are stored")
-            }
-            QueueError::Stopping(outcome) => Self::stopping(outcome),
-        }
-    }
-}
-
-impl From<MaintenanceError> for Refusal {
-    fn from(error: MaintenanceError) -> Self {
-        match error {
-            MaintenanceError::TooManyBackups => Self::overloaded("other backups are running"),
-            MaintenanceError::Stopping => Self::stopping(Outcome::NotApplied),
-            MaintenanceError::Store(error) if error.is_disk_full() => {
-                Self::new(ProblemKind::StoreFull, format_args!("{error}; free some space"))
-            }
-            MaintenanceError::Store(error) => Self::new(ProblemKind::StoreUnavailable, error),
-        }
+    fn from(exhausted: Exhausted) -> Self {
+        Error::from(exhausted).into()
     }
 }

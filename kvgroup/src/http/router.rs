@@ -8,7 +8,7 @@ use axum::extract::Request;
 use axum::http::header::{ALLOW, CONNECTION};
 use axum::http::{HeaderValue, Method, Uri};
 use axum::response::Response;
-use axum::routing::any;
+use axum::routing::{MethodFilter, MethodRouter, any};
 use hyper::body::Incoming;
 use percent_encoding::percent_decode_str;
 use tower_service::Service as _;
@@ -20,27 +20,30 @@ use super::endpoint::{Content, Endpoint, KEY_PATH, LIVE_PATH, Route};
 use super::events::EventCache;
 use super::refusal::Refusal;
 use super::request::{
-    TrustedHosts, check_expected_name, check_host, list_hint, reject_encoded_body,
+    TrustedHosts, check_expected_name, check_host, list_hint, presented_token, reject_encoded_body,
 };
 use super::routes::ROUTES;
 use super::{answer, fencing, openapi, operating};
-use crate::service::{RequestMeter, Service};
-use kv::wire::ProblemKind;
+use crate::service::{Error, RequestMeter, Service};
+use kv::wire::{Outcome, ProblemKind};
 
 #[derive(Clone)]
 pub(crate) struct Api {
     router: Router,
-    keys: &'static Mounted,
+    cors: &'static Cors,
+    /// The endpoints at [`KEY_PATH`], for the short cut.
+    keys: Vec<&'static Mounted>,
 }
 
-/// A route, or the lack of one, with all that answering needs.
+/// An endpoint, with all that answering needs. One without an endpoint answers a request whose method
+/// is unknown, and one without a route a request whose path is.
 struct Mounted {
     context: &'static Context,
     hosts: &'static TrustedHosts,
     cors: &'static Cors,
     route: Option<&'static Route>,
-    endpoints: Vec<(&'static Endpoint, RequestMeter)>,
-    other_methods: RequestMeter,
+    endpoint: Option<&'static Endpoint>,
+    meter: RequestMeter,
 }
 
 impl Api {
@@ -53,47 +56,49 @@ impl Api {
         let openapi = answer::json_line(&openapi::document(service.access.needs_tokens())).into();
         let context = Context { service, stall_timeout, openapi, events: EventCache::new() };
         let (context, hosts, cors) = &*Box::leak(Box::new((context, hosts, cors)));
-        let mount = |route: Option<&'static Route>| -> &'static Mounted {
-            let (path, endpoints) = route.map_or(("other", &[][..]), |it| (it.path, it.endpoints));
-            let meter = |method| RequestMeter::new(service.metrics, path, method);
-            let endpoints = endpoints.iter().map(|it| (it, meter(it.method))).collect();
-            Box::leak(Box::new(Mounted {
-                context,
-                hosts: if path == LIVE_PATH { &TrustedHosts::Any } else { hosts },
-                cors,
-                route,
-                endpoints,
-                other_methods: meter("other"),
-            }))
+        let mount = |route: Option<&'static Route>, endpoint: Option<&'static Endpoint>| {
+            let path = route.map_or("other", |route| route.path);
+            let method = endpoint.map_or("other", |endpoint| endpoint.method);
+            let hosts = if path == LIVE_PATH { &TrustedHosts::Any } else { hosts };
+            let meter = RequestMeter::new(service.metrics, path, method);
+            &*Box::leak(Box::new(Mounted { context, hosts, cors, route, endpoint, meter }))
         };
 
-        let unknown = mount(None);
+        let unknown = mount(None, None);
         let mut router = Router::new().fallback(move |request| unknown.answer(request));
-        let mut keys = unknown;
+        let mut keys = Vec::new();
         for route in ROUTES.iter().chain(PAGES) {
-            let mounted = mount(Some(route));
-            let handler = any(move |request| mounted.answer(request));
-            if route.path == KEY_PATH {
-                keys = mounted;
-            }
-            router = if let Some(stem) = route.path.strip_suffix("{key}") {
+            let endpoints =
+                route.endpoints.iter().map(|endpoint| mount(Some(route), Some(endpoint)));
+            let endpoints = Vec::from_iter(endpoints);
+            let methods = method_router(&endpoints, mount(Some(route), None));
+            router = match route.path.strip_suffix("{key}") {
                 // A key may have slashes, and an empty one is for its handler to refuse.
-                router.route(stem, handler.clone()).route(&format!("{stem}{{*key}}"), handler)
-            } else {
-                router.route(route.path, handler)
+                Some(stem) => {
+                    router.route(stem, methods.clone()).route(&format!("{stem}{{*key}}"), methods)
+                }
+                None => router.route(route.path, methods),
             };
+            if route.path == KEY_PATH {
+                keys = endpoints;
+            }
         }
-        Self { router, keys }
+        Self { router, cors, keys }
     }
 
-    /// Nearly all requests are for one key. Its route is plain to see, and the router's boxes and
-    /// captures would add about a tenth to their cost. A HEAD needs the router to set its length.
     pub(crate) async fn answer(&self, request: Request<Incoming>) -> Response {
-        if request.uri().path().starts_with("/v1/keys/") && request.method() != Method::HEAD {
-            return self.keys.answer(request.map(Body::new)).await;
+        if let Some(endpoint) = self.short_cut(&request) {
+            return endpoint.answer(request.map(Body::new)).await;
         }
         let Ok(response) = self.router.clone().call(request).await;
         response
+    }
+
+    /// Nearly all requests are for one key, and finding their endpoint here spares them the router's
+    /// boxes and captures. A HEAD finds none, and so the router sets its length.
+    fn short_cut(&self, request: &Request<Incoming>) -> Option<&'static Mounted> {
+        let is_for_key = request.uri().path().starts_with("/v1/keys/");
+        self.keys.iter().copied().find(|it| is_for_key && it.method() == request.method())
     }
 
     /// The one answer that a connection of the reserve gets. It may not stay, so it may not wait.
@@ -118,7 +123,7 @@ impl Api {
     }
 
     fn last_answer(&self, request: &Request<Incoming>, mut response: Response) -> Response {
-        let (cors, headers) = (self.keys.cors, response.headers_mut());
+        let (cors, headers) = (self.cors, response.headers_mut());
         cors.add_headers(cors.allowed_origin(request.headers()), headers);
         headers.insert(CONNECTION, HeaderValue::from_static("close"));
         response
@@ -132,14 +137,30 @@ fn may_wait(target: &Uri) -> bool {
     target.path() == "/v1/watch" || names.any(|name| percent_decode_str(name).eq(*b"wait"))
 }
 
+/// axum has no filter for Terraform's LOCK and UNLOCK, so the fallback looks for those.
+fn method_router(endpoints: &[&'static Mounted], unknown: &'static Mounted) -> MethodRouter {
+    let all = endpoints.to_vec();
+    let fallback = any(move |request: Request| {
+        let found = all.iter().copied().find(|it| it.method() == request.method());
+        found.unwrap_or(unknown).answer(request)
+    });
+    endpoints.iter().fold(fallback, |methods, &endpoint| {
+        let method = endpoint.method().parse::<Method>().expect("the name of a method");
+        match MethodFilter::try_from(method) {
+            Ok(filter) => methods.on(filter, move |request| endpoint.answer(request)),
+            Err(_) => methods,
+        }
+    })
+}
+
 impl Mounted {
+    fn method(&self) -> &'static str {
+        self.endpoint.map_or("", |endpoint| endpoint.method)
+    }
+
     async fn answer(&self, request: Request) -> Response {
         let start = Instant::now();
-        let method = if request.method() == Method::HEAD { &Method::GET } else { request.method() };
-        let found = self.endpoints.iter().find(|(endpoint, _)| {
-            endpoint.method == method.as_str() && endpoint.rule.applies_to(request.uri().path())
-        });
-        let (endpoint, meter) = found.map_or((None, &self.other_methods), |it| (Some(it.0), &it.1));
+        let endpoint = self.endpoint.filter(|it| it.rule.applies_to(request.uri().path()));
         let has_body = !request.body().is_end_stream();
         let origin = self.cors.allowed_origin(request.headers());
         let answer = self.dispatch(endpoint, request).await;
@@ -148,7 +169,7 @@ impl Mounted {
         if has_body && may_leave_body_unread(endpoint, &response) {
             response.headers_mut().insert(CONNECTION, HeaderValue::from_static("close"));
         }
-        meter.record(response.status().as_u16(), start.elapsed());
+        self.meter.record(response.status().as_u16(), start.elapsed());
         response
     }
 
@@ -163,7 +184,7 @@ impl Mounted {
             return Ok(granted);
         }
         // Before the route is judged, since a rewritten path may have lost its route.
-        let name = self.endpoints.first().and_then(|(it, _)| it.rule.name_in(request.uri().path()));
+        let name = self.route.and_then(|it| it.endpoints[0].rule.name_in(request.uri().path()));
         check_expected_name(request.headers(), name)?;
         let Some(route) = self.route else {
             let detail =
@@ -181,18 +202,23 @@ impl Mounted {
         let hint =
             name.filter(|_| reads_key).and_then(|name| list_hint(name, request.uri().query()));
 
-        let answer = match Call::admit(self.context, endpoint.rule, endpoint.params, request) {
-            Ok(call) => match (&self.context.service.ownership, (endpoint.handler)(call)) {
-                (None, serve) => serve.await,
-                // Boxed, or every request would carry the room for it.
-                (Some(it), serve) => Box::pin(fencing::guard(it, route.path, is_read, serve)).await,
-            },
+        let service = self.context.service;
+        let session = service.session(|| presented_token(request.headers()));
+        let call = Call::admit(self.context, session, endpoint.rule, endpoint.params, request);
+        let answer = match call.map(endpoint.handler) {
             Err(refusal) => Err(refusal),
+            Ok(serve) if fencing::is_exempt(service, route.path, endpoint.rule) => serve.await,
+            Ok(serve) => session.while_owner(serve).await.unwrap_or_else(|error| match error {
+                Error::NotOwner(cause, _) if is_read => {
+                    Err(fencing::refusal(cause, Outcome::NotApplied))
+                }
+                _ => Err(error.into()),
+            }),
         };
         answer.map_err(|refusal| match hint {
             Some(hint) if matches!(refusal.problem().status, 400 | 404) => refusal.hint(hint),
             _ if !is_read && refusal.problem().kind == ProblemKind::Overloaded => {
-                self.context.service.metrics.shed_writes.inc();
+                service.metrics.shed_writes.inc();
                 refusal
             }
             _ => refusal,

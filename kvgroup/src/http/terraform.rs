@@ -25,7 +25,7 @@ use super::endpoint::{Content, Endpoint, json, param};
 use super::refusal::Refusal;
 use super::request::{ParamKind, Received, key_from};
 use super::{answer, keys};
-use crate::service::Level;
+use crate::service::{Error, Level, Submission};
 use kv::wire::ProblemKind;
 
 const LOCK_SUFFIX: &str = ".lock";
@@ -189,8 +189,9 @@ async fn commit(
     decide: impl Fn(Lock) -> Result<Action, Conflict>,
 ) -> Result<Response, Refusal> {
     let (key, Received { bytes, mut charge }) = (lock_key(call.name())?, body);
+    let (session, retry) = (call.session, call.retry(&bytes).await);
     for _ in 0..MAX_ATTEMPTS {
-        let holder = call.service.reader.get(&key);
+        let holder = session.get(&key, None).await?;
         let lock = match &holder {
             None => Lock::Free,
             Some(it) if lock_id(it.value()).is_ok_and(|held| Some(&*held) == id) => Lock::Ours,
@@ -201,16 +202,16 @@ async fn commit(
             // It is committed all the same, so that its `Idempotency-Key` is remembered.
             Ok(Action::AlreadyDone) => Write::default(),
             Err(conflict) => {
-                return match call.recall(bytes).await? {
+                return match session.recall(retry).await? {
                     Some(first_attempt) => Ok(success(&first_attempt)),
                     None => refuse(&call, conflict),
                 };
             }
         };
         let unchanged = holder.map_or(Condition::Absent, |it| Condition::Version(it.version()));
-        let body = Received { bytes: bytes.clone(), charge: charge.take() };
-        match call.try_submit(write.check(key.clone(), unchanged), body).await? {
-            Err(WriteError::ConditionFailed { .. }) => {}
+        let (write, charge) = (write.check(key.clone(), unchanged), charge.take());
+        match session.write(Submission { write, size_bytes: bytes.len(), charge, retry }).await {
+            Err(Error::Write(WriteError::ConditionFailed { .. })) => {}
             result => return Ok(success(&result?)),
         }
     }
@@ -227,7 +228,8 @@ fn refuse(call: &Call, conflict: Conflict) -> Result<Response, Refusal> {
                       state; lock it again, and compare before you write";
         return Err(Refusal::new(ProblemKind::LockNotHeld, detail));
     };
-    let mut response = answer::typed("application/json", call.service.budget.admit_value(holder)?);
+    let mut response =
+        answer::typed("application/json", call.context.service.budget.admit_value(holder)?);
     *response.status_mut() = StatusCode::LOCKED;
     Ok(response)
 }
@@ -268,7 +270,7 @@ async fn read_checked(call: &mut Call) -> Result<Received, Refusal> {
     let body = call.read_value().await?;
     let Some(expected) = call.request.headers.get(CHECKSUM) else { return Ok(body) };
     let digest = || BASE64_STANDARD.encode(Md5::digest(&body.bytes));
-    if call.service.pacer.run(body.bytes.len(), digest).await != *expected {
+    if call.context.service.pacer.run(body.bytes.len(), digest).await != *expected {
         let detail = "the body does not match its Content-MD5, which is in base64; send it again";
         return Err(Refusal::invalid(detail));
     }

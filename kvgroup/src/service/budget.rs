@@ -22,8 +22,12 @@ use kv::Entry;
 use parking_lot::Mutex;
 use tokio::sync::{Semaphore, SemaphorePermit};
 
+use crate::committer::Charge;
+
 /// An answer up to this size is part of what any connection costs, and is not counted.
 pub(crate) const FREE_ANSWER_BYTES: usize = 16 << 10;
+/// About what the names and numbers around a key or value take in an answer.
+const ITEM_BYTES: usize = 64;
 const LOOK_AGAIN_AFTER: Duration = Duration::from_millis(20);
 /// One bulk removal may run for each this much of the budget. It needs about a quarter of that.
 const BYTES_PER_BULK_REMOVAL: u64 = 16 << 20;
@@ -45,12 +49,9 @@ pub(crate) struct Budget {
 #[derive(Debug)]
 pub(crate) struct Exhausted;
 
-/// Some of the budget, until it is dropped.
-#[must_use]
-#[derive(Debug)]
-pub(crate) struct Charge {
-    account: &'static AtomicU64,
-    bytes: u64,
+/// About how large an answer is whose `items` have names and values of `bytes` in all.
+pub(crate) fn answer_bytes(items: usize, bytes: usize) -> usize {
+    items * ITEM_BYTES + bytes
 }
 
 impl Budget {
@@ -95,6 +96,7 @@ impl Budget {
 
     /// Adds bytes that have arrived, or that decoding them took, to a charge from [`Budget::admit_body`].
     pub(crate) fn grow_body(&self, charge: &mut Charge, more_bytes: u64) -> Result<(), Exhausted> {
+        assert!(std::ptr::eq(charge.account, &self.body_bytes), "only a body's charge grows");
         let fits = |used| self.body_fits(used - charge.bytes, charge.bytes + more_bytes);
         let grow = |used| fits(used).then_some(used + more_bytes);
         self.body_bytes.fetch_update(Relaxed, Relaxed, grow).map_err(|_| Exhausted)?;
@@ -103,14 +105,14 @@ impl Budget {
     }
 
     /// Takes the room for a body that may wait for minutes, in place of its first charge.
-    pub(crate) fn admit_waiting(&'static self, bytes: u64) -> Result<[Charge; 2], Exhausted> {
+    pub(super) fn admit_waiting(&'static self, bytes: u64) -> Result<[Charge; 2], Exhausted> {
         let take = |used| Some(used + bytes).filter(|sum| *sum <= self.max_bytes / 4);
         self.waiting_bytes.fetch_update(Relaxed, Relaxed, take).map_err(|_| Exhausted)?;
         Ok([Charge { account: &self.waiting_bytes, bytes }, self.charge_answer(bytes as usize)])
     }
 
     /// Waits until a write may remove thousands of keys. Hold the permit until it is answered.
-    pub(crate) async fn admit_bulk_removal(&self) -> SemaphorePermit<'_> {
+    pub(super) async fn admit_bulk_removal(&self) -> SemaphorePermit<'_> {
         self.bulk_removals.acquire().await.expect("it is never closed")
     }
 
@@ -126,7 +128,7 @@ impl Budget {
     }
 
     /// Resolves when a large answer may be admitted again.
-    pub(crate) async fn wait_for_room(&self) {
+    pub(super) async fn wait_for_room(&self) {
         let _first = self.first_in_line.lock().await;
         while self.used_bytes() > self.answers_share() {
             tokio::time::sleep(LOOK_AGAIN_AFTER).await;
@@ -165,14 +167,6 @@ impl Budget {
     }
 }
 
-impl Drop for Charge {
-    fn drop(&mut self) {
-        if self.bytes > 0 {
-            self.account.fetch_sub(self.bytes, Relaxed);
-        }
-    }
-}
-
 struct Held {
     answer: Vec<u8>,
     _charge: Charge,
@@ -204,9 +198,10 @@ impl AsRef<[u8]> for Download {
 impl Drop for Download {
     fn drop(&mut self) {
         let (address, mut downloads) = (address(&self.entry), self.budget.downloads.lock());
-        match downloads.get_mut(&address) {
-            Some((clients @ 2.., _)) => *clients -= 1,
-            _ => drop(downloads.remove(&address)),
+        let (clients, _) = downloads.get_mut(&address).expect("a download is counted");
+        *clients -= 1;
+        if *clients == 0 {
+            downloads.remove(&address);
         }
     }
 }

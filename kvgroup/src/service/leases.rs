@@ -1,4 +1,4 @@
-//! Whose a lease is.
+//! Which token owns a lease, and who else may use it.
 //!
 //! Ids are consecutive versions, so anyone can guess them, and ending a lease deletes its keys. The
 //! store therefore keeps an owner with each, and only that token or an admin may use it. The owner
@@ -9,55 +9,63 @@
 //! holds when it is committed. That is not so for an id that is no lease yet, which is why an
 //! unknown one is refused here and not left to the store.
 
-use kv::{Key, Lease, Reader, Version};
+use kv::{Key, Lease, Version};
 
-use super::access::{Caller, Level};
+use super::read::ITEM_WORK_BYTES;
+use super::{Error, Level, Session};
 
 /// No token's name can start with this, since it starts a comment in the tokens file.
 const FINGERPRINT_MARK: char = '#';
 /// How many leases one page looks through for those of its caller.
-pub(crate) const LEASES_SCANNED_PER_PAGE: usize = 1000;
-
-/// The leases as one caller sees them.
-pub(crate) struct Leases<'a> {
-    pub(super) reader: &'a Reader,
-    pub(super) caller: Caller,
-}
+const LEASES_SCANNED_PER_PAGE: usize = 1000;
 
 pub(crate) enum LeaseError {
     NotFound(Version),
     Foreign(Version),
 }
 
-impl Leases<'_> {
-    /// The owner of the leases that the caller is granted; `None` on a server without tokens.
-    pub(crate) fn owner(&self) -> Option<Key> {
+impl Session {
+    /// The owner to grant the caller's leases with. It is `None` on a server without tokens.
+    pub(crate) fn lease_owner(&self) -> Option<Key> {
         self.caller.name().or_else(|| self.fingerprint())
     }
 
-    pub(crate) fn get(&self, id: Version) -> Result<Lease, LeaseError> {
-        let lease = self.reader.lease(id).ok_or(LeaseError::NotFound(id))?;
-        if self.may_use()(&lease) { Ok(lease) } else { Err(LeaseError::Foreign(id)) }
+    pub(crate) fn lease(&self, id: Version) -> Result<Lease, Error> {
+        self.require_somewhere(Level::Write)?;
+        Ok(self.own_lease(id)?)
     }
 
-    pub(crate) fn renew(&self, id: Version) -> Result<Lease, LeaseError> {
-        self.get(id)?;
-        self.reader.renew_lease(id).ok_or(LeaseError::NotFound(id))
+    /// Gives a lease its full time again. That writes nothing, so it works while the disk is stuck.
+    pub(crate) fn renew_lease(&self, id: Version) -> Result<Lease, Error> {
+        self.lease(id)?;
+        Ok(self.service.reader.renew_lease(id).ok_or(LeaseError::NotFound(id))?)
     }
 
-    /// A page, and the `after` of the next.
-    pub(crate) fn list(&self, after: Version, limit: usize) -> (Vec<Lease>, Option<Version>) {
-        let (mut leases, mut next_after) = self.reader.list_leases(after, LEASES_SCANNED_PER_PAGE);
+    /// A page of the leases that the caller may use, and the `after` of the next page.
+    pub(crate) async fn list_leases(
+        &self,
+        after: Version,
+        limit: usize,
+    ) -> Result<(Vec<Lease>, Option<Version>), Error> {
+        self.require_somewhere(Level::Write)?;
+        self.service.pacer.turn(LEASES_SCANNED_PER_PAGE * ITEM_WORK_BYTES).await;
+        let (mut leases, mut next_after) =
+            self.service.reader.list_leases(after, LEASES_SCANNED_PER_PAGE);
         leases.retain(self.may_use());
         if leases.len() > limit {
             leases.truncate(limit);
             next_after = leases.last().map(|lease| lease.id);
         }
-        (leases, next_after)
+        Ok((leases, next_after))
+    }
+
+    pub(super) fn own_lease(&self, id: Version) -> Result<Lease, LeaseError> {
+        let lease = self.service.reader.lease(id).ok_or(LeaseError::NotFound(id))?;
+        if self.may_use()(&lease) { Ok(lease) } else { Err(LeaseError::Foreign(id)) }
     }
 
     fn may_use(&self) -> impl Fn(&Lease) -> bool + use<> {
-        let is_admin = self.caller.require([(Level::Admin, "")]).is_ok();
+        let is_admin = self.is_admin();
         // A token may have got its name after it made the lease.
         let owners = [self.caller.name(), self.fingerprint()];
         move |lease| is_admin || (lease.owner.is_some() && owners.contains(&lease.owner))

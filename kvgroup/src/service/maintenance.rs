@@ -5,27 +5,23 @@
 
 use std::{io, thread};
 
-use kv::{Backup, Housekeeper, Reader, Store, Version};
+use kv::wire::Outcome;
+use kv::{Backup, Housekeeper, Store, Version};
 use prometheus_client::metrics::counter::Counter;
 use tokio::sync::{Mutex, Semaphore, SemaphorePermit};
 use tokio::task::spawn_blocking;
 
+use super::{Error, Level, Session};
+
 /// Each backup holds the store's files open, so only a few may run.
 const MAX_BACKUPS: usize = 2;
 
-pub(crate) struct Maintenance {
-    reader: Reader,
+pub(super) struct Maintenance {
     housekeeper: Housekeeper,
     failures: &'static Counter,
     backups: Semaphore,
     /// Requests wait here, and not each on a thread of its own.
     compaction: Mutex<()>,
-}
-
-pub(crate) enum MaintenanceError {
-    TooManyBackups,
-    Stopping,
-    Store(kv::Error),
 }
 
 impl Maintenance {
@@ -39,37 +35,47 @@ impl Maintenance {
             });
         })?;
         Ok(Self {
-            reader: store.reader(),
             housekeeper: store.housekeeper(),
             failures,
             backups: Semaphore::new(MAX_BACKUPS),
             compaction: Mutex::new(()),
         })
     }
+}
 
+impl Session {
     /// Takes a snapshot now.
-    pub(crate) async fn compact(&'static self) -> Result<Version, MaintenanceError> {
-        let lock = self.compaction.lock().await;
-        off_thread(move || {
-            let _lock = lock;
-            let version = self.housekeeper.compact().inspect_err(|cause| {
-                self.failures.inc();
-                tracing::error!(%cause, "compaction on request failed");
-            })?;
-            let disk_bytes = self.reader.stats().disk_bytes;
-            tracing::info!(version = version.get(), disk_bytes, "compacted on request");
-            Ok(version)
-        })
-        .await
+    pub(crate) async fn compact(&self) -> Result<Version, Error> {
+        self.require(Level::Admin, "")?;
+        let (service, maintenance) = (self.service, &self.service.maintenance);
+        let compact = async {
+            let lock = maintenance.compaction.lock().await;
+            off_thread(move || {
+                let _lock = lock;
+                let version = maintenance.housekeeper.compact().inspect_err(|cause| {
+                    maintenance.failures.inc();
+                    tracing::error!(%cause, "compaction on request failed");
+                })?;
+                let disk_bytes = service.stats().disk_bytes;
+                tracing::info!(version = version.get(), disk_bytes, "compacted on request");
+                Ok(version)
+            })
+            .await
+        };
+        tokio::select! {
+            version = compact => version,
+            () = service.shutdown.begun() => Err(Error::Stopping(Outcome::Unknown)),
+        }
     }
 
     /// Starts a backup, which counts as running until the permit is dropped.
-    pub(crate) async fn backup(
-        &'static self,
-    ) -> Result<(Backup, SemaphorePermit<'static>), MaintenanceError> {
-        let permit = self.backups.try_acquire().map_err(|_| MaintenanceError::TooManyBackups)?;
+    pub(crate) async fn backup(&self) -> Result<(Backup, SemaphorePermit<'static>), Error> {
+        self.require(Level::Admin, "")?;
+        let service = self.service;
+        let permit = service.maintenance.backups.try_acquire();
+        let permit = permit.map_err(|_| Error::Overloaded("other backups are running"))?;
         off_thread(move || {
-            let backup = self.reader.backup();
+            let backup = service.reader.backup();
             let backup = backup.inspect_err(|cause| tracing::error!(%cause, "backup failed"))?;
             tracing::info!(version = backup.version().get(), "backup started");
             Ok((backup, permit))
@@ -80,7 +86,7 @@ impl Maintenance {
 
 async fn off_thread<T: Send + 'static>(
     work: impl FnOnce() -> Result<T, kv::Error> + Send + 'static,
-) -> Result<T, MaintenanceError> {
-    let done = spawn_blocking(work).await.map_err(|_| MaintenanceError::Stopping)?;
-    done.map_err(MaintenanceError::Store)
+) -> Result<T, Error> {
+    let done = spawn_blocking(work).await.map_err(|_| Error::Stopping(Outcome::NotApplied))?;
+    done.map_err(Error::Maintenance)
 }

@@ -13,6 +13,7 @@ use prometheus_client::metrics::gauge::{ConstGauge, Gauge};
 use prometheus_client::metrics::histogram::{Histogram, exponential_buckets};
 use prometheus_client::registry::Registry;
 
+use crate::committer::BatchMetrics;
 use kv::archive::owner::NotOwner;
 use kv::wire::ArchiveStatus;
 
@@ -23,11 +24,8 @@ type StatusLabels = (RouteLabels, [(&'static str, u16); 1]);
 pub(crate) struct Metrics {
     requests: Family<StatusLabels, Counter>,
     request_seconds: Family<RouteLabels, Histogram, fn() -> Histogram>,
-    pub(crate) sync_seconds: Histogram,
-    pub(crate) batch_writes: Histogram,
-    pub(crate) queue_wait_seconds: Histogram,
+    pub(super) batches: BatchMetrics,
     pub(crate) shed_writes: Counter,
-    pub(crate) abandoned_writes: Counter,
     pub(crate) housekeeping_failures: Counter,
     pub(crate) watchers: Gauge,
     pub(crate) lock_waiters: Gauge,
@@ -107,11 +105,13 @@ impl Metrics {
         Self {
             requests: Family::default(),
             request_seconds: Family::new_with_constructor(seconds),
-            sync_seconds: seconds(),
-            batch_writes: Histogram::new(exponential_buckets(1.0, 2.0, 13)),
-            queue_wait_seconds: seconds(),
+            batches: BatchMetrics {
+                abandoned_writes: Counter::default(),
+                sync_seconds: seconds(),
+                batch_writes: Histogram::new(exponential_buckets(1.0, 2.0, 13)),
+                queue_wait_seconds: seconds(),
+            },
             shed_writes: Counter::default(),
-            abandoned_writes: Counter::default(),
             housekeeping_failures: Counter::default(),
             watchers: Gauge::default(),
             lock_waiters: Gauge::default(),
@@ -122,16 +122,20 @@ impl Metrics {
     }
 
     pub(super) fn render(&self, readings: &Readings) -> String {
-        let stats = &readings.store;
+        let (stats, batches) = (&readings.store, &self.batches);
         let is_healthy = stats.health == kv::Health::Ok && readings.not_owner.is_none();
         let mut registry = Registry::with_prefix("kv");
         registry.register("requests", "Requests answered", self.requests.clone());
         let request_seconds = self.request_seconds.clone();
         registry.register("request_seconds", "Time until an answer starts", request_seconds);
         for (name, help, histogram) in [
-            ("sync_seconds", "Time that a batch waits for the disk", &self.sync_seconds),
-            ("batch_writes", "Writes in a batch", &self.batch_writes),
-            ("queue_wait_seconds", "Wait of each batch's oldest write", &self.queue_wait_seconds),
+            ("sync_seconds", "Time that a batch waits for the disk", &batches.sync_seconds),
+            ("batch_writes", "Writes in a batch", &batches.batch_writes),
+            (
+                "queue_wait_seconds",
+                "Wait of each batch's oldest write",
+                &batches.queue_wait_seconds,
+            ),
         ] {
             registry.register(name, help, histogram.clone());
         }
@@ -140,7 +144,7 @@ impl Metrics {
             ("syncs", "Syncs that stored writes", stats.syncs),
             ("snapshots", "Snapshots taken", stats.snapshots),
             ("shed_writes", "Writes refused as overload", self.shed_writes.get()),
-            ("abandoned_writes", "Queued writes whose client left", self.abandoned_writes.get()),
+            ("abandoned_writes", "Queued writes whose client left", batches.abandoned_writes.get()),
             (
                 "housekeeping_failures",
                 "Failed snapshots and segments",

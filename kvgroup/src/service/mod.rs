@@ -1,25 +1,38 @@
 //! What any way into the store needs, whatever protocol it speaks.
 //!
-//! The store answers reads and commits batches, and trusts its caller. This layer adds what a
-//! shared server needs around that: who may do what ([`access`]), a bound on the memory in flight
-//! ([`budget`]), a fair share of the network threads ([`pacer`]), the queue in front of the
-//! [`committer`], requests that wait ([`waiting`]), and who owns which of the [`leases`].
-//! Errors are plain types, and the layer above words them for its protocol.
+//! The store answers reads and commits batches, and trusts its caller. This layer adds what a shared
+//! server needs around that. A protocol opens a [`Session`] for each request, and reaches the store
+//! only through it. The session's methods are grouped by what they do:
 //!
-//! [`Service`] only holds the parts together. No part knows it: each is handed the others that it
-//! uses. They live as long as the process, so a request borrows them for `'static` and counts no
-//! references.
+//! - [`read`] and [`write`](mod@write) check the caller's grants, and then ask the store.
+//! - [`retry`] makes a write safe to repeat.
+//! - [`waiting`] waits for a change, a lock or a job, and [`watch`] follows changes.
+//! - [`leases`] knows who owns which lease.
+//!
+//! They fail with one [`Error`], which the protocol puts into its own words.
+//!
+//! The [`Service`] holds the parts that all sessions share. It lives as long as the process, so a
+//! request borrows it for `'static` and counts no references.
 
+// The session.
+mod error;
+mod leases;
+mod read;
+mod retry;
+mod session;
+mod waiting;
+mod watch;
+mod write;
+
+// The shared parts.
 mod access;
 mod budget;
-mod leases;
 mod maintenance;
 mod metrics;
 mod monitor;
 mod ownership;
 mod pacer;
 mod shutdown;
-mod waiting;
 
 use std::io;
 use std::sync::Arc;
@@ -28,32 +41,37 @@ use std::sync::mpsc::Receiver;
 use kv::{Reader, Store};
 use tokio::runtime::Handle;
 
-pub(crate) use access::{Access, Caller, Denied, Level, Need, Tokens, TokensError};
-pub(crate) use budget::{Budget, Charge, Exhausted, FREE_ANSWER_BYTES};
-pub(crate) use leases::{LEASES_SCANNED_PER_PAGE, LeaseError, Leases, owner_name};
-pub(crate) use maintenance::{Maintenance, MaintenanceError};
+pub(crate) use access::{Access, Denied, Level, Tokens, TokensError};
+pub(crate) use budget::{Budget, Exhausted, FREE_ANSWER_BYTES, answer_bytes};
+pub(crate) use error::Error;
+pub(crate) use leases::{LeaseError, owner_name};
 pub(crate) use metrics::{Counted, Metrics, RequestMeter};
 pub(crate) use monitor::health_name;
 pub(crate) use ownership::Ownership;
 pub(crate) use pacer::{Pacer, Turn};
+pub(crate) use read::PAGE_VALUE_BYTES;
+pub(crate) use retry::Retry;
+pub(crate) use session::Session;
 pub(crate) use shutdown::Shutdown;
-pub(crate) use waiting::{Attempt, Interrupted, Waiting};
+pub(crate) use watch::{Changes, Watch};
+pub(crate) use write::Submission;
 
 pub(crate) use kv::archive::owner::NotOwner;
 use kv::archive::owner::Owner;
 use kv::wire::Limits;
 
 use crate::committer::{self, Engine, Job};
-pub(crate) use crate::committer::{Queue, QueueError};
+pub(crate) use crate::committer::{Charge, Queue};
+use maintenance::Maintenance;
 
 pub(crate) struct Service {
     pub(crate) limits: Limits,
-    pub(crate) reader: Reader,
+    reader: Reader,
     pub(crate) access: Access,
     pub(crate) budget: Budget,
     pub(crate) pacer: Pacer,
     pub(crate) queue: Queue,
-    pub(crate) maintenance: Maintenance,
+    maintenance: Maintenance,
     pub(crate) metrics: &'static Metrics,
     pub(crate) shutdown: Shutdown,
     waiters: waiting::Waiters,
@@ -90,16 +108,17 @@ impl Service {
         }
         tokio::spawn(committer::sweep_forever(&service.reader, &service.queue));
         tokio::spawn(monitor::monitor(&service.reader, &service.shutdown));
-        Ok((service, jobs, Engine::new(store, &service.queue, metrics, Handle::current())))
+        Ok((service, jobs, Engine::new(store, &service.queue, &metrics.batches, Handle::current())))
     }
 
-    pub(crate) fn waiting(&self) -> Waiting<'_> {
-        let Self { reader, pacer, shutdown, metrics, waiters, .. } = self;
-        Waiting { reader, pacer, shutdown, metrics, waiters }
+    /// The store's size and health. They name no key, so they need no session.
+    pub(crate) fn stats(&self) -> kv::Stats {
+        self.reader.stats()
     }
 
-    pub(crate) fn leases(&self, caller: Caller) -> Leases<'_> {
-        Leases { reader: &self.reader, caller }
+    /// The store's identity, which it gets when it is first archived.
+    pub(crate) fn store_id(&self) -> Option<String> {
+        self.reader.mark().map(|mark| mark.store.to_string())
     }
 
     /// Why the archive keeps this server from answering, if it does.

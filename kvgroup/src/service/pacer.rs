@@ -19,7 +19,7 @@ use std::task::{Context, Poll};
 
 use tokio::runtime::Handle;
 use tokio::sync::{Semaphore, mpsc, oneshot};
-use tokio::task::{block_in_place, yield_now};
+use tokio::task::{block_in_place, spawn_blocking, yield_now};
 
 /// About a millisecond of work.
 const ROUND_BYTES: usize = 256 << 10;
@@ -28,8 +28,8 @@ const ROUND_BYTES: usize = 256 << 10;
 const SMALL_BYTES: usize = 16 << 10;
 
 pub(crate) struct Pacer {
-    bulk: Line,
-    connections: Line,
+    bulk: Lane,
+    connections: Lane,
     /// One for each network thread, so that work in `block_in_place` cannot starve them of CPU.
     blocking_permits: Semaphore,
     /// Searches have their own, so that slow ones cannot take all of those.
@@ -37,13 +37,13 @@ pub(crate) struct Pacer {
 }
 
 /// The way to a task that grants turns.
-struct Line(mpsc::UnboundedSender<(usize, oneshot::Sender<()>)>);
+struct Lane(mpsc::UnboundedSender<(usize, oneshot::Sender<()>)>);
 
 /// A place in line. It resolves when the work may be done, and dropping it gives the place up.
 #[must_use]
 pub(crate) struct Turn(oneshot::Receiver<()>);
 
-impl Line {
+impl Lane {
     fn start() -> Self {
         let (line, mut waiting) = mpsc::unbounded_channel::<(usize, oneshot::Sender<()>)>();
         tokio::spawn(async move {
@@ -71,7 +71,7 @@ impl Line {
 impl Pacer {
     pub(crate) fn start() -> Self {
         let permits = || Semaphore::new(Handle::current().metrics().num_workers());
-        let (bulk, connections) = (Line::start(), Line::start());
+        let (bulk, connections) = (Lane::start(), Lane::start());
         Self { bulk, connections, blocking_permits: permits(), search_permits: permits() }
     }
 
@@ -98,11 +98,18 @@ impl Pacer {
         work()
     }
 
-    /// Runs a read whose length is not known in advance, such as one of the past, off the network
-    /// threads.
-    pub(crate) async fn search<T>(&self, read: impl FnOnce() -> T) -> T {
-        let _permit = self.search_permits.acquire().await;
-        block_in_place(read)
+    /// Runs a read whose length is not known in advance, such as one of the past, on another thread.
+    /// The other requests of its connection go on meanwhile.
+    pub(super) async fn search<T: Send + 'static>(
+        &'static self,
+        read: impl FnOnce() -> T + Send + 'static,
+    ) -> T {
+        let permit = self.search_permits.acquire().await;
+        match spawn_blocking(move || (read(), permit).0).await {
+            Ok(found) => found,
+            // A panic aborts the process, so the runtime is shutting down, and will drop this too.
+            Err(_) => std::future::pending().await,
+        }
     }
 }
 

@@ -47,6 +47,12 @@ fn the_schemas_have_every_op_and_every_member_of_a_result() {
         refusal.split_once("one of").unwrap().1.split('`').skip(1).step_by(2).collect();
     assert_eq!(schemas["OpKind"]["enum"], json!(kinds));
 
+    // So does the refusal of an unknown member.
+    let refusal = server.transact([json!({"?": 0})]).is(400).text();
+    for name in refusal.split_once("one of").unwrap().1.split('`').skip(1).step_by(2) {
+        assert!(schemas["TxnOp"]["properties"][name].is_object(), "{name}");
+    }
+
     let answer = server.transact([
         json!({"op": "put", "key": "a", "value_base64": "AA==", "ttl": "1h"}),
         json!({"op": "get", "key": "a"}),

@@ -22,5 +22,5 @@ pub(crate) use names::{
     percent_encoded,
 };
 pub(crate) use origin::{TrustedHosts, check_host, check_same_origin};
-pub(crate) use query::{Param, ParamKind, Query, lifetime, parse_number};
+pub(crate) use query::{Moment, Param, ParamKind, Query, lifetime, parse_number};
 pub(crate) use range::{Selection, select_range};

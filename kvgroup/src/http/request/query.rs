@@ -1,10 +1,10 @@
 //! Query parameters. One that is unknown or repeated is refused: `?tll=5s` must not store a key
 //! for ever.
 
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 use jiff::Timestamp;
-use kv::{Lifetime, ReadError, Reader, Topic, Version};
+use kv::{Lifetime, Topic, Version};
 
 use super::names::{check_prefix, key_from, percent_decoded};
 use crate::http::refusal::Refusal;
@@ -36,6 +36,11 @@ pub(crate) enum ParamKind {
     RequiredDuration,
     /// A version or a time.
     Moment,
+}
+
+pub(crate) enum Moment {
+    Version(Version),
+    Time(SystemTime),
 }
 
 pub(crate) struct Query(Vec<(&'static str, String)>);
@@ -77,21 +82,22 @@ impl Query {
         check_prefix(prefix, name).map(|()| prefix)
     }
 
-    /// What `key` or `prefix` names, and that name.
-    pub(crate) fn topic(&self) -> Result<(Topic, &str), Refusal> {
+    /// What `key` or `prefix` names.
+    pub(crate) fn topic(&self) -> Result<Topic, Refusal> {
         match (self.text("key"), self.prefix("prefix")?) {
-            (None, prefix) => Ok((Topic::Prefix(prefix.to_owned()), prefix)),
+            (None, prefix) => Ok(Topic::Prefix(prefix.to_owned())),
             (Some(key), _) if self.text("prefix").is_none() => {
-                Ok((Topic::Key(key_from(key.as_bytes(), "key")?), key))
+                Ok(Topic::Key(key_from(key.as_bytes(), "key")?))
             }
             _ => Err(Refusal::invalid("pass either key or prefix, not both")),
         }
     }
 
-    /// The version that `at` names, by its number or by a time.
-    pub(crate) fn at(&self, reader: &Reader) -> Result<Option<Version>, Refusal> {
+    pub(crate) fn at(&self) -> Result<Option<Moment>, Refusal> {
         let Some(text) = self.text("at").filter(|text| text.contains(':')) else {
-            return self.number("at").map_err(|it| it.hint(format_args!("or {TIME_FORM}")));
+            let version =
+                self.number("at").map_err(|it| it.hint(format_args!("or {TIME_FORM}")))?;
+            return Ok(version.map(Moment::Version));
         };
         // In a query a + stands for a space, but few escape the one in `date -Iseconds`.
         let parse = |text: &str| text.parse::<Timestamp>().ok()?.try_into().ok();
@@ -99,16 +105,7 @@ impl Query {
         let Some(time) = parse(text).or_else(|| parse(&with_plus()?)) else {
             return Err(Refusal::invalid(format_args!("at must be a version, or {TIME_FORM}")));
         };
-        reader.version_at(time).map(Some).map_err(|error| match error {
-            ReadError::Gone(oldest) => {
-                let detail = format!(
-                    "the history does not go back to that time; pass a later one, or a version \
-                     from {oldest} on"
-                );
-                Refusal::history_gone(detail, oldest)
-            }
-            _ => error.into(),
-        })
+        Ok(Some(Moment::Time(time)))
     }
 
     pub(crate) fn number(&self, name: &str) -> Result<Option<Version>, Refusal> {

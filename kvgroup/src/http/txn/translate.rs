@@ -1,36 +1,18 @@
 //! From a transaction's JSON to the store's write.
+//!
+//! Each kind of op takes the members that it uses out of its JSON object. Any that is left over is refused.
 
 use std::fmt;
 
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use bytes::Bytes;
-use kv::{Condition, Key, Op, Version, Write};
+use kv::{Condition, Key, Lifetime, Op, Version, Write};
 
-use super::shapes;
 use crate::http::keys::put_op;
 use crate::http::refusal::Refusal;
 use crate::http::request::{check_prefix, key_from, lifetime};
-use crate::service::{Level, Need};
 use kv::wire::{self, OpKind, ProblemKind, Ttl, Txn};
-
-/// Every name in the transaction, with the level that its use needs.
-pub(super) fn needs(txn: &Txn) -> impl Iterator<Item = Need<'_>> {
-    let checks = txn.checks.iter().map(|check| (Level::Read, check.key.as_str()));
-    checks.chain(txn.ops.iter().flat_map(|op| {
-        let level = if op.op == OpKind::Get { Level::Read } else { Level::Write };
-        [&op.key, &op.prefix, &op.log].into_iter().flatten().map(move |name| (level, name.as_str()))
-    }))
-}
-
-/// Each op that uses a lease, by its index. A run of ops with one lease counts as its first.
-pub(super) fn leases(txn: &Txn) -> Vec<(usize, Version)> {
-    let ops = txn.ops.iter().enumerate();
-    let mut leases: Vec<_> =
-        ops.filter_map(|(at, op)| Some((at, Version::new(op.lease?)?))).collect();
-    leases.dedup_by_key(|(_, lease)| *lease);
-    leases
-}
 
 pub(super) fn to_write(txn: Txn, max_value_bytes: u64) -> Result<Write, Refusal> {
     let mut ops = Vec::with_capacity(txn.ops.len());
@@ -59,59 +41,79 @@ impl fmt::Display for Item {
 }
 
 impl Item {
-    fn check(&self, check: wire::Check) -> Result<(Key, Condition), Refusal> {
-        shapes::CHECK.check(check.members()).map_err(|fault| self.invalid(fault))?;
+    fn check(&self, mut check: wire::Check) -> Result<(Key, Condition), Refusal> {
+        if check.members().count() != 1 {
+            return Err(
+                self.invalid("it needs exactly one of version, exists, value, value_base64")
+            );
+        }
         let condition = match (check.version, check.exists) {
             (Some(version), _) => Condition::Version(self.number("version", version)?),
             (_, Some(true)) => Condition::Exists,
             (_, Some(false)) => Condition::Absent,
-            (None, None) => Condition::Value(self.value(check.value, check.value_base64)?),
+            (None, None) => {
+                Condition::Value(self.value(&mut check.value, &mut check.value_base64)?)
+            }
         };
-        Ok((self.key("key", Some(check.key))?, condition))
+        Ok((self.key("key", &mut Some(check.key))?, condition))
     }
 
-    /// Once the shape is right, no default below stands in for a member that the op requires.
-    fn op(&self, op: wire::Op) -> Result<Op, Refusal> {
-        shapes::of_op(op.op).check(op.members()).map_err(|fault| self.invalid(fault))?;
-        let ttl = op.ttl.flatten().map(Ttl::get);
-        let lease = op.lease.map(|lease| self.number("lease", lease)).transpose()?;
-        let lifetime = lifetime(ttl, lease).map_err(|fault| self.invalid(fault))?;
-        let key = || self.key("key", op.key);
-        let value = || self.value(op.value, op.value_base64);
-        Ok(match op.op {
-            OpKind::Put => put_op(key()?, value()?, lifetime),
-            OpKind::Push => {
-                let prefix = self.prefix(op.prefix, "a queue needs a prefix")?;
-                Op::Push { prefix, value: value()?, lifetime }
-            }
+    fn op(&self, mut json: wire::Op) -> Result<Op, Refusal> {
+        let mut key = || self.key("key", &mut json.key);
+        let mut value = || self.value(&mut json.value, &mut json.value_base64);
+        let op = match json.op {
+            OpKind::Put => put_op(key()?, value()?, self.lifetime(&mut json)?),
+            OpKind::Push => Op::Push {
+                prefix: self.prefix(&mut json.prefix, "a queue needs a prefix")?,
+                value: value()?,
+                lifetime: self.lifetime(&mut json)?,
+            },
             OpKind::Delete => Op::Delete(key()?),
             OpKind::Get => Op::Get(key()?),
-            OpKind::Touch => Op::Touch { key: key()?, ttl },
+            OpKind::Touch => {
+                Op::Touch { key: key()?, ttl: self.required("ttl", &mut json.ttl)?.map(Ttl::get) }
+            }
             OpKind::Add => Op::Add {
                 key: key()?,
-                by: op.by.unwrap_or_default(),
-                min: op.min.unwrap_or(i64::MIN),
-                max: op.max.unwrap_or(i64::MAX),
-                ttl,
+                by: self.required("by", &mut json.by)?,
+                min: json.min.take().unwrap_or(i64::MIN),
+                max: json.max.take().unwrap_or(i64::MAX),
+                ttl: json.ttl.take().flatten().map(Ttl::get),
             },
             OpKind::Append => Op::Append {
-                log: self.key("log", op.log)?,
-                seqno: self.number("seqno", op.seqno.unwrap_or_default())?.get(),
+                log: self.key("log", &mut json.log)?,
+                seqno: self.number("seqno", self.required("seqno", &mut json.seqno)?)?.get(),
                 value: value()?,
             },
             OpKind::DeletePrefix => {
-                Op::DeletePrefix(self.prefix(op.prefix, "an empty prefix would delete all")?)
+                Op::DeletePrefix(self.prefix(&mut json.prefix, "an empty prefix would delete all")?)
             }
-        })
+        };
+        match json.members().next() {
+            Some(extra) => Err(self.invalid(format_args!("this op takes no {extra}"))),
+            None => Ok(op),
+        }
     }
 
-    fn key(&self, member: &str, name: Option<String>) -> Result<Key, Refusal> {
-        key_from(name.unwrap_or_default().as_bytes(), format_args!("{self}.{member}"))
+    fn required<T>(&self, name: &str, member: &mut Option<T>) -> Result<T, Refusal> {
+        member.take().ok_or_else(|| self.invalid(format_args!("{name} is missing")))
     }
 
-    fn prefix(&self, prefix: Option<String>, if_empty: &str) -> Result<String, Refusal> {
-        let prefix = prefix.filter(|it| !it.is_empty()).ok_or_else(|| self.invalid(if_empty))?;
+    fn key(&self, name: &str, member: &mut Option<String>) -> Result<Key, Refusal> {
+        key_from(self.required(name, member)?.as_bytes(), format_args!("{self}.{name}"))
+    }
+
+    fn prefix(&self, member: &mut Option<String>, if_empty: &str) -> Result<String, Refusal> {
+        let prefix = self.required("prefix", member)?;
+        if prefix.is_empty() {
+            return Err(self.invalid(if_empty));
+        }
         check_prefix(&prefix, format_args!("{self}.prefix")).map(|()| prefix)
+    }
+
+    fn lifetime(&self, json: &mut wire::Op) -> Result<Lifetime, Refusal> {
+        let lease = json.lease.take().map(|lease| self.number("lease", lease)).transpose()?;
+        lifetime(json.ttl.take().flatten().map(Ttl::get), lease).map_err(|it| self.invalid(it))
     }
 
     fn number(&self, member: &str, number: u64) -> Result<Version, Refusal> {
@@ -119,12 +121,17 @@ impl Item {
             .ok_or_else(|| self.invalid(format_args!("{member} must be below 2^53")))
     }
 
-    fn value(&self, text: Option<String>, base64: Option<String>) -> Result<Bytes, Refusal> {
-        let bytes = match base64 {
-            Some(base64) => BASE64_STANDARD.decode(base64).map_err(|cause| {
+    fn value(
+        &self,
+        text: &mut Option<String>,
+        base64: &mut Option<String>,
+    ) -> Result<Bytes, Refusal> {
+        let bytes = match (text.take(), base64.take()) {
+            (Some(text), None) => text.into_bytes(),
+            (None, Some(base64)) => BASE64_STANDARD.decode(base64).map_err(|cause| {
                 self.invalid(format_args!("value_base64 is not standard, padded base64: {cause}"))
             })?,
-            None => text.unwrap_or_default().into_bytes(),
+            _ => return Err(self.invalid("it needs exactly one of value, value_base64")),
         };
         let max = self.max_value_bytes;
         if bytes.len() as u64 > max {

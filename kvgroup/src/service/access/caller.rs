@@ -6,7 +6,7 @@ use tokio::sync::watch;
 use super::tokens::{self, Grant, Level, TokenHash, Tokens};
 
 /// A level over a key, a log, or all names that start with some text.
-pub(crate) type Need<'a> = (Level, &'a str);
+pub(crate) type Permission<'a> = (Level, &'a [u8]);
 
 /// The grants in force, or `None` if anyone may do anything.
 pub(crate) struct Access(Option<watch::Sender<Tokens>>);
@@ -71,14 +71,16 @@ impl Caller {
     /// Refuses unless the token is known, and has a grant for each of `needs`.
     pub(crate) fn require<'a>(
         &self,
-        needs: impl IntoIterator<Item = Need<'a>>,
+        needs: impl IntoIterator<Item = Permission<'a>>,
     ) -> Result<(), Denied> {
         self.check_grants(|grants| {
-            let granted = |(level, name): &Need| {
-                grants.iter().any(|it| it.level.includes(*level) && name.starts_with(&it.prefix))
+            let granted = |(level, name): &Permission| {
+                grants
+                    .iter()
+                    .any(|it| it.level.includes(*level) && name.starts_with(it.prefix.as_bytes()))
             };
             let (level, name) = needs.into_iter().find(|need| !granted(need))?;
-            Some(Denied::NoGrant(level, format!("{name:.1024}")))
+            Some(Denied::NoGrant(level, format!("{:.1024}", String::from_utf8_lossy(name))))
         })
     }
 
@@ -101,7 +103,7 @@ impl Caller {
     }
 
     /// For a request that lasts: resolves when a reload takes `need` away.
-    pub(crate) async fn revoked(&self, need: Need<'_>) -> Denied {
+    pub(crate) async fn revoked(&self, need: Permission<'_>) -> Denied {
         let Some(tokens) = &self.access.0 else { return std::future::pending().await };
         let mut reloads = tokens.subscribe();
         loop {

@@ -5,52 +5,105 @@
 //! keeps its place until it has a job. The next head therefore counts only once the claims before
 //! it are stored, and one that was overtaken is still first.
 
-use kv::{Subscription, Topic};
+use std::time::Duration;
 
-use super::Waiting;
-use super::line::Place;
-use crate::service::metrics::Counted;
+use kv::{Committed, Op, OpResult, Subscription, Topic, Write};
+use tokio::time::Instant;
+
+use super::Interrupted;
+use super::line::Ticket;
+use crate::service::{
+    Charge, Counted, Error, Level, PAGE_VALUE_BYTES, Retry, Session, answer_bytes,
+};
 
 /// Counting holds the store's lock. Any more jobs are for the next head to count.
 const MAX_COUNTED_JOBS: usize = 1000;
 
-pub(crate) struct ClaimWaiter<'a> {
-    waiting: Waiting<'a>,
-    place: Place<'a, String>,
+struct Waiter {
+    ticket: Ticket<'static, String>,
     /// Only the head has one.
     changes: Option<Subscription>,
-    _counted: Counted<'a>,
+    _counted: Counted<'static>,
 }
 
-impl<'a> Waiting<'a> {
-    /// For a claim of up to `limit` jobs.
-    pub(crate) fn for_jobs(self, prefix: String, limit: usize) -> ClaimWaiter<'a> {
-        let place = self.waiters.claims.join(prefix, limit);
-        let _counted = Counted::new(&self.metrics.claim_waiters);
-        ClaimWaiter { waiting: self, place, changes: None, _counted }
+impl Session {
+    /// Stores a write of one [`Op::Claim`], once there is a job for it. Returns it with the room for
+    /// its answer, or `None` if it found no job within `wait`.
+    pub(crate) async fn claim(
+        &self,
+        write: Write,
+        mut retry: Option<Retry>,
+        wait: Duration,
+    ) -> Result<Option<(Committed, Charge)>, Error> {
+        self.authorize(&write)?;
+        let [Op::Claim { prefix, limit, .. }] = write.ops() else {
+            unreachable!("it is one claim")
+        };
+        let (service, mut waiter) = (self.service, None);
+        let (permission, deadline) = ((Level::Write, prefix.as_bytes()), Instant::now() + wait);
+        let _attempt = self.wait_for_earlier_attempts(retry, permission, deadline).await?;
+        loop {
+            let (jobs, bytes) = service.reader.peek_jobs(prefix, *limit);
+            let (has_waited, mut lacks_room) = (waiter.is_some(), false);
+            // With no job, only a first try can find something: the answer to an earlier attempt.
+            if jobs > 0 || (!has_waited && retry.is_some()) {
+                // Once it is committed the answer is owed, so its room is taken first.
+                match service.budget.admit_answer(answer_bytes(jobs, bytes.min(PAGE_VALUE_BYTES))) {
+                    // Were it refused, the next would be too, and the line would empty.
+                    Err(_) if has_waited => lacks_room = true,
+                    room => {
+                        let (room, claim) = (room?, self.sign(write.clone(), retry));
+                        let committed = self.submit_from_line(claim, 0, has_waited).await?;
+                        if committed.replayed || has_jobs(&committed) {
+                            return Ok(Some((committed, room)));
+                        }
+                        retry = retry.map(Retry::as_first_attempt);
+                    }
+                }
+            }
+            if wait.is_zero() {
+                return Ok(None);
+            }
+            let waiter = waiter.get_or_insert_with(|| Waiter {
+                ticket: service.waiters.claims.join(prefix.clone(), *limit),
+                changes: None,
+                _counted: Counted::new(&service.metrics.claim_waiters),
+            });
+            let ready = async {
+                match lacks_room {
+                    true => service.budget.wait_for_room().await,
+                    false => self.claim_turn(waiter).await,
+                }
+            };
+            match self.until(permission, deadline, ready).await {
+                Ok(()) => {}
+                Err(Interrupted::Denied(denied)) => return Err(denied.into()),
+                Err(Interrupted::Stopping | Interrupted::TimeUp) => return Ok(None),
+            }
+        }
     }
-}
 
-impl ClaimWaiter<'_> {
-    /// Resolves when there is probably a job for it.
-    pub(crate) async fn turn(&mut self) {
-        let Self { waiting, place, changes, .. } = self;
-        while !place.is_head() {
-            place.woken().await;
-            if !place.is_head() {
+    /// Resolves when there is probably a job for `waiter`.
+    async fn claim_turn(&self, Waiter { ticket, changes, .. }: &mut Waiter) {
+        let reader = &self.service.reader;
+        while !ticket.is_head() {
+            ticket.woken().await;
+            if !ticket.is_head() {
                 return;
             }
         }
         loop {
             match changes {
-                None => {
-                    *changes = Some(waiting.reader.subscribe(Topic::Prefix(place.name.clone())))
-                }
-                Some(changes) => waiting.changed(changes).await,
+                None => *changes = Some(reader.subscribe(Topic::Prefix(ticket.name.clone()))),
+                Some(changes) => self.changed(changes).await,
             }
-            if let (jobs @ 1.., _) = waiting.reader.peek_jobs(&place.name, MAX_COUNTED_JOBS) {
-                return place.wake_for(jobs);
+            if let (jobs @ 1.., _) = reader.peek_jobs(&ticket.name, MAX_COUNTED_JOBS) {
+                return ticket.wake_for(jobs);
             }
         }
     }
+}
+
+fn has_jobs(committed: &Committed) -> bool {
+    matches!(&committed.results[..], [OpResult::Claimed(jobs)] if !jobs.is_empty())
 }

@@ -1,6 +1,6 @@
 //! Lines of waiters, one for each name, in order of arrival.
 //!
-//! A waiter holds a [`Place`], and leaves by dropping it. So however a request ends, be it by a
+//! A waiter holds a [`Ticket`], and leaves by dropping it. So however a request ends, be it by a
 //! hang-up, its turn passes on. Joining and leaving take logarithmic time and wake one waiter at
 //! most, and a line exists only while someone stands in it.
 
@@ -13,7 +13,7 @@ use tokio::sync::Notify;
 
 pub(super) struct Lines<Name>(Mutex<HashMap<Name, Line>>);
 
-/// By ticket number.
+/// By the number of each member's ticket.
 type Line = BTreeMap<u64, Member>;
 
 struct Member {
@@ -22,10 +22,10 @@ struct Member {
     demand: usize,
 }
 
-pub(crate) struct Place<'a, Name: Eq + Hash> {
+pub(super) struct Ticket<'a, Name: Eq + Hash> {
     lines: &'a Lines<Name>,
     pub(super) name: Name,
-    ticket: u64,
+    number: u64,
     wakeup: Arc<Notify>,
 }
 
@@ -36,21 +36,21 @@ impl<Name> Default for Lines<Name> {
 }
 
 impl<Name: Clone + Eq + Hash> Lines<Name> {
-    pub(super) fn join(&self, name: Name, demand: usize) -> Place<'_, Name> {
+    pub(super) fn join(&self, name: Name, demand: usize) -> Ticket<'_, Name> {
         let (wakeup, mut lines) = (Arc::<Notify>::default(), self.0.lock());
         let line = lines.entry(name.clone()).or_default();
-        let ticket = line.last_key_value().map_or(0, |(last, _)| last + 1);
-        line.insert(ticket, Member { wakeup: wakeup.clone(), demand });
-        Place { lines: self, name, ticket, wakeup }
+        let number = line.last_key_value().map_or(0, |(last, _)| last + 1);
+        line.insert(number, Member { wakeup: wakeup.clone(), demand });
+        Ticket { lines: self, name, number, wakeup }
     }
 }
 
-impl<Name: Eq + Hash> Place<'_, Name> {
-    pub(crate) fn is_head(&self) -> bool {
-        self.lines.0.lock()[&self.name].keys().next() == Some(&self.ticket)
+impl<Name: Eq + Hash> Ticket<'_, Name> {
+    pub(super) fn is_head(&self) -> bool {
+        self.lines.0.lock()[&self.name].keys().next() == Some(&self.number)
     }
 
-    pub(crate) async fn reach_head(&self) {
+    pub(super) async fn reach_head(&self) {
         while !self.is_head() {
             self.woken().await;
         }
@@ -73,13 +73,13 @@ impl<Name: Eq + Hash> Place<'_, Name> {
     }
 }
 
-impl<Name: Eq + Hash> Drop for Place<'_, Name> {
+impl<Name: Eq + Hash> Drop for Ticket<'_, Name> {
     fn drop(&mut self) {
         let mut lines = self.lines.0.lock();
-        let line = lines.get_mut(&self.name).expect("a place is in its line");
-        line.remove(&self.ticket);
+        let line = lines.get_mut(&self.name).expect("a ticket is in its line");
+        line.remove(&self.number);
         match line.first_key_value() {
-            Some((ticket, head)) if *ticket > self.ticket => head.wakeup.notify_one(),
+            Some((number, head)) if *number > self.number => head.wakeup.notify_one(),
             Some(_) => {}
             None => drop(lines.remove(&self.name)),
         }
@@ -92,8 +92,8 @@ mod tests {
 
     use super::*;
 
-    fn woken<const N: usize>(places: [&Place<&str>; N]) -> [bool; N] {
-        places.map(|place| place.woken().now_or_never().is_some())
+    fn woken<const N: usize>(tickets: [&Ticket<&str>; N]) -> [bool; N] {
+        tickets.map(|ticket| ticket.woken().now_or_never().is_some())
     }
 
     #[test]
@@ -105,7 +105,7 @@ mod tests {
         assert_eq!(woken([&first, &third, &fourth, &other]), [false; 4]);
         drop(first);
         assert_eq!(woken([&third, &fourth, &other]), [true, false, false]);
-        assert_eq!([&third, &fourth, &other].map(Place::is_head), [true, false, true]);
+        assert_eq!([&third, &fourth, &other].map(Ticket::is_head), [true, false, true]);
         drop((third, fourth, other));
         assert!(lines.0.lock().is_empty());
     }
@@ -113,10 +113,10 @@ mod tests {
     #[test]
     fn a_supply_wakes_no_more_than_can_use_it() {
         let lines = Lines::default();
-        let places = [1, 3, 1, 1].map(|demand| lines.join("a", demand));
+        let tickets = [1, 3, 1, 1].map(|demand| lines.join("a", demand));
         for (supply, count) in [(1, 1), (2, 2), (4, 2), (5, 3), (9, 4)] {
-            places[0].wake_for(supply);
-            assert_eq!(woken(places.each_ref()), std::array::from_fn(|index| index < count));
+            tickets[0].wake_for(supply);
+            assert_eq!(woken(tickets.each_ref()), std::array::from_fn(|index| index < count));
         }
     }
 }

@@ -1,0 +1,53 @@
+//! One request's way into the store: who is calling, and whether this server may answer.
+
+use super::access::{Caller, Denied, Level};
+use super::{Error, Service};
+
+/// It keeps only the hash of its token, and is judged against the grants in force each time that it
+/// asks. So a reload of the tokens also reaches the requests that are already running.
+#[derive(Clone, Copy)]
+pub(crate) struct Session {
+    pub(crate) service: &'static Service,
+    pub(super) caller: Caller,
+}
+
+impl Service {
+    /// Opens a session, which checks nothing yet. `token` is called only if the server takes tokens.
+    pub(crate) fn session<T: AsRef<[u8]>>(
+        &'static self,
+        token: impl FnOnce() -> Option<T>,
+    ) -> Session {
+        Session { service: self, caller: self.access.caller(token) }
+    }
+}
+
+impl Session {
+    /// Refuses a caller whom the server does not know.
+    pub(crate) fn authenticate(&self) -> Result<(), Denied> {
+        self.caller.require([])
+    }
+
+    /// Refuses unless the caller has `level` over `name`, and so over all names that start with it.
+    /// Reads and writes check this themselves. A protocol calls it to refuse before it reads a body.
+    pub(crate) fn require(&self, level: Level, name: impl AsRef<[u8]>) -> Result<(), Denied> {
+        self.caller.require([(level, name.as_ref())])
+    }
+
+    /// Refuses unless the caller has `level` over some prefix.
+    pub(crate) fn require_somewhere(&self, level: Level) -> Result<(), Denied> {
+        self.caller.require_somewhere(level)
+    }
+
+    pub(crate) fn is_admin(&self) -> bool {
+        self.require(Level::Admin, "").is_ok()
+    }
+
+    /// Runs `serve` only while this server owns its archive, and gives the result only if it still
+    /// does then. A protocol puts this around all that it does to decide an answer.
+    pub(crate) async fn while_owner<T>(&self, serve: impl Future<Output = T>) -> Result<T, Error> {
+        let Some(ownership) = &self.service.ownership else { return Ok(serve.await) };
+        // Boxed, or every request would carry the room for it.
+        let answer = Box::pin(ownership.guard(serve)).await;
+        answer.map_err(|(not_owner, outcome)| Error::NotOwner(not_owner, outcome))
+    }
+}

@@ -1,0 +1,148 @@
+//! Writes, on their way to the committer.
+//!
+//! What a write needs is read from its ops: the grants, the leases that must be the caller's, and the
+//! memory for its answer. So a protocol only translates, and cannot forget a check.
+
+use kv::{Committed, Lifetime, Op, Version, Write};
+
+use super::access::{Denied, Level, Permission};
+use super::{Charge, Error, Retry, Session};
+
+/// A write, with what is known of the request that asked for it.
+pub(crate) struct Submission {
+    pub(crate) write: Write,
+    /// The size of the request's body.
+    pub(crate) size_bytes: usize,
+    /// The body's share of the budget, which is held until the write has left the queue.
+    pub(crate) charge: Option<Charge>,
+    pub(crate) retry: Option<Retry>,
+}
+
+impl Session {
+    /// Hands a write to the committer, and waits until it is durable or refused. A write whose answer
+    /// may carry stored values needs [`Session::transact`].
+    pub(crate) async fn write(&self, submission: Submission) -> Result<Committed, Error> {
+        let Submission { write, size_bytes, charge, retry } = submission;
+        self.authorize(&write)?;
+        if let Err(error) = self.check_leases(&write) {
+            // The lease may have ended after a first attempt was stored.
+            return Box::pin(self.recall(retry)).await?.ok_or(error);
+        }
+        let _permit = match write.ops().iter().any(|op| matches!(op, Op::DeletePrefix(_))) {
+            true => Some(Box::pin(self.service.budget.admit_bulk_removal()).await),
+            false => None,
+        };
+        Ok(self.service.queue.submit(self.sign(write, retry), size_bytes as u64, charge).await??)
+    }
+
+    /// Runs any write, and also returns the room for its answer. One that only reads is answered at
+    /// once, without the committer.
+    pub(crate) async fn transact(
+        &self,
+        submission: Submission,
+    ) -> Result<(Committed, Charge), Error> {
+        let (service, size_bytes, write) = (self.service, submission.size_bytes, &submission.write);
+        let prepare = || {
+            self.authorize(write)?;
+            self.expected_bytes(write)
+        };
+        let room_bytes = service.pacer.run(size_bytes, prepare).await?;
+        if write.is_read_only() {
+            // A write yields while it waits for the committer. A stream of these never would.
+            service.pacer.turn(size_bytes).await;
+            let committed = service.pacer.run(size_bytes, || service.reader.query(write)).await?;
+            return Ok((committed, service.budget.admit_answer(room_bytes)?));
+        }
+        // Once it is committed the answer is owed, so its room is taken first.
+        let room = service.budget.admit_answer(room_bytes)?;
+        Ok((self.write(submission).await?, room))
+    }
+
+    /// Adds the write's author, and what makes it safe to repeat.
+    pub(super) fn sign(&self, mut write: Write, retry: Option<Retry>) -> Write {
+        if let Some(name) = self.caller.name() {
+            write = write.by(name);
+        }
+        match retry {
+            Some(retry) => retry.apply(write),
+            None => write,
+        }
+    }
+
+    /// Refuses unless the caller's grants cover every check and every op.
+    pub(super) fn authorize(&self, write: &Write) -> Result<(), Denied> {
+        let checks = write.checks().iter().map(|(key, _)| (Level::Read, key.as_bytes()));
+        self.caller.require(checks.chain(write.ops().iter().filter_map(permission)))?;
+        match write.ops().iter().all(|op| permission(op).is_some()) {
+            true => Ok(()),
+            false => self.require_somewhere(Level::Write),
+        }
+    }
+
+    /// Refuses a write that names a lease which has ended, or is another token's.
+    pub(super) fn check_leases(&self, write: &Write) -> Result<(), Error> {
+        let mut checked = None;
+        for (index, op) in write.ops().iter().enumerate() {
+            if let Some(id) = lease_of(op).filter(|id| checked != Some(*id)) {
+                self.own_lease(id).map_err(|error| Error::Lease { op: Some(index), error })?;
+                checked = Some(id);
+            }
+        }
+        Ok(())
+    }
+
+    /// The memory that a write needs besides its body, going by the values as they are now. Those
+    /// that it gets go into its answer, and those that it touches are copied.
+    fn expected_bytes(&self, write: &Write) -> Result<usize, Error> {
+        let (reader, limits) = (&self.service.reader, &self.service.limits);
+        let length = |key| reader.get(key).map_or(0, |entry| entry.value().len());
+        // With the defaults of a large machine, the store's own limit on touches is the lower one.
+        let max_bytes = limits.queue_memory_bytes.max(8 * limits.max_value_bytes);
+        let (mut got_bytes, mut touched_bytes) = (0, 0);
+        for (index, op) in write.ops().iter().enumerate() {
+            match op {
+                Op::Get(key) => got_bytes += length(key),
+                Op::Touch { key, .. } | Op::ExtendClaim { key, .. } => touched_bytes += length(key),
+                _ => {}
+            }
+            if touched_bytes as u64 > max_bytes {
+                return Err(Error::TouchesTooMuch { op: index, max_bytes });
+            }
+        }
+        Ok(got_bytes.min(kv::MAX_GET_BYTES) + touched_bytes)
+    }
+}
+
+/// The grant that an op needs. `None` is for an op on a lease, which any writer may use.
+fn permission(op: &Op) -> Option<Permission<'_>> {
+    Some(match op {
+        Op::Get(key) => (Level::Read, key.as_bytes()),
+        Op::Put { key, .. }
+        | Op::PutLeased { key, .. }
+        | Op::Delete(key)
+        | Op::Add { key, .. }
+        | Op::Touch { key, .. }
+        | Op::ExtendClaim { key, .. } => (Level::Write, key.as_bytes()),
+        Op::Append { log, .. }
+        | Op::AppendNext { log, .. }
+        | Op::Truncate { log, .. }
+        | Op::DeleteLog { log, .. } => (Level::Write, log.as_bytes()),
+        Op::DeletePrefix(prefix) | Op::Push { prefix, .. } | Op::Claim { prefix, .. } => {
+            (Level::Write, prefix.as_bytes())
+        }
+        Op::GrantLease { .. } | Op::RevokeLease(_) | Op::RevokeLeaseUpTo { .. } => return None,
+        // An op that is not listed above could do anything.
+        _ => (Level::Admin, b""),
+    })
+}
+
+/// The lease that an op uses.
+pub(super) fn lease_of(op: &Op) -> Option<Version> {
+    match op {
+        Op::PutLeased { lease, .. }
+        | Op::Push { lifetime: Lifetime::Lease(lease), .. }
+        | Op::RevokeLease(lease)
+        | Op::RevokeLeaseUpTo { lease, .. } => Some(*lease),
+        _ => None,
+    }
+}
