@@ -96,7 +96,7 @@ pub use recovery::Summary;
 pub use store::Store;
 pub use subscribers::Topic;
 pub use version::Version;
-pub use write::{Condition, Lifetime, MAX_GET_BYTES, Op, Write};
+pub use write::{Condition, DeadLetters, Lifetime, MAX_GET_BYTES, Op, Write};
 
 /// Runs the manual's Rust recipe.
 #[cfg(doctest)]

@@ -46,9 +46,13 @@ pub enum OpResult {
     Granted,
     /// The key that a push made.
     Pushed(Key),
-    /// The keys that a claim took, in order, or the one whose claim was extended. A replayed answer
-    /// leaves out those that have changed since.
-    Claimed(Vec<(Key, Entry)>),
+    /// A claim, or the extension of one.
+    Claimed {
+        /// The keys that it took, in order. A replayed answer leaves out those that have changed since.
+        jobs: Vec<(Key, Entry)>,
+        /// How many keys it moved to the [dead letters](crate::DeadLetters).
+        dead: u32,
+    },
 }
 
 impl OpResult {
@@ -60,7 +64,9 @@ impl OpResult {
             + match self {
                 Self::Found(key, entry) => size(key, entry),
                 Self::Pushed(key) => key.as_bytes().len() as u64,
-                Self::Claimed(jobs) => jobs.iter().map(|(key, entry)| size(key, entry)).sum(),
+                Self::Claimed { jobs, .. } => {
+                    jobs.iter().map(|(key, entry)| size(key, entry)).sum()
+                }
                 _ => 0,
             }
     }
@@ -173,7 +179,7 @@ pub enum OpFailure {
     /// The lease to revoke has this many keys, which is more than the op allows.
     #[error("the lease's number of keys is {0}, which is more than max_keys")]
     LeaseHasMoreKeys(u64),
-    /// A push's prefix does not make a key.
+    /// The prefix of a push, or of a claim's dead letters, does not make a key.
     #[error("the prefix does not make a valid key: {0}")]
     InvalidKey(InvalidKey),
 }

@@ -98,6 +98,17 @@ impl Lifetime {
     }
 }
 
+/// The limit on a job's attempts, and what an [`Op::Claim`] does with a job that has reached it.
+///
+/// The claim moves the job, and takes the next. It ends once it has moved 1,000.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct DeadLetters {
+    /// How many claims may take one job.
+    pub max_attempts: u32,
+    /// What replaces the queue's prefix in the job's key. If that key exists, the new one is longer.
+    pub prefix: String,
+}
+
 /// One step of a [`Write`]. It sees the steps before it.
 #[derive(Debug, Clone, PartialEq, Eq)]
 #[non_exhaustive]
@@ -196,7 +207,7 @@ pub enum Op {
         lease: Version,
     },
     /// Stores a value under a new key, named by the write's version and the op's index, so that keys
-    /// sort in order of arrival. If that name is taken, it is extended until it is free.
+    /// sort in order of arrival. It never overwrites.
     Push {
         /// What the key starts with.
         prefix: String,
@@ -204,6 +215,8 @@ pub enum Op {
         value: Bytes,
         /// For how long.
         lifetime: Lifetime,
+        /// For how long claims pass it over.
+        delay: Duration,
     },
     /// Takes the first keys under a prefix that have no running claim, up to 4 MiB of values, and
     /// gives each a new version and one more attempt.
@@ -214,6 +227,8 @@ pub enum Op {
         limit: usize,
         /// For how long other claims pass them over.
         hold: Duration,
+        /// Where jobs go that have been tried too often.
+        dead_letters: Option<DeadLetters>,
     },
     /// Gives an existing key a new version and a new end of its claim, and keeps its attempts.
     ExtendClaim {

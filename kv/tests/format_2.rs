@@ -52,7 +52,7 @@ fn assert_holds_the_data(store: &mut Store) -> Result<(), Box<dyn Error>> {
         let mut answers =
             store.commit(&writes).into_iter().map(|answer| answer.map(|it| it.results));
         let remembered = vec![
-            OpResult::Claimed(vec![entries[0].clone()]),
+            OpResult::Claimed { jobs: vec![entries[0].clone()], dead: 0 },
             OpResult::Found(entries[2].0.clone(), entries[2].1.clone()),
             OpResult::AppendedAt(0),
             OpResult::Pushed(entries[1].0.clone()),

@@ -205,7 +205,7 @@ impl Batch {
 /// The jobs of each claim in an answer. They are remembered as keys and versions, without values.
 fn claimed_jobs(answer: &mut Committed) -> impl Iterator<Item = &mut Vec<(Key, Entry)>> {
     answer.results.iter_mut().filter_map(|result| match result {
-        OpResult::Claimed(jobs) => Some(jobs),
+        OpResult::Claimed { jobs, .. } => Some(jobs),
         _ => None,
     })
 }

@@ -51,8 +51,12 @@ impl Transaction<'_> {
             Op::GrantLease { ttl, owner } => Ok(self.grant_lease(*ttl, owner)),
             Op::RevokeLease(id) => self.revoke_lease(*id, u64::MAX),
             Op::RevokeLeaseUpTo { lease, max_keys } => self.revoke_lease(*lease, *max_keys),
-            Op::Push { prefix, value, lifetime } => self.push(prefix, index, value, *lifetime),
-            Op::Claim { prefix, limit, hold } => self.claim(prefix, *limit, *hold),
+            Op::Push { prefix, value, lifetime, delay } => {
+                self.push(prefix, index, value, *lifetime, *delay)
+            }
+            Op::Claim { prefix, limit, hold, dead_letters } => {
+                self.claim(prefix, *limit, *hold, dead_letters.as_ref())
+            }
             Op::ExtendClaim { key, hold } => self.extend_claim(key, *hold),
         }
     }

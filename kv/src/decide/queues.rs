@@ -2,18 +2,20 @@
 //!
 //! A queue is the keys under a prefix, and its order is theirs. A claim is two attributes of a key: until
 //! when other claims pass it over, and how many have taken it. Each claim gives the key a new version,
-//! so a worker that has lost its job to another cannot delete or extend it under its own.
+//! so a worker that has lost its job to another cannot delete or extend it under its own. A delay
+//! is stored as a claim that counts no attempt.
 //!
 //! A push names its job by its *place*: the write's version and the op's index. Jobs that were imported
 //! carry another store's versions, which may be higher. The new name then starts with the place of the
 //! last of those, followed by `_` and its own, so that it still sorts behind them.
 
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 use super::Transaction;
 use super::ops::MAX_PASSED_KEYS;
 use crate::entry::Attributes;
-use crate::{Key, Lifetime, OpFailure, OpResult};
+use crate::{DeadLetters, Entry, Key, Lifetime, OpFailure, OpResult};
 
 pub(crate) const MAX_CLAIM_KEYS: usize = 1000;
 /// A claim stops before the job that would take it past this, unless that is its first.
@@ -29,6 +31,7 @@ impl Transaction<'_> {
         index: usize,
         value: &[u8],
         lifetime: Lifetime,
+        delay: Duration,
     ) -> Result<OpResult, OpFailure> {
         let place = format!("{:016}-{index:03}", self.version.get());
         let mut stem = prefix.to_owned();
@@ -36,7 +39,11 @@ impl Transaction<'_> {
             let key = Key::new(format!("{stem}{place}")).map_err(OpFailure::InvalidKey)?;
             let taken = || self.get(&key).map(|_| key.as_str());
             let Some(ahead) = self.last_job_from(&stem, &key).or_else(taken) else {
-                return self.put(&key, value, lifetime).map(|_| OpResult::Pushed(key));
+                self.put(&key, value, lifetime)?;
+                if !delay.is_zero() {
+                    self.extend_claim(&key, delay)?;
+                }
+                return Ok(OpResult::Pushed(key));
             };
             stem = format!("{}_", &ahead[..stem.len() + PLACE_SHAPE.len()]);
         }
@@ -54,13 +61,22 @@ impl Transaction<'_> {
         prefix: &str,
         limit: usize,
         hold: Duration,
+        dead_letters: Option<&DeadLetters>,
     ) -> Result<OpResult, OpFailure> {
         let claimed_until = Some(self.context.now.time.plus(hold));
-        let (mut jobs, mut bytes) = (Vec::new(), 0);
-        for key in self.first_jobs(prefix.as_bytes(), limit.clamp(1, MAX_CLAIM_KEYS))? {
-            bytes += self.get(&key).map_or(0, |entry| entry.value().len());
-            if bytes > MAX_CLAIM_BYTES && !jobs.is_empty() {
+        let limit = limit.clamp(1, MAX_CLAIM_KEYS);
+        let (mut jobs, mut dead, mut bytes) = (Vec::new(), 0, 0);
+        for (key, job) in self.first_jobs(prefix.as_bytes(), limit, dead_letters)? {
+            bytes += job.value().len();
+            let is_too_large = bytes > MAX_CLAIM_BYTES && jobs.len() + dead > 0;
+            if is_too_large || jobs.len() == limit || dead == MAX_CLAIM_KEYS {
                 break;
+            }
+            if let Some(dead_letters) = dead_letters.filter(|it| it.is_for(&job)) {
+                let name = [dead_letters.prefix.as_bytes(), &key.as_bytes()[prefix.len()..]];
+                self.move_job(&key, &job, name.concat())?;
+                dead += 1;
+                continue;
             }
             let entry = self.change_attributes(&key, |old| Attributes {
                 claimed_until,
@@ -69,7 +85,24 @@ impl Transaction<'_> {
             })?;
             jobs.push((key, entry));
         }
-        Ok(OpResult::Claimed(jobs))
+        Ok(OpResult::Claimed { jobs, dead: dead as u32 })
+    }
+
+    /// Moves a job to `name`, or to a longer name if that is taken. It keeps its deadline or lease.
+    fn move_job(&mut self, from: &Key, job: &Entry, mut name: Vec<u8>) -> Result<(), OpFailure> {
+        let to = loop {
+            let key = Key::new(&name).map_err(OpFailure::InvalidKey)?;
+            if self.get(&key).is_none() {
+                break key;
+            }
+            name.extend(format!("_{:016}", self.version.get()).bytes());
+        };
+        let attributes =
+            Attributes { deadline: job.deadline(), lease: job.lease(), ..Attributes::default() };
+        let entry = self.new_entry(&to, attributes, job.value())?;
+        self.set(from, Entry::deleted(self.version));
+        self.set(&to, entry);
+        Ok(())
     }
 
     pub(super) fn extend_claim(
@@ -79,21 +112,30 @@ impl Transaction<'_> {
     ) -> Result<OpResult, OpFailure> {
         let claimed_until = (!hold.is_zero()).then(|| self.context.now.time.plus(hold));
         let entry = self.change_attributes(key, |old| Attributes { claimed_until, ..old })?;
-        Ok(OpResult::Claimed(vec![(key.clone(), entry)]))
+        Ok(OpResult::Claimed { jobs: vec![(key.clone(), entry)], dead: 0 })
     }
 
-    /// The first `limit` keys under `prefix` that have no running claim. They are among the first
-    /// `limit` such keys that each layer names.
-    fn first_jobs(&mut self, prefix: &[u8], limit: usize) -> Result<Vec<Key>, OpFailure> {
+    /// Keys under `prefix` that have no running claim, in order. Each layer names enough of its first
+    /// ones to end a claim, so none is missing before the point where the claim ends.
+    fn first_jobs(
+        &mut self,
+        prefix: &[u8],
+        limit: usize,
+        dead_letters: Option<&DeadLetters>,
+    ) -> Result<BTreeMap<Key, Entry>, OpFailure> {
         let now = self.context.now.time;
-        let (mut jobs, mut passed) = (Vec::new(), self.spent.passed_keys);
+        let (mut jobs, mut passed) = (BTreeMap::new(), self.spent.passed_keys);
         let mut take_from = |keys: &mut dyn Iterator<Item = &Key>| {
-            let end = jobs.len() + limit;
-            while let Some(key) = keys.next().filter(|_| jobs.len() < end) {
-                match self.get(key).is_some_and(|entry| !entry.is_claimed(now)) {
-                    true => jobs.push(key.clone()),
-                    false if passed < MAX_PASSED_KEYS => passed += 1,
-                    false => return Err(OpFailure::TooManyKeys),
+            let (mut live, mut dead) = (0, 0);
+            while let Some(key) = keys.next().filter(|_| live < limit && dead < MAX_CLAIM_KEYS) {
+                match self.get(key).filter(|entry| !entry.is_claimed(now)) {
+                    Some(job) => {
+                        let is_dead = dead_letters.is_some_and(|it| it.is_for(job));
+                        *(if is_dead { &mut dead } else { &mut live }) += 1;
+                        jobs.insert(key.clone(), job.clone());
+                    }
+                    None if passed < MAX_PASSED_KEYS => passed += 1,
+                    None => return Err(OpFailure::TooManyKeys),
                 }
             }
             Ok(())
@@ -102,10 +144,13 @@ impl Transaction<'_> {
         take_from(&mut self.overlay.entries_under(prefix).map(|(key, _)| key))?;
         take_from(&mut self.staged_under(prefix).map(|(key, _)| key))?;
         self.spent.passed_keys = passed;
-        jobs.sort();
-        jobs.dedup();
-        jobs.truncate(limit);
         Ok(jobs)
+    }
+}
+
+impl DeadLetters {
+    fn is_for(&self, job: &Entry) -> bool {
+        job.attempts() >= self.max_attempts
     }
 }
 

@@ -106,7 +106,8 @@ impl<'a> Transaction<'a> {
             answer.results.push(self.sweep());
         }
         // What is remembered of these is only names, which the limits on ops and claims bound.
-        let is_limited = |it: &&OpResult| !matches!(it, OpResult::Pushed(_) | OpResult::Claimed(_));
+        let is_limited =
+            |it: &&OpResult| !matches!(it, OpResult::Pushed(_) | OpResult::Claimed { .. });
         let remembered = answer.results.iter().filter(is_limited).map(OpResult::size_bytes);
         if write.idempotency.is_some() && remembered.sum::<u64>() > MAX_REMEMBERED_BYTES {
             let (op, failure) = (write.ops.len() - 1, OpFailure::AnswerTooLargeToRemember);

@@ -19,6 +19,8 @@ const APPENDED_AT: u8 = 10;
 const GRANTED: u8 = 11;
 const PUSHED: u8 = 12;
 const CLAIMED: u8 = 13;
+// Since format 3.
+const CLAIMED_WITH_DEAD: u8 = 14;
 
 /// The remembered answer of an idempotent write.
 #[derive(Debug, PartialEq, Eq)]
@@ -57,8 +59,12 @@ impl Receipt {
                 OpResult::AppendedAt(seqno) => out.u8(APPENDED_AT).u64(*seqno),
                 OpResult::Granted => out.u8(GRANTED),
                 OpResult::Pushed(key) => out.u8(PUSHED).key(key),
-                OpResult::Claimed(jobs) => {
-                    let out = out.u8(CLAIMED).u32(jobs.len() as u32);
+                OpResult::Claimed { jobs, dead } => {
+                    match dead {
+                        0 => out.u8(CLAIMED),
+                        _ => out.u8(CLAIMED_WITH_DEAD).u32(*dead),
+                    };
+                    let out = out.u32(jobs.len() as u32);
                     jobs.iter().fold(out, |out, (key, entry)| out.key(key).version(entry.version()))
                 }
             };
@@ -90,9 +96,10 @@ fn decode_result(fields: &mut Fields) -> Option<OpResult> {
         APPENDED_AT => OpResult::AppendedAt(fields.counter()?),
         GRANTED => OpResult::Granted,
         PUSHED => OpResult::Pushed(fields.key()?),
-        CLAIMED => OpResult::Claimed(
-            fields.list(|fields| Some((fields.key()?, Entry::plain(fields.version()?, &[]))))?,
-        ),
+        kind @ (CLAIMED | CLAIMED_WITH_DEAD) => OpResult::Claimed {
+            dead: if kind == CLAIMED { 0 } else { fields.u32()? },
+            jobs: fields.list(|it| Some((it.key()?, Entry::plain(it.version()?, &[]))))?,
+        },
         _ => return None,
     })
 }

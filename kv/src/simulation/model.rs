@@ -154,7 +154,7 @@ impl Model {
         }
         let mut answer = Committed { replayed: true, ..receipt.answer.clone() };
         for result in &mut answer.results {
-            if let OpResult::Claimed(jobs) = result {
+            if let OpResult::Claimed { jobs, .. } = result {
                 let unchanged = jobs.iter().filter_map(|(key, claimed)| {
                     let present = self.present().get(key, self.now)?;
                     (present.version() == claimed.version()).then(|| (key.clone(), present.clone()))

@@ -157,23 +157,35 @@ impl Picture {
                 }
                 OpResult::Deleted(self.end_lease(*lease, Change::Delete))
             }
-            Op::Push { prefix, value, lifetime } => {
+            Op::Push { prefix, value, lifetime, delay } => {
                 let key =
                     self.behind_jobs(prefix, &format!("{:016}-{index:03}", self.version.get()));
-                self.put(&key, value, *lifetime, around).map(|_| OpResult::Pushed(key))?
+                self.put(&key, value, *lifetime, around)?;
+                let end = Some(around.after(*delay)).filter(|end| end.0 > now);
+                OpResult::Pushed(self.amend(&key, now, |it| it.claimed_until = end)?.0)
             }
-            Op::Claim { prefix, limit, hold } => {
-                let jobs = self.jobs(prefix, now).into_iter().take(*limit).map(|key| {
-                    self.amend(&key, now, |it| {
-                        (it.claimed_until, it.attempts) =
-                            (Some(around.after(*hold)), it.attempts + 1);
-                    })
-                });
-                OpResult::Claimed(jobs.collect::<Result<_, _>>()?)
+            Op::Claim { prefix, limit, hold, dead_letters } => {
+                let (mut jobs, mut dead) = (Vec::new(), 0);
+                for key in self.jobs(prefix, now) {
+                    match dead_letters {
+                        _ if jobs.len() == *limit => break,
+                        Some(to) if self.keys[&key].attempts() >= to.max_attempts => {
+                            let name = [to.prefix.as_bytes(), &key.as_bytes()[prefix.len()..]];
+                            self.move_job(&key, name.concat(), now)?;
+                            dead += 1;
+                        }
+                        _ => jobs.push(self.amend(&key, now, |it| {
+                            it.claimed_until = Some(around.after(*hold));
+                            it.attempts += 1;
+                        })?),
+                    }
+                }
+                OpResult::Claimed { jobs, dead }
             }
             Op::ExtendClaim { key, hold } => {
                 let end = Some(around.after(*hold)).filter(|end| end.0 > now);
-                OpResult::Claimed(vec![self.amend(key, now, |it| it.claimed_until = end)?])
+                let jobs = vec![self.amend(key, now, |it| it.claimed_until = end)?];
+                OpResult::Claimed { jobs, dead: 0 }
             }
         })
     }
@@ -200,6 +212,20 @@ impl Picture {
             Some(last) => self.behind_jobs(&format!("{prefix}{last}_"), place),
             None => Key::new(format!("{prefix}{place}")).unwrap(),
         }
+    }
+
+    fn move_job(&mut self, from: &Key, name: Vec<u8>, now: u64) -> Result<(), OpFailure> {
+        let to = Key::new(&name).map_err(OpFailure::InvalidKey)?;
+        if self.get(&to, now).is_some() {
+            let suffix = format!("_{:016}", self.version.get());
+            return self.move_job(from, [name, suffix.into()].concat(), now);
+        }
+        let job = self.keys[from].clone();
+        self.remove(vec![from.clone()], Change::Delete);
+        let attributes =
+            Attributes { deadline: job.deadline(), lease: job.lease(), ..Attributes::default() };
+        self.set(&to, attributes, job.value());
+        Ok(())
     }
 
     fn keys_where(&self, chosen: impl Fn(&Key, &Entry) -> bool) -> Vec<Key> {

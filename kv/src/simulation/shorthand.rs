@@ -44,7 +44,8 @@ pub(crate) fn put_leased(name: &str, lease: Version) -> Op {
 }
 
 pub(crate) fn claim(prefix: &str, limit: usize, millis: u64) -> Write {
-    Write::new([Op::Claim { prefix: prefix.into(), limit, hold: Duration::from_millis(millis) }])
+    let hold = Duration::from_millis(millis);
+    Write::new([Op::Claim { prefix: prefix.into(), limit, hold, dead_letters: None }])
 }
 
 /// Why an op failed, if one did.

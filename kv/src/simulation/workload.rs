@@ -7,7 +7,7 @@ use fastrand::Rng;
 
 use super::picture::Picture;
 use super::{Model, key};
-use crate::{Condition, Key, Lifetime, Op, Version, Write};
+use crate::{Condition, DeadLetters, Key, Lifetime, Op, Version, Write};
 
 pub(super) const KEYS: [&str; 12] = [
     "a",
@@ -104,9 +104,15 @@ fn coordinating_op(rng: &mut Rng, store: &Picture) -> Op {
         4..9 => Op::PutLeased { key, value: value(rng), lease },
         9..12 => {
             let lifetimes = [Lifetime::Forever, Lifetime::For(time), Lifetime::Lease(lease)];
-            Op::Push { prefix: "b/".into(), value: value(rng), lifetime: pick(rng, &lifetimes) }
+            let (lifetime, delay) = (pick(rng, &lifetimes), pick(rng, &[Duration::ZERO, time]));
+            Op::Push { prefix: "b/".into(), value: value(rng), lifetime, delay }
         }
-        12..17 => Op::Claim { prefix, limit: pick(rng, &[1, 1, 3]), hold: time },
+        12..17 => {
+            // Under these, a dead letter often finds its name taken.
+            let (max_attempts, dead) = (rng.u32(..3), pick(rng, &["a", "a/", "dead/"]).into());
+            let dead_letters = rng.bool().then_some(DeadLetters { max_attempts, prefix: dead });
+            Op::Claim { prefix, limit: pick(rng, &[1, 1, 3]), hold: time, dead_letters }
+        }
         17 => Op::Delete(key),
         _ => Op::ExtendClaim { key, hold: pick(rng, &[Duration::ZERO, time]) },
     }

@@ -3,15 +3,17 @@
 use std::time::Duration;
 
 use crate::simulation::*;
-use crate::{Committed, InvalidKey, Lifetime, Op, OpFailure, OpResult, Options, Topic, Write};
+use crate::{
+    Committed, DeadLetters, InvalidKey, Lifetime, Op, OpFailure, OpResult, Options, Topic, Write,
+};
 
 fn push(prefix: &str, value_bytes: usize) -> Op {
     let value = vec![1; value_bytes].into();
-    Op::Push { prefix: prefix.into(), value, lifetime: Lifetime::Forever }
+    Op::Push { prefix: prefix.into(), value, lifetime: Lifetime::Forever, delay: Duration::ZERO }
 }
 
 fn sizes(answer: Committed) -> Vec<usize> {
-    let [OpResult::Claimed(jobs)] = &answer.results[..] else { panic!("{answer:?}") };
+    let [OpResult::Claimed { jobs, .. }] = &answer.results[..] else { panic!("{answer:?}") };
     jobs.iter().map(|(_, entry)| entry.value().len()).collect()
 }
 
@@ -67,4 +69,27 @@ fn a_push_needs_room_in_the_key_for_its_name() {
     let mut store = Trial::new(0, small_options()).open_unchecked().unwrap();
     let answer = store.commit(&[Write::new([push(&"p".repeat(1005), 1)])]).remove(0);
     assert_eq!(op_failure(&answer), Some(OpFailure::InvalidKey(InvalidKey::TooLong(1025))));
+}
+
+#[test]
+fn a_claim_moves_at_most_1000_dead_letters_and_4_mib() {
+    let mut store = Trial::new(0, Options::default()).open_unchecked().unwrap();
+    let mut write = |write| store.commit(&[write]).remove(0).unwrap();
+    write(Write::new(vec![push("q/", 0); 1001]));
+    write(Write::new([3 << 20, 2 << 20].map(|bytes| push("q/", bytes))));
+    while !sizes(write(claim("q/", 1000, 3_600_000))).is_empty() {}
+    let mut keys = Vec::from_iter((0..1001).map(|index| format!("q/{:016}-{index:03}", 1)));
+    keys.extend([0, 1].map(|index| format!("q/{:016}-{index:03}", 2)));
+    let give_back = |name: &String| Op::ExtendClaim { key: key(name), hold: Duration::ZERO };
+    write(Write::new(Vec::from_iter(keys.iter().map(give_back))));
+    write(Write::new([push("q/", 7)]));
+
+    let dead_letters = Some(DeadLetters { max_attempts: 1, prefix: "dead/".into() });
+    let claim =
+        Op::Claim { prefix: "q/".into(), limit: 1, hold: Duration::from_secs(60), dead_letters };
+    for expected in [(0, 1000), (0, 2), (1, 1)] {
+        let answer = write(Write::new([claim.clone()]));
+        let [OpResult::Claimed { jobs, dead }] = &answer.results[..] else { panic!("{answer:?}") };
+        assert_eq!((jobs.len(), *dead), expected);
+    }
 }

@@ -20,6 +20,9 @@ pub enum InvalidDuration {
     /// It is no time at all, or too long, for a time to live.
     #[error("a time to live must be more than zero and at most 100 years")]
     OutOfRange,
+    /// It is negative, or too long, for a delay.
+    #[error("a delay must be from zero to 100 years")]
+    DelayOutOfRange,
 }
 
 /// The names of each unit, and its length as so many ticks. A fraction of a unit must be a whole
@@ -115,31 +118,67 @@ impl Serialize for Ttl {
 
 impl<'de> Deserialize<'de> for Ttl {
     fn deserialize<D: Deserializer<'de>>(json: D) -> Result<Self, D::Error> {
-        struct TextOrSeconds;
+        json.deserialize_any(TextOrSeconds(Self::new))
+    }
+}
 
-        impl de::Visitor<'_> for TextOrSeconds {
-            type Value = Ttl;
+/// How long a new job is kept from claims: at most 100 years.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Delay(Duration);
 
-            fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-                f.write_str("a duration such as \"30s\", or a positive number of seconds")
-            }
+impl Delay {
+    /// Checks the range.
+    pub fn new(duration: Duration) -> Result<Self, InvalidDuration> {
+        (duration <= MAX_TTL).then_some(Self(duration)).ok_or(InvalidDuration::DelayOutOfRange)
+    }
 
-            fn visit_str<E: de::Error>(self, text: &str) -> Result<Ttl, E> {
-                text.parse().map_err(E::custom)
-            }
+    /// How long it is.
+    pub fn get(self) -> Duration {
+        self.0
+    }
+}
 
-            fn visit_u64<E: de::Error>(self, seconds: u64) -> Result<Ttl, E> {
-                Ttl::new(Duration::from_secs(seconds)).map_err(E::custom)
-            }
+impl FromStr for Delay {
+    type Err = InvalidDuration;
 
-            fn visit_f64<E: de::Error>(self, seconds: f64) -> Result<Ttl, E> {
-                // What is negative or too large becomes zero, which is out of range as well.
-                Ttl::new(Duration::try_from_secs_f64(seconds).unwrap_or_default())
-                    .map_err(E::custom)
-            }
-        }
+    fn from_str(text: &str) -> Result<Self, InvalidDuration> {
+        Self::new(parse_duration(text)?)
+    }
+}
 
-        json.deserialize_any(TextOrSeconds)
+impl Serialize for Delay {
+    fn serialize<S: Serializer>(&self, json: S) -> Result<S::Ok, S::Error> {
+        json.collect_str(&format_args!("{}ms", self.0.as_nanos().div_ceil(1_000_000)))
+    }
+}
+
+impl<'de> Deserialize<'de> for Delay {
+    fn deserialize<D: Deserializer<'de>>(json: D) -> Result<Self, D::Error> {
+        json.deserialize_any(TextOrSeconds(Self::new))
+    }
+}
+
+/// Reads a duration from JSON, and passes it through a check of its range.
+struct TextOrSeconds<T>(fn(Duration) -> Result<T, InvalidDuration>);
+
+impl<T> de::Visitor<'_> for TextOrSeconds<T> {
+    type Value = T;
+
+    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("a duration such as \"30s\", or a positive number of seconds")
+    }
+
+    fn visit_str<E: de::Error>(self, text: &str) -> Result<T, E> {
+        parse_duration(text).and_then(self.0).map_err(E::custom)
+    }
+
+    fn visit_u64<E: de::Error>(self, seconds: u64) -> Result<T, E> {
+        self.0(Duration::from_secs(seconds)).map_err(E::custom)
+    }
+
+    fn visit_f64<E: de::Error>(self, seconds: f64) -> Result<T, E> {
+        // What is negative becomes too large, which is out of range as well.
+        self.0(Duration::try_from_secs_f64(seconds).unwrap_or(Duration::MAX)).map_err(E::custom)
     }
 }
 

@@ -27,7 +27,7 @@ pub struct KeyInfo {
     /// How often it has been claimed since it was put, if at all.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub attempts: Option<u32>,
-    /// When its last claim lapses or lapsed, in RFC 3339.
+    /// When its delay or its last claim ends or ended, in RFC 3339.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub claimed_until: Option<String>,
 }
@@ -55,6 +55,9 @@ pub struct KeyPage {
 pub struct Claimed {
     /// The jobs that it took, with their values and new versions; none if there was nothing to take.
     pub keys: Vec<KeyInfo>,
+    /// With `max_attempts`, how many jobs it moved to the dead letters.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub dead: Option<u32>,
 }
 
 /// One page of a count of keys. Add the pages up for the whole.

@@ -12,7 +12,7 @@ mod text;
 mod txn;
 mod watch;
 
-pub use duration::{InvalidDuration, MAX_TTL, Ttl, parse_duration};
+pub use duration::{Delay, InvalidDuration, MAX_TTL, Ttl, parse_duration};
 pub use history::{HistoryChange, HistoryPage};
 pub use keys::{Claimed, KeyInfo, KeyPage, PrefixUsage, Pushed, Usage};
 pub use leases::{Lease, LeaseInfo, LeasePage};

@@ -72,7 +72,12 @@ impl Session {
     /// Refuses unless the caller's grants cover every check and every op.
     pub(super) fn authorize(&self, write: &Write) -> Result<(), Denied> {
         let checks = write.checks().iter().map(|(key, _)| (Level::Read, key.as_bytes()));
-        self.caller.require(checks.chain(write.ops().iter().filter_map(permission)))?;
+        let dead_letters = write.ops().iter().filter_map(|op| match op {
+            Op::Claim { dead_letters: Some(to), .. } => Some((Level::Write, to.prefix.as_bytes())),
+            _ => None,
+        });
+        let ops = write.ops().iter().filter_map(permission);
+        self.caller.require(checks.chain(ops).chain(dead_letters))?;
         match write.ops().iter().all(|op| permission(op).is_some()) {
             true => Ok(()),
             false => self.require_somewhere(Level::Write),

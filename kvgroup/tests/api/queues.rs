@@ -116,6 +116,8 @@ fn a_claim_and_a_push_need_a_grant_to_write() {
         POST /v1/claim?prefix=q/                  => 200
         POST /v1/keys/r/                          => 403 forbidden
         POST /v1/claim?prefix=q                   => 403 forbidden
+        POST /v1/claim?prefix=q/a/&max_attempts=1&dead=q/b/  => 200
+        POST /v1/claim?prefix=q/a/&max_attempts=1&dead=r/    => 403 forbidden
         POST /v1/claim?key=r&for=0 | If-Match: 1  => 403 forbidden
         POST /v1/claim?key=q/a&prefix=r           => 400 invalid-request
         POST /v1/txn | {"ops":[{"op":"push","prefix":"q","value":""}]} => 403 forbidden"#;
@@ -204,4 +206,65 @@ fn a_burst_of_jobs_wakes_its_waiters_without_a_sync_between_them() {
     server.disk().release();
     (0..10).for_each(|_| next_gets(&mut line, r#"200 | ~"attempts":1"#));
     server.await_metric("kv_claim_waiters", 2);
+}
+
+#[test]
+fn a_delayed_job_is_passed_over_until_it_is_due_and_that_costs_no_attempt() {
+    let mut server = Server::start();
+    server.play(
+        r#"
+        POST /v1/keys/q/?delay=1h | =later => 201
+        POST /v1/txn | {"ops":[{"op":"push","prefix":"q/","value":"later","delay":3600},
+            {"op":"push","prefix":"q/","value":"now","delay":"0s"}]} => 200
+        POST /v1/keys/q/?delay=-1         => 400 invalid-request | ~delay
+        POST /v1/keys/q/?delay=101y       => 400 invalid-request | ~delay
+        POST /v1/keys/q/?delay=1h&ttl=1h  => 400 invalid-request | ~expire before
+        PUT /v1/keys/q/a?delay=1h         => 400 invalid-request
+        POST /v1/txn | {"ops":[{"op":"put","key":"q/a","value":"","delay":1}]} => 400 invalid-request | ~no delay
+        "#,
+    );
+    server.restart();
+    server.play(
+        r#"
+        POST /v1/claim?prefix=q/&for=1h => 200 | ~"value":"now"
+        POST /v1/claim?prefix=q/        => 200 | {"keys":[]}
+        POST /v1/keys/q/?delay=200ms | =soon => 201
+        POST /v1/claim?prefix=q/&wait=10m    => 200 | ~"value":"soon" | ~"attempts":1
+        "#,
+    );
+}
+
+#[test]
+fn a_job_that_has_had_its_attempts_becomes_a_dead_letter_and_overwrites_nothing() {
+    let mut server = Server::start();
+    let claim = "POST /v1/claim?prefix=q/&for=1h&max_attempts=1&dead=dead/";
+    server.play(&format!(
+        r#"
+        PUT /v1/keys/q/a?ttl=1h | =poison => 201
+        PUT /v1/keys/q/b | =fine          => 201
+        PUT /v1/keys/dead/a | =earlier    => 201
+        {claim} => 200 | ~"key":"q/a" | ~"dead":0
+        POST /v1/claim?key=q/a&for=0 | If-Match: 4 => 200
+        {claim} | Idempotency-Key: k => 200 | ~"key":"q/b" | ~"dead":1
+        "#
+    ));
+    server.restart();
+    server.play(&format!(
+        r#"
+        {claim} | Idempotency-Key: k => 200 | Idempotency-Replayed: true | ~"dead":1
+        GET /v1/keys/q/a                      => 404 key-not-found
+        GET /v1/keys/dead/a                   => 200 | =earlier
+        GET /v1/keys/dead/a_0000000000000006  => 200 | =poison
+        GET /v1/keys?prefix=dead/a_           => 200 | ~"expires_at"
+        POST /v1/claim?key=q/b&for=100ms | If-Match: 6 => 200
+        {claim}&wait=10m => 200 | {{"keys":[],"dead":1}}
+        {claim}          => 200 | {{"keys":[],"dead":0}}
+        POST /v1/claim?prefix=q/&max_attempts=1                => 400 invalid-request | ~both
+        POST /v1/claim?prefix=q/&dead=d/                       => 400 invalid-request | ~both
+        POST /v1/claim?prefix=q/&max_attempts=0&dead=d/        => 400 invalid-request | ~from 1
+        POST /v1/claim?prefix=q/&max_attempts=1&dead=q/dead/   => 400 invalid-request | ~overlaps
+        POST /v1/claim?prefix=q/&max_attempts=1&dead=          => 400 invalid-request | ~overlaps
+        POST /v1/claim?key=q/b&for=0&dead=d/ | If-Match: 6     => 400 invalid-request | ~with prefix
+        "#
+    ));
 }

@@ -5,7 +5,7 @@ mod parse;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Payload, Ttl, present};
+use super::{Delay, Payload, Ttl, present};
 
 pub use answer::{OpResult, TxnAnswer, UnknownResult};
 pub use parse::InvalidTxn;
@@ -150,6 +150,8 @@ request_object! {
         max: i64,
         /// The lease that the key of a `put` or a `push` ends with.
         lease: u64,
+        /// For how long claims pass over the key of a `push`.
+        delay: Delay,
     }
 }
 
@@ -208,6 +210,12 @@ impl Op {
     #[must_use]
     pub fn with_lease(self, lease: u64) -> Self {
         Self { lease: Some(lease), ..self }
+    }
+
+    /// Makes claims pass over the key of a `push` for this long.
+    #[must_use]
+    pub fn with_delay(self, delay: Delay) -> Self {
+        Self { delay: Some(delay), ..self }
     }
 
     /// Sets the time to live of a `put`, a `push` or an `add`.

@@ -13,7 +13,7 @@ const OPS: [(&str, &str); 8] = [
     ("add", "key, by, optional min, max and ttl"),
     ("touch", "key, ttl"),
     ("append", "log, seqno, value or value_base64"),
-    ("push", "prefix, value or value_base64, optional ttl or lease"),
+    ("push", "prefix, value or value_base64, optional ttl or lease, optional delay"),
 ];
 
 /// The schemas by name. One object has the members of all kinds of op.
@@ -30,6 +30,10 @@ pub(in crate::http) fn schemas() -> [(&'static str, Value); 4] {
     let ttl = json!({
         "description": "A duration such as 30s, or a number of seconds; null for no expiry.",
         "type": ["string", "number", "null"], "minimum": 1e-9, "maximum": MAX_TTL.as_secs(),
+    });
+    let delay = json!({
+        "description": "A duration such as 30s, or a number of seconds.",
+        "type": ["string", "number"], "minimum": 0, "maximum": MAX_TTL.as_secs(),
     });
     let takes = OPS.map(|(op, members)| format!("- {op:?}: {members}")).join("\n");
     let txn = json!({
@@ -51,7 +55,7 @@ pub(in crate::http) fn schemas() -> [(&'static str, Value); 4] {
         "properties": {
             "op": reference("OpKind"), "key": key, "prefix": reference("Prefix"), "log": key,
             "seqno": number, "value": text, "value_base64": base64, "ttl": ttl, "lease": number,
-            "by": signed, "min": signed, "max": signed,
+            "by": signed, "min": signed, "max": signed, "delay": delay,
         },
     });
     let kind = json!({"type": "string", "enum": OPS.map(|(op, _)| op)});

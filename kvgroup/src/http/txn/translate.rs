@@ -10,6 +10,7 @@ use bytes::Bytes;
 use kv::{Condition, Key, Lifetime, Op, Version, Write};
 
 use crate::http::keys::put_op;
+use crate::http::queues::push_op;
 use crate::http::refusal::Refusal;
 use crate::http::request::{check_prefix, key_from, lifetime};
 use kv::wire::{self, OpKind, ProblemKind, Ttl, Txn};
@@ -63,11 +64,11 @@ impl Item {
         let mut value = || self.value(&mut json.value, &mut json.value_base64);
         let op = match json.op {
             OpKind::Put => put_op(key()?, value()?, self.lifetime(&mut json)?),
-            OpKind::Push => Op::Push {
-                prefix: self.prefix(&mut json.prefix, "a queue needs a prefix")?,
-                value: value()?,
-                lifetime: self.lifetime(&mut json)?,
-            },
+            OpKind::Push => {
+                let prefix = self.prefix(&mut json.prefix, "a queue needs a prefix")?;
+                push_op(prefix, value()?, self.lifetime(&mut json)?, json.delay.take())
+                    .map_err(|fault| self.invalid(fault))?
+            }
             OpKind::Delete => Op::Delete(key()?),
             OpKind::Get => Op::Get(key()?),
             OpKind::Touch => {

@@ -54,7 +54,7 @@ impl Session {
                     room => {
                         let (room, claim) = (room?, self.sign(write.clone(), retry));
                         let committed = self.submit_from_line(claim, 0, has_waited).await?;
-                        if committed.replayed || has_jobs(&committed) {
+                        if committed.replayed || found_jobs(&committed) {
                             return Ok(Some((committed, room)));
                         }
                         retry = retry.map(Retry::as_first_attempt);
@@ -104,6 +104,7 @@ impl Session {
     }
 }
 
-fn has_jobs(committed: &Committed) -> bool {
-    matches!(&committed.results[..], [OpResult::Claimed(jobs)] if !jobs.is_empty())
+/// Whether a claim took jobs, or moved some. Its answer is then remembered, so it cannot wait on.
+fn found_jobs(committed: &Committed) -> bool {
+    !matches!(&committed.results[..], [OpResult::Claimed { jobs, dead: 0 }] if jobs.is_empty())
 }
