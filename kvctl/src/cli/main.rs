@@ -34,6 +34,7 @@ mod settings;
 mod signals;
 mod spool;
 mod status;
+mod supervise;
 mod transfer;
 mod when;
 
@@ -93,6 +94,7 @@ enum Command {
     Env(keys::Env),
     Lock(lock::Lock),
     Push(queues::Push),
+    Work(queues::Work),
     Claim(queues::Claim),
     #[command(subcommand)]
     Log(logs::Log),
@@ -120,7 +122,7 @@ enum Command {
 }
 
 fn main() -> ExitCode {
-    if let Some(code) = lock::run_if_helper() {
+    if let Some(code) = supervise::run_if_helper() {
         return code;
     }
     let matches = Cli::command().mut_args(ignore_empty_variable).get_matches();
@@ -154,6 +156,7 @@ fn run(command: Command, settings: &Settings) -> Result<ExitCode> {
         Command::Env(env) => env.run(settings),
         Command::Lock(lock) => return lock.run(settings),
         Command::Push(push) => push.run(settings),
+        Command::Work(work) => work.run(settings),
         Command::Claim(claim) => claim.run(settings),
         Command::Log(log) => log.run(settings),
         Command::Status(status) => status.run(settings),

@@ -17,8 +17,8 @@ pub(crate) fn handle(
     signals: impl IntoIterator<Item = Signal>,
     handler: impl FnMut(Signal) + Send + 'static,
 ) -> Result {
-    // With SIGCHLD ignored, a child's exit code would be thrown away. SIGALRM is how `lock` has
-    // its watchdog kill the command.
+    // With SIGCHLD ignored, a child's exit code would be thrown away. SIGALRM is how a supervisor
+    // has its watchdog kill the command.
     let ignored = ignored_mask() & !bit(Signal::CHILD) & !bit(Signal::ALARM);
     let wanted = signals.into_iter().filter(|&signal| ignored & bit(signal) == 0);
     let mut caught = Signals::new(wanted.map(Signal::as_raw))

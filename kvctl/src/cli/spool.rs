@@ -38,7 +38,8 @@ impl<Record: Serialize + DeserializeOwned> Spool<Record> {
     }
 }
 
-fn failed(error: impl Into<io::Error>) -> Failure {
+/// The failure to use a temporary file.
+pub(crate) fn failed(error: impl Into<io::Error>) -> Failure {
     let (folder, error) = (std::env::temp_dir(), error.into());
     Failure::unfinished(format!(
         "cannot use a temporary file in {}: {error}; set TMPDIR to a folder with room",

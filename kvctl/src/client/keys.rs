@@ -5,7 +5,7 @@
 
 use std::time::Duration;
 
-use kv::wire::{KeyPage, OpKind, ProblemKind, Ttl, Txn, TxnAnswer, Usage};
+use kv::wire::{Delay, KeyPage, OpKind, ProblemKind, Ttl, Txn, TxnAnswer, Usage};
 use ureq::http::{HeaderName, Method, header};
 
 use super::attempt::{bytes, header_text, json, version};
@@ -67,6 +67,7 @@ pub struct PutOptions {
     ttl: Option<Ttl>,
     lease: Option<u64>,
     wait: Option<Duration>,
+    delay: Option<Delay>,
 }
 
 impl PutOptions {
@@ -91,10 +92,16 @@ impl PutOptions {
         Self { wait: wait.into(), ..self }
     }
 
+    /// For a [push](Client::push_with): keeps the job from claims for this long.
+    pub fn delay(self, delay: impl Into<Option<Delay>>) -> Self {
+        Self { delay: delay.into(), ..self }
+    }
+
     pub(super) fn request(self, method: Method, key: &str) -> Request<'_> {
         on_key(method, key, self.condition)
             .param("ttl", self.ttl)
             .param("lease", self.lease)
+            .duration("delay", self.delay.map(Delay::get))
             .wait(self.wait)
     }
 }

@@ -53,6 +53,15 @@ impl ClaimOptions {
     pub fn wait(self, wait: impl Into<Option<Duration>>) -> Self {
         Self { wait: wait.into(), ..self }
     }
+
+    fn request(self, prefix: &str) -> Request<'static> {
+        Request::new(Method::POST, CLAIM)
+            .param("prefix", Some(prefix))
+            .duration("for", self.hold)
+            .param("limit", self.limit)
+            .wait(self.wait)
+            .body(&[])
+    }
 }
 
 impl Client {
@@ -61,7 +70,7 @@ impl Client {
         self.push_with(prefix, value, PutOptions::default())
     }
 
-    /// The same, with a time to live or a lease. The server refuses the other options.
+    /// The same, with a delay, a time to live or a lease. The server refuses the other options.
     pub fn push_with(
         &self,
         prefix: &str,
@@ -76,11 +85,20 @@ impl Client {
 
     /// Takes the first jobs under `prefix` that have no running claim, which may be none.
     pub fn claim(&self, prefix: &str, options: ClaimOptions) -> Result<Vec<KeyInfo>, Error> {
-        let request = Request::new(Method::POST, CLAIM)
-            .param("prefix", Some(prefix))
-            .duration("for", options.hold)
-            .param("limit", options.limit);
-        Ok(self.call(request.wait(options.wait).body(&[]), json::<Claimed>)?.keys)
+        Ok(self.call(options.request(prefix), json::<Claimed>)?.keys)
+    }
+
+    /// The same, but a job that has had `max_attempts` is moved under the prefix `dead` instead. If
+    /// the answer has moved jobs and taken none, there may be more to take.
+    pub fn claim_with_dead_letters(
+        &self,
+        prefix: &str,
+        options: ClaimOptions,
+        max_attempts: u32,
+        dead: &str,
+    ) -> Result<Claimed, Error> {
+        let request = options.request(prefix).param("max_attempts", Some(max_attempts));
+        self.call(request.param("dead", Some(dead)), json)
     }
 
     /// Lets the claim on a job that has this `version` lapse `hold` from now, and gives the job's

@@ -1,4 +1,4 @@
-//! A relay that loses a server's answers on demand, or makes it pass for the first release.
+//! A relay that loses a server's answers, or a client's puts, on demand.
 
 use std::io::{self, Read};
 use std::net::{Shutdown, TcpListener, TcpStream};
@@ -11,8 +11,6 @@ pub struct Route {
     pub target: Option<String>,
     /// So many of the next answers end in a closed connection instead.
     pub answers_to_lose: usize,
-    /// Whether requests for leases and for a log's next number miss their routes.
-    pub first_release: bool,
     /// So many of the next PUTs vanish, on a connection that stays open.
     pub puts_to_swallow: usize,
     /// The method and target of each request so far.
@@ -40,7 +38,7 @@ fn connect(client: &TcpStream, server: &TcpStream, route: &Mutex<Route>) {
     let _ = client.set_nodelay(true).and(server.set_nodelay(true));
     thread::scope(|scope| {
         scope.spawn(|| {
-            let _ = io::copy(&mut Rerouted { client, route }, &mut &*server);
+            let _ = io::copy(&mut Recorded { client, route }, &mut &*server);
             let _ = server.shutdown(Shutdown::Both);
         });
         let _ = io::copy(&mut Lossy { server, route }, &mut &*client);
@@ -65,12 +63,12 @@ impl Read for Lossy<'_> {
     }
 }
 
-struct Rerouted<'a> {
+struct Recorded<'a> {
     client: &'a TcpStream,
     route: &'a Mutex<Route>,
 }
 
-impl Read for Rerouted<'_> {
+impl Read for Recorded<'_> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         let read = self.client.read(buffer)?;
         let mut route = self.route.lock().unwrap();
@@ -81,13 +79,6 @@ impl Read for Rerouted<'_> {
                 route.puts_to_swallow -= 1;
                 drop(route);
                 return io::copy(&mut self.client, &mut io::sink()).map(|_| 0);
-            }
-        }
-        let swaps = [("POST /v1/leases", "POST /v1/absent"), ("POST /v1/logs/", "LINK /v1/logs/")];
-        for (new, unknown) in swaps {
-            // kvctl sends a small request as one packet.
-            if buffer[..read].starts_with(new.as_bytes()) && route.first_release {
-                buffer[..new.len()].copy_from_slice(unknown.as_bytes());
             }
         }
         Ok(read)

@@ -59,11 +59,6 @@ impl Rig {
         self.route.lock().unwrap().requests.clone()
     }
 
-    /// Hides the routes from kvctl that it has to do without on the first release's server.
-    pub(crate) fn pass_for_first_release(&self, pass: bool) {
-        self.route.lock().unwrap().first_release = pass;
-    }
-
     /// Waits until the server holds so many puts that wait for a lock.
     pub(crate) fn await_line_of(&self, waiters: usize) {
         let gauge = format!("\nkv_lock_waiters {waiters}\n");

@@ -5,9 +5,6 @@
 //! names the holder to the user. It also finds out if the put's connection has died in silence: the
 //! key is then ours without an answer, or it stays free although we should be in line. Each look
 //! is a request, so the first is early only if a person is watching or an earlier put may have won.
-//!
-//! A server without leases has no line either. There a waiter waits for the key to change, and then
-//! races the others.
 
 use std::io::{self, IsTerminal};
 use std::sync::mpsc;
@@ -17,9 +14,10 @@ use std::{mem, thread};
 use kvctl::wire::ProblemKind;
 use kvctl::{Condition, Entry, PutOptions};
 
-use super::key::{HeldLock, LockKey, Moment, NotRenewed};
+use super::key::{HeldLock, LockKey};
 use crate::failure::{Failure, Result};
 use crate::outage::Outage;
+use crate::supervise::{Moment, NotRenewed};
 use crate::{LONG_POLL, output};
 
 /// The longest that the server lets a put with a lease wait.
@@ -82,19 +80,11 @@ impl Waiter<'_> {
 
     /// `None` asks for another attempt.
     fn attempt(&mut self) -> Result<Option<HeldLock>> {
-        if self.key.lease.is_none() {
-            let sent = Moment::now();
-            match self.key.client.lease_grant(self.key.ttl) {
-                Err(error) if error.is(ProblemKind::NoSuchRoute) => {}
-                lease => (self.key.lease, self.since) = (Some(lease?.id), sent),
-            }
-            self.outage.end();
-        }
-        let taken = match self.key.lease {
-            Some(lease) => self.wait_in_line(lease),
-            None => self.race(),
+        let lease = match self.key.lease {
+            Some(lease) => lease,
+            None => self.grant_lease()?,
         };
-        let fencing_token = match taken {
+        let fencing_token = match self.wait_in_line(lease) {
             Ok(Some(version)) => version,
             Err(failure) if failure.is(ProblemKind::LeaseNotFound) => return self.start_over(),
             other => return other.map(|_| None),
@@ -108,6 +98,14 @@ impl Waiter<'_> {
         }
     }
 
+    fn grant_lease(&mut self) -> Result<u64> {
+        let sent = Moment::now();
+        let lease = self.key.client.lease_grant(self.key.ttl)?.id;
+        (self.key.lease, self.since) = (Some(lease), sent);
+        self.outage.end();
+        Ok(lease)
+    }
+
     fn start_over(&mut self) -> Result<Option<HeldLock>> {
         self.key.lease = None;
         if mem::replace(&mut self.lost_before, true) && self.left().is_zero() {
@@ -117,7 +115,7 @@ impl Waiter<'_> {
     }
 
     fn renew_if_due(&mut self) -> Result<(), NotRenewed> {
-        if self.key.until_due(self.since).is_zero() {
+        if self.since.until_renewal(self.key.ttl.get()).is_zero() {
             self.since = self.key.renew()?;
         }
         Ok(())
@@ -137,7 +135,7 @@ impl Waiter<'_> {
         let mut renewal_backoff = Duration::ZERO;
         loop {
             let until_look = next_look.saturating_duration_since(Instant::now());
-            let until_renewal = self.key.until_due(self.since).max(renewal_backoff);
+            let until_renewal = self.since.until_renewal(self.key.ttl.get()).max(renewal_backoff);
             let pause = until_renewal.min(until_look).max(FIRST_LOOK);
             match answer.recv_timeout(pause) {
                 Ok(Err(error)) if error.is(ProblemKind::ConditionFailed) => {
@@ -176,27 +174,6 @@ impl Waiter<'_> {
             };
             next_look = Instant::now() + until_next;
         }
-    }
-
-    /// The same without a lease.
-    fn race(&mut self) -> Result<Option<u64>> {
-        let LockKey { client, name, holder, ttl, .. } = self.key.clone();
-        let options = PutOptions::default().condition(Condition::Absent).ttl(ttl);
-        let sent = Moment::now();
-        match client.put_with(&name, holder, options) {
-            Err(error) if error.is(ProblemKind::ConditionFailed) => {}
-            stored => {
-                let version = stored?;
-                self.since = sent;
-                return Ok(Some(version));
-            }
-        }
-        let Some(entry) = client.get(&name)? else { return Ok(None) };
-        let ours = self.ours_or_wait(&entry)?;
-        if ours.is_none() {
-            client.wait_for_change(&name, entry.version, self.left().min(LONG_POLL))?;
-        }
-        Ok(ours)
     }
 
     /// The key's version if it is ours. If it is another's, this fails once the wait is over.

@@ -4,36 +4,19 @@
 //! lives on a lease. A renewal of that says nothing about the key, so between renewals the holder
 //! waits for the key to change, and it renews only a key that it has just seen untouched. Revoking
 //! the lease releases it.
-//!
-//! The first release's server has no leases. There the key has a time to live, and a renewal is a
-//! `touch` under a check of the holder's name. Both kinds of holder need the key to be absent, so
-//! they exclude each other.
 
+use std::process;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
-use std::time::{Duration, Instant, SystemTime};
-use std::{process, thread};
+use std::time::Duration;
 
 use kvctl::wire::{Check, Op, ProblemKind, Ttl, Txn};
 use kvctl::{Client, Error};
 
 use crate::failure::{Failure, Result};
 use crate::settings::Settings;
+use crate::supervise::{Moment, NotRenewed};
 use crate::{LONG_POLL, output};
-
-/// A moment on two clocks: one cannot be set back, and the other goes on while the machine sleeps.
-#[derive(Clone, Copy)]
-pub(super) struct Moment(Instant, SystemTime);
-
-impl Moment {
-    pub(super) fn now() -> Self {
-        Self(Instant::now(), SystemTime::now())
-    }
-
-    pub(super) fn elapsed(self) -> Duration {
-        self.0.elapsed().max(self.1.elapsed().unwrap_or_default())
-    }
-}
 
 #[derive(Clone, Copy)]
 pub(super) struct HeldLock {
@@ -42,31 +25,21 @@ pub(super) struct HeldLock {
     pub(super) since: Moment,
 }
 
-/// Why a lock was not renewed.
-pub(super) enum NotRenewed {
-    /// It is no longer ours.
-    Lost,
-    /// It may still be.
-    Failed(Error),
-}
-
-impl From<Error> for NotRenewed {
-    fn from(error: Error) -> Self {
-        let lost = error.is(ProblemKind::ConditionFailed) || error.is(ProblemKind::LeaseNotFound);
-        if lost { Self::Lost } else { Self::Failed(error) }
-    }
+fn not_renewed(error: Error) -> NotRenewed {
+    let lost = error.is(ProblemKind::ConditionFailed) || error.is(ProblemKind::LeaseNotFound);
+    if lost { NotRenewed::Lost } else { NotRenewed::Failed(error) }
 }
 
 #[derive(Clone)]
 pub(super) struct LockKey {
     pub(super) client: Client,
-    /// Gives up soon, and never retries: a replayed `touch` would tell of the past.
+    /// Gives up soon, and never retries, since its callers keep their own time.
     pub(super) renewer: Client,
     pub(super) name: String,
     /// The value, which is unique to this run.
     pub(super) holder: String,
     pub(super) ttl: Ttl,
-    /// None until one is granted, and for good with a server that has no leases.
+    /// None until one is granted.
     pub(super) lease: Option<u64>,
     /// Whether the holder has seen the key change. Clones share it.
     has_changed: Arc<AtomicBool>,
@@ -88,34 +61,18 @@ impl LockKey {
         })
     }
 
-    /// How long until the next renewal is due, if the last one was sent at `since`.
-    pub(super) fn until_due(&self, since: Moment) -> Duration {
-        (self.ttl.get() / 4).saturating_sub(since.elapsed())
-    }
-
     /// One attempt at a renewal. It gives the moment at which it was sent.
     pub(super) fn renew(&self) -> Result<Moment, NotRenewed> {
         let since = Moment::now();
-        match self.lease {
-            Some(lease) => self.renewer.lease_renew(lease).map(drop)?,
-            None => {
-                let touch = Op::touch(&self.name, Some(self.ttl));
-                self.renewer.txn(&self.if_ours(touch)).map(drop)?;
-            }
-        }
+        self.renewer.lease_renew(self.lease.ok_or(NotRenewed::Lost)?).map_err(not_renewed)?;
         Ok(since)
     }
 
     /// Watches the key until a renewal is due, and then makes one attempt at it.
     pub(super) fn keep(&self, held: HeldLock) -> Result<Moment, NotRenewed> {
-        let wait = self.until_due(held.since);
-        if self.lease.is_none() {
-            thread::sleep(wait);
-        } else if self.renewer.wait_for_change(
-            &self.name,
-            held.fencing_token,
-            wait.min(LONG_POLL),
-        )? {
+        let wait = held.since.until_renewal(self.ttl.get()).min(LONG_POLL);
+        let has_changed = self.renewer.wait_for_change(&self.name, held.fencing_token, wait);
+        if has_changed.map_err(not_renewed)? {
             self.has_changed.store(true, Relaxed);
             return Err(NotRenewed::Lost);
         }
@@ -130,13 +87,14 @@ impl LockKey {
             Some(lease) if !self.has_changed.load(Relaxed) => match client.lease_revoke(lease) {
                 Ok(true) => Ok(()),
                 Ok(false) => Err(NotRenewed::Lost),
-                Err(error) => Err(error.into()),
+                Err(error) => Err(not_renewed(error)),
             },
             // A key that has changed may have left the lease, and still hold our name.
             _ => {
-                let deleted = client.txn(&self.if_ours(Op::delete(&self.name)));
+                let is_ours = Check::value(&self.name, &self.holder);
+                let deleted = client.txn(&Txn::new([is_ours], [Op::delete(&self.name)]));
                 self.revoke_lease();
-                deleted.map(drop).map_err(NotRenewed::from)
+                deleted.map(drop).map_err(not_renewed)
             }
         };
         match released {
@@ -156,9 +114,5 @@ impl LockKey {
             // A lease that is left behind lapses by itself.
             let _ = self.client.with_timeout(Duration::from_secs(1)).lease_revoke(lease);
         }
-    }
-
-    fn if_ours(&self, op: Op) -> Txn {
-        Txn::new([Check::value(&self.name, &self.holder)], [op])
     }
 }

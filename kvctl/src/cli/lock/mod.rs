@@ -1,49 +1,34 @@
 //! `kvctl lock`: running a command while holding a lock.
 //!
-//! The lock is a key that holds its owner's id and lives on a lease. Its time to live is counted from
-//! when the last successful renewal was *sent*, which is no later than the server's own count began:
-//!
-//! | share of the time to live | what happens |
-//! |---|---|
-//! | 1/4 | the next renewal is sent, and repeated until one succeeds |
-//! | 2/3 | the command gets SIGTERM |
-//! | 9/10 | the command gets SIGKILL |
-//!
-//! Two processes share the work, so that the command never runs on if one of them is killed:
-//!
-//! ```text
-//! kvctl lock            `acquire` and `key` talk to the server; `supervise` keeps the table above
-//! └─ watchdog           `watchdog` passes signals on, and kills the job if kvctl dies
-//!    └─ the command     `job`: it leads a process group, and may have `descendants` outside it
-//! ```
+//! The lock is a [`key`] that holds its owner's id and lives on a lease. [`acquire`] waits in line for
+//! it, and [`supervise`] then keeps the command from outliving it.
 
 mod acquire;
-mod descendants;
-mod job;
 mod key;
-mod supervise;
-mod terminal;
-mod watchdog;
 
-use std::env;
 use std::ffi::OsString;
 use std::process::ExitCode;
 use std::time::Duration;
 
 use kvctl::wire::{Ttl, parse_duration};
-use rustix::process::Pid;
 
-use crate::failure::Result;
+use crate::failure::{Failure, Result};
 use crate::settings::Settings;
-use key::LockKey;
+use crate::supervise::{self, Ending, Hold, Supervisor, Task, parse_ttl};
+use key::{HeldLock, LockKey};
 
 /// Run a command while holding a lock
 ///
-/// The lock is renewed while the command runs, and released when it ends. KV_FENCING_TOKEN gives
-/// the command a number that is higher for each new holder. If the lock cannot be renewed, the
-/// command and all its descendants are stopped before it can lapse.
+/// The lock is renewed while the command runs, and released when it ends. Waiters are served in order
+/// of arrival, and wait through an outage. KV_FENCING_TOKEN gives the command a number that is higher
+/// for each new holder. That is the only protection if the machine is paused for longer than --ttl.
 ///
-/// The exit code is the command's own; or 1 if another holds the lock, or 3 if it was lost.
+/// If the lock is deleted, or goes unrenewed for 2/3 of --ttl, the command and all its descendants
+/// get SIGTERM. They get SIGKILL before it can lapse, and also if kvctl is killed. Other signals are
+/// passed on, but Ctrl-Z is ignored.
+///
+/// The exit code is the command's own, as a shell would give it. It is 1 if another holds the lock,
+/// and 3 if the lock was lost.
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   kvctl lock nightly-report -- ./report.sh
@@ -67,32 +52,31 @@ impl Lock {
         let wait = self.wait.map_or(Duration::ZERO, |limit| limit.unwrap_or(Duration::MAX));
         let mut key = LockKey::new(settings, self.key, self.ttl)?;
         let held = acquire::acquire(&mut key, wait)?;
-        let ended = supervise::run(&self.command, &key, held, settings.json);
+        let ended = run_holding(&key, held, &self.command, settings.json);
         key.release(ended.is_ok());
         ended
     }
 }
 
-/// Plays the part of a helper process, if `lock` started this process as one.
-pub(crate) fn run_if_helper() -> Option<ExitCode> {
-    let mut arguments = env::args_os().skip(1);
-    match arguments.next()?.to_str()? {
-        watchdog::FLAG => watchdog::main(arguments),
-        terminal::FLAG => terminal::main(arguments),
-        _ => None,
+fn run_holding(
+    key: &LockKey,
+    held: HeldLock,
+    command: &[OsString],
+    json: bool,
+) -> Result<ExitCode> {
+    let (HeldLock { fencing_token, since }, ttl) = (held, key.ttl.get());
+    if since.elapsed() >= ttl / 2 {
+        return Err(Failure::unfinished(acquire::TOO_SLOW));
     }
-}
-
-fn parse_pid(argument: OsString) -> Option<Pid> {
-    Pid::from_raw(argument.to_str()?.parse().ok().filter(|&pid| pid > 0)?)
-}
-
-fn parse_ttl(text: &str) -> Result<Ttl, String> {
-    match text.parse::<Ttl>() {
-        Ok(ttl) if ttl.get() < Duration::from_secs(1) => {
-            Err("under 1s leaves no time to renew the lock".to_owned())
-        }
-        ttl => ttl.map_err(|error| error.to_string()),
+    let supervisor = Supervisor::new();
+    let signals = supervisor.signal_sender();
+    supervise::catch_signals(move |signal| signals.send(signal))?;
+    let variables = &[("KV_FENCING_TOKEN", fencing_token.to_string())];
+    let (task, key) = (Task { command, variables, input: None, json }, key.clone());
+    let renew = move |since| key.keep(HeldLock { fencing_token, since });
+    match supervisor.run(task, Hold { what: "the lock", ttl, since }, renew)? {
+        Ending::Exited(code) => Ok(code.into()),
+        Ending::Stopped(reason) => Err(Failure::unfinished(reason)),
     }
 }
 

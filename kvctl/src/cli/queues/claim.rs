@@ -1,56 +1,20 @@
-//! `kvctl push` and `kvctl claim`. A job is finished with `kvctl del KEY --if-match VERSION`.
+//! `kvctl claim`. A job is finished with `kvctl del KEY --if-match VERSION`.
 //!
 //! A claim whose outcome is unknown may have hidden jobs, but only until it lapses. So a worker that
 //! has been asked to wait simply claims again after an outage.
 
 use std::time::{Duration, Instant};
 
-use kvctl::wire::{KeyInfo, ProblemKind, Ttl, parse_duration};
-use kvctl::{ClaimOptions, Client, PutOptions};
+use kvctl::wire::{KeyInfo, ProblemKind, parse_duration};
+use kvctl::{ClaimOptions, Client};
 use serde_json::json;
 
+use super::DeadLetters;
 use crate::failure::{Failure, Result};
-use crate::input::Value;
 use crate::outage::Outage;
 use crate::settings::Settings;
 use crate::when::parse_version;
 use crate::{FULL_PAGE, LONG_POLL, hints, output};
-
-/// Add a job to the end of a queue, and print its key
-#[derive(clap::Args)]
-#[command(after_help = "Examples:
-  kvctl push jobs/ 'resize a.png'
-  kvctl push mail/ --file message.eml --ttl 1d")]
-pub(crate) struct Push {
-    /// The queue: a prefix that ends in /
-    #[arg(value_parser = parse_queue)]
-    prefix: String,
-    #[command(flatten)]
-    value: Value,
-    /// Let the job expire after this long, such as 30s or 7d
-    #[arg(long, value_name = "DURATION")]
-    ttl: Option<Ttl>,
-    /// Let the job live as long as this lease
-    #[arg(long, value_name = "ID", conflicts_with = "ttl")]
-    lease: Option<u64>,
-}
-
-impl Push {
-    pub(crate) fn run(self, settings: &Settings) -> Result {
-        let client = settings.client()?;
-        let options = PutOptions::default().ttl(self.ttl).lease(self.lease);
-        let (key, version) = client.push_with(&self.prefix, self.value.read(&client)?, options)?;
-        if settings.json {
-            output::json(&json!({"key": key, "version": version}))
-        } else {
-            output::line(key)
-        }
-    }
-}
-
-fn parse_queue(text: &str) -> Result<String, &'static str> {
-    text.ends_with('/').then(|| text.to_owned()).ok_or("a queue's name ends in /, such as jobs/")
-}
 
 /// Take jobs from a queue for a time, or extend a claim, or give a job back
 ///
@@ -77,8 +41,10 @@ pub(crate) struct Claim {
     /// If there is no job, wait for one: this long, or without limit
     #[arg(long, value_name = "DURATION", value_parser = parse_duration)]
     wait: Option<Option<Duration>>,
+    #[command(flatten)]
+    dead_letters: DeadLetters,
     /// The job whose claim to extend or end
-    #[arg(long, conflicts_with_all = ["prefix", "limit", "wait"], requires_all = ["if_match", "hold"])]
+    #[arg(long, conflicts_with_all = ["prefix", "limit", "wait", "dead"], requires_all = ["if_match", "hold"])]
     key: Option<String>,
     /// The version that its claim gave that job
     #[arg(long, value_name = "VERSION", value_parser = parse_version, conflicts_with = "prefix")]
@@ -95,7 +61,7 @@ impl Claim {
         hints::prefix(Some(&prefix), settings);
         let options = ClaimOptions::default().hold(self.hold).limit(self.limit);
         let wait = self.wait.map_or(Duration::ZERO, |limit| limit.unwrap_or(Duration::MAX));
-        let jobs = take(&client, &prefix, options, wait)?;
+        let jobs = take(&client, &prefix, options, &self.dead_letters, wait)?;
         if settings.json {
             output::json(&json!({"keys": jobs}))
         } else {
@@ -109,14 +75,17 @@ fn take(
     client: &Client,
     prefix: &str,
     options: ClaimOptions,
+    dead_letters: &DeadLetters,
     wait: Duration,
 ) -> Result<Vec<KeyInfo>> {
     let started = Instant::now();
     let left = || Some(wait.saturating_sub(started.elapsed())).filter(|left| !left.is_zero());
     let mut outage = Outage::default();
     loop {
-        match client.claim(prefix, options.wait(left().map(|left| left.min(LONG_POLL)))) {
-            Ok(jobs) => {
+        let options = options.wait(left().map(|left| left.min(LONG_POLL)));
+        match dead_letters.claim(client, prefix, options) {
+            Ok(None) => outage.end(),
+            Ok(Some(jobs)) => {
                 outage.end();
                 if !jobs.is_empty() {
                     return Ok(jobs);

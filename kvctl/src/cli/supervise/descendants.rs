@@ -9,7 +9,7 @@ use std::collections::HashMap;
 use std::fs;
 use std::time::{Duration, Instant};
 
-use rustix::process::{Pid, Signal, WaitOptions, getpid, kill_process, wait};
+use rustix::process::{Pid, Signal, WaitOptions, getpid, kill_process, waitpid};
 
 /// How long killed processes get to vanish. One that belongs to another user never will.
 const KILL_TIMEOUT: Duration = Duration::from_secs(5);
@@ -34,13 +34,18 @@ pub(super) fn list(spared: &[Pid]) -> Vec<Pid> {
     found.split_off(1)
 }
 
+/// Reaps the children among what [`list`] finds that have ended, and gives the rest.
+pub(super) fn reap(spared: &[Pid]) -> Vec<Pid> {
+    let is_reaped = |pid| matches!(waitpid(Some(pid), WaitOptions::NOHANG), Ok(Some(_)));
+    list(spared).into_iter().filter(|&pid| !is_reaped(pid)).collect()
+}
+
 /// Kills and reaps what [`list`] finds.
 pub(super) fn kill(spared: &[Pid]) {
     let started = Instant::now();
     // A process can fork between the listing and the signal, so this goes on until none is left.
     loop {
-        while let Ok(Some(_)) = wait(WaitOptions::NOHANG) {}
-        let left = list(spared);
+        let left = reap(spared);
         if left.is_empty() || started.elapsed() > KILL_TIMEOUT {
             return;
         }

@@ -1,4 +1,4 @@
-//! The command that runs under a lock, with all that it starts, as the watchdog sees it.
+//! The supervised command, with all that it starts, as the watchdog sees it.
 //!
 //! It leads a process group of its own, like a shell's job, and forwarded signals go to that
 //! group. SIGTERM and SIGKILL, which must leave nothing running, also go to the descendants that
@@ -7,9 +7,10 @@
 use std::ffi::{OsStr, OsString};
 use std::os::unix::process::CommandExt;
 use std::process::Command;
-use std::thread;
 use std::time::Duration;
+use std::{env, thread};
 
+use rustix::fs::{Access, access};
 use rustix::io::Errno;
 use rustix::process::{
     Pid, Signal, WaitOptions, getpgid, kill_process, kill_process_group, test_kill_process_group,
@@ -82,7 +83,7 @@ impl Job {
                 Some(Signal::TTIN | Signal::TTOU) if terminal.lend(self.leader) => {}
                 // kvctl is in the background itself. The command will ask again.
                 Some(Signal::TTIN | Signal::TTOU) => thread::sleep(Duration::from_millis(20)),
-                // After Ctrl-Z it would keep both the lock and the terminal, for ever.
+                // After Ctrl-Z it would keep both its hold and the terminal, for ever.
                 Some(Signal::TSTP) => {}
                 _ => continue,
             }
@@ -94,6 +95,23 @@ impl Job {
     }
 }
 
-pub(super) fn ends_a_job(signal: Signal) -> bool {
+/// Fails as starting `program` would, if there is no such file to execute.
+pub(crate) fn require_program(program: &OsStr) -> Result {
+    let folders = match env::var_os("PATH") {
+        _ if program.as_encoded_bytes().contains(&b'/') => OsString::new(),
+        path => path.unwrap_or("/bin:/usr/bin".into()),
+    };
+    let mut error = Errno::NOENT;
+    for file in env::split_paths(&folders).map(|folder| folder.join(program)) {
+        match access(&file, Access::EXEC_OK) {
+            Ok(()) if file.is_file() => return Ok(()),
+            Ok(()) | Err(Errno::ACCESS) => error = Errno::ACCESS,
+            Err(_) => {}
+        }
+    }
+    Err(Failure::cannot_run(program, &error.into()))
+}
+
+pub(crate) fn ends_a_job(signal: Signal) -> bool {
     matches!(signal, Signal::HUP | Signal::INT | Signal::QUIT | Signal::TERM)
 }

@@ -16,12 +16,12 @@ use rustix::process::Pid;
 use rustix::termios::{tcgetpgrp, tcsetpgrp};
 
 /// The first argument of the process that makes the call.
-pub(super) const FLAG: &str = "--lock-foreground";
+pub(super) const FLAG: &str = "--as-foreground-setter";
 
 pub(super) struct Terminal {
     /// Found at the start, since an upgrade may replace the file while the command runs.
     kvctl: PathBuf,
-    /// The process group of the kvctl that holds the lock.
+    /// The process group of the supervising kvctl.
     owner: Pid,
     lent: bool,
 }

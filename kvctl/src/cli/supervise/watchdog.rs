@@ -1,29 +1,29 @@
 //! The watchdog: a second kvctl process, which is the command's parent.
 //!
 //! Nothing can run after SIGKILL, so a lone kvctl that got one would leave the command running
-//! with nobody to renew its lock. The watchdog, in a process group of its own, sees kvctl die and
+//! with nobody to renew its hold. The watchdog, in a process group of its own, sees kvctl die and
 //! kills the job. If the watchdog dies instead, kvctl inherits the job and kills it.
 //!
 //! The two need no channel. kvctl sends signals, and the watchdog exits with the command's code
-//! once it is safe to release the lock.
+//! once it is safe to give the hold up.
 
 use std::ffi::OsString;
 use std::os::unix::process::{CommandExt, ExitStatusExt};
-use std::process::{self, Child, Command, ExitCode};
-use std::sync::mpsc;
+use std::process::{self, Child, Command, ExitCode, Stdio};
+use std::sync::{Mutex, MutexGuard, PoisonError, mpsc};
 use std::time::{Duration, Instant};
 use std::{env, mem};
 
 use rustix::process::{Pid, Signal, getpgrp, getppid, kill_process, setpgid};
 
-use super::descendants;
 use super::job::{Job, ends_a_job};
 use super::terminal::Terminal;
+use super::{Task, descendants};
 use crate::failure::{Failure, Result};
 use crate::{report, signals};
 
 /// The watchdog's first argument.
-pub(super) const FLAG: &str = "--lock-watchdog";
+pub(super) const FLAG: &str = "--as-watchdog";
 
 /// How often each process looks at the clocks and at the other.
 pub(super) const TICK: Duration = Duration::from_millis(20);
@@ -42,18 +42,26 @@ const KILL_JOB: Signal = Signal::ALARM;
 /// How long the descendants of a command that a signal ended get to follow it.
 const GRACE_PERIOD: Duration = Duration::from_secs(5);
 
-/// kvctl's handle on the watchdog.
+/// The watchdogs that are running. A worker has several, and none may touch another's job.
+static WATCHDOGS: Mutex<Vec<Pid>> = Mutex::new(Vec::new());
+
+fn watchdogs() -> MutexGuard<'static, Vec<Pid>> {
+    WATCHDOGS.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+/// kvctl's handle on a watchdog.
 pub(super) struct Watchdog {
     process: Child,
-    /// Descendants that kvctl inherited when a shell `exec`ed it, such as the `tee` of `> >(tee log)`.
-    /// They are no part of the job, and are never killed.
+    /// Descendants that kvctl had before, such as the `tee` of `> >(tee log)` or what an earlier job
+    /// left running. They are no part of this job, and are never killed.
     unrelated: Vec<Pid>,
 }
 
 impl Watchdog {
-    pub(super) fn start(command: &[OsString], fencing_token: u64, json: bool) -> Result<Self> {
+    pub(super) fn start(Task { command, variables, input, json }: Task) -> Result<Self> {
         descendants::adopt_orphans();
-        let unrelated = descendants::list(&[]);
+        let mut watchdogs = watchdogs();
+        let unrelated = descendants::reap(&watchdogs);
         // `/proc/self/exe` works even if an upgrade has replaced the program during a long `--wait`.
         // It also names the process `exe`, so that `killall -9 kvctl` spares the watchdog.
         let linux = cfg!(target_os = "linux");
@@ -63,12 +71,14 @@ impl Watchdog {
                 .arg0("watchdog")
                 .args([FLAG, &process::id().to_string(), &json.to_string()])
                 .args(command)
-                .env("KV_FENCING_TOKEN", fencing_token.to_string())
+                .envs(variables.iter().cloned())
+                .stdin(input.map_or_else(Stdio::inherit, Stdio::from))
                 .spawn()
         });
         let process = process.map_err(|error| {
             Failure::unfinished(format!("cannot start the watchdog from kvctl's file: {error}"))
         })?;
+        watchdogs.push(Pid::from_child(&process));
         Ok(Self { process, unrelated })
     }
 
@@ -84,7 +94,11 @@ impl Watchdog {
 
     /// What is left of the job once the watchdog has exited.
     pub(super) fn survivors(&self) -> Vec<i32> {
-        descendants::list(&self.unrelated).into_iter().map(Pid::as_raw_pid).collect()
+        let watchdogs = watchdogs();
+        descendants::list(&[&watchdogs[..], &self.unrelated].concat())
+            .into_iter()
+            .map(Pid::as_raw_pid)
+            .collect()
     }
 
     /// The command's exit code, once the job is over.
@@ -95,10 +109,12 @@ impl Watchdog {
             Ok(Some(status)) => status.code(),
             Err(_) => None,
         };
+        let mut watchdogs = watchdogs();
+        watchdogs.retain(|&pid| pid != Pid::from_child(&self.process));
         if let Some(code) = code {
             return Ok(Some(code as u8));
         }
-        descendants::kill(&self.unrelated);
+        descendants::kill(&[&watchdogs[..], &self.unrelated].concat());
         match ended.ok().flatten().and_then(|status| Signal::from_named_raw(status.signal()?)) {
             // A forwarded signal came before the watchdog had handlers, so no command had started.
             Some(signal) if FORWARDED.contains(&signal) => Ok(Some(128 + signal.as_raw() as u8)),
