@@ -6,10 +6,11 @@
 // Each layer uses only those after it:
 //
 //   server     the process: flags, sockets, TLS, signals
-//   http       our own protocol: HTTP in, HTTP out
+//   http, etcd the two protocols, which only translate
 //   service    a session for each request: grants, retries, waiting. No protocol's types.
 //   committer  the channel, the gate and the thread that owns the store
 mod committer;
+mod etcd;
 mod http;
 mod server;
 mod service;

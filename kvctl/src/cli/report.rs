@@ -35,9 +35,24 @@ pub(crate) fn failure(failure: Failure, as_json: bool, server: &str) -> ExitCode
     ExitCode::from(code)
 }
 
+/// How rustls words a server's refusal of our certificate.
+const CERTIFICATE_ALERTS: [&str; 5] = [
+    "alert: UnknownCA",
+    "alert: BadCertificate",
+    "alert: Certificate",
+    "alert: DecryptError",
+    "alert: UnsupportedCertificate",
+];
+
 /// What to do next, where the server's own words cannot say it in kvctl's terms.
 fn advice(error: &Error, server: &str) -> Option<String> {
     Some(match error {
+        // In TLS 1.3 this alert comes only after the request has been sent.
+        _ if CERTIFICATE_ALERTS.iter().any(|alert| error.to_string().contains(alert)) => {
+            "the server does not accept the client certificate; pass one that is in date, and \
+             signed by the server's --tls-client-ca"
+                .to_owned()
+        }
         Error::NotSent(cause) if cause.to_string().contains("CaUsedAsEndEntity") => {
             "the server's certificate is marked as an authority; make a self-signed one with \
              `openssl req -x509 -addext basicConstraints=CA:FALSE -addext subjectAltName=...`"

@@ -14,7 +14,7 @@ use crate::input::Source;
 
 const DEFAULT_SERVER: &str = "http://127.0.0.1:7001";
 
-const MAX_CA_BYTES: u64 = 16 << 20;
+const MAX_PEM_BYTES: u64 = 16 << 20;
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Options of every command")]
@@ -29,6 +29,18 @@ pub(crate) struct Settings {
     /// Trust the certificate authority in this PEM file
     #[arg(long, global = true, value_name = "FILE", env = "KV_CA_CERT")]
     ca_cert: Option<OsString>,
+    /// Show the client certificate in this PEM file, in place of a token
+    #[arg(long, global = true, value_name = "FILE", env = "KV_CERT")]
+    cert: Option<OsString>,
+    /// The private key of --cert, unless that file holds it too
+    #[arg(
+        long = "key",
+        alias = "cert-key",
+        global = true,
+        value_name = "FILE",
+        env = "KV_CERT_KEY"
+    )]
+    cert_key: Option<OsString>,
     /// How long a request may wait and be retried
     #[arg(long, global = true, value_name = "DURATION", default_value = "30s")]
     #[arg(value_parser = positive_duration)]
@@ -58,15 +70,31 @@ impl Settings {
     }
 
     fn builder(&self) -> Result<ClientBuilder> {
-        let builder = Client::builder(&self.server)
+        let mut builder = Client::builder(&self.server)
             .token(self.token.as_deref().unwrap_or_default())
             .timeout(self.timeout)
             .retries(!self.no_retry);
-        Ok(match self.ca_cert.as_ref().filter(|path| !path.is_empty()) {
-            Some(path) => builder.ca_cert(Source::open(path.as_ref())?.read_all(MAX_CA_BYTES)?),
-            None => builder,
-        })
+        if let Some(authority) = read_file(&self.ca_cert)? {
+            builder = builder.ca_cert(authority);
+        }
+        if self.cert_key.iter().any(|it| !it.is_empty()) && self.cert.iter().all(|it| it.is_empty())
+        {
+            return Err(Failure::usage(
+                "--key is the private key of a client certificate; pass --cert too",
+            ));
+        }
+        if let Some(chain) = read_file(&self.cert)? {
+            let key = read_file(&self.cert_key)?.unwrap_or_else(|| chain.clone());
+            builder = builder.client_cert(chain, key);
+        }
+        Ok(builder)
     }
+}
+
+/// An empty path is none, since that is how a variable is left unset.
+fn read_file(path: &Option<OsString>) -> Result<Option<Vec<u8>>> {
+    let path = path.as_ref().filter(|path| !path.is_empty());
+    path.map(|path| Source::open(path.as_ref())?.read_all(MAX_PEM_BYTES)).transpose()
 }
 
 fn positive_duration(text: &str) -> Result<Duration, String> {

@@ -9,8 +9,12 @@ use std::sync::atomic::AtomicBool;
 use std::time::Duration;
 
 use kv::wire::read_pem;
+use rustls::crypto::CryptoProvider;
+use rustls::pki_types::pem::PemObject;
+use rustls::pki_types::{CertificateDer, PrivateKeyDer};
+use rustls::sign::CertifiedKey;
 use ureq::http::{HeaderValue, Uri};
-use ureq::tls::{PemItem, RootCerts, TlsConfig, parse_pem};
+use ureq::tls::{Certificate, ClientCert, PrivateKey, RootCerts, TlsConfig};
 
 use super::Client;
 use super::connection::{BUFFER_BYTES, Dialer, ResolveLater};
@@ -28,6 +32,9 @@ pub enum ConfigError {
     /// The certificate authority is not PEM.
     #[error("the CA file holds no readable certificate; it must be PEM (BEGIN CERTIFICATE)")]
     CaCert,
+    /// The client certificate or its key cannot be used.
+    #[error("cannot use the client certificate: {0}")]
+    ClientCert(&'static str),
 }
 
 /// The settings of a [`Client`].
@@ -46,13 +53,22 @@ pub struct ClientBuilder {
     server: String,
     token: Option<String>,
     ca_cert: Option<Vec<u8>>,
+    /// A certificate chain and its key.
+    client_cert: Option<[Vec<u8>; 2]>,
     timeout: Duration,
     retries: bool,
 }
 
 impl ClientBuilder {
     pub(super) fn new(server: String) -> Self {
-        Self { server, token: None, ca_cert: None, timeout: Duration::from_secs(30), retries: true }
+        Self {
+            server,
+            token: None,
+            ca_cert: None,
+            client_cert: None,
+            timeout: Duration::from_secs(30),
+            retries: true,
+        }
     }
 
     /// Sends this access token with every request. An empty one is none.
@@ -63,6 +79,11 @@ impl ClientBuilder {
     /// Trusts the certificates in this PEM text, in place of the public authorities.
     pub fn ca_cert(self, pem: impl Into<Vec<u8>>) -> Self {
         Self { ca_cert: Some(pem.into()), ..self }
+    }
+
+    /// Shows this PEM certificate chain to a server with `--tls-client-ca`, in place of a token.
+    pub fn client_cert(self, chain: impl Into<Vec<u8>>, key: impl Into<Vec<u8>>) -> Self {
+        Self { client_cert: Some([chain.into(), key.into()]), ..self }
     }
 
     /// How long a call may go on waiting and retrying; 30 seconds by default.
@@ -97,7 +118,7 @@ impl ClientBuilder {
             .timeout_connect(Some(self.timeout))
             .timeout_per_read(Some(self.timeout))
             .timeout_per_write(Some(self.timeout))
-            .tls_config(tls(self.ca_cert.as_deref())?)
+            .tls_config(tls(self.ca_cert.as_deref(), self.client_cert.as_ref())?)
             .build();
         Ok(Client {
             agent: ureq::Agent::with_parts(config, Dialer::new(reached.clone()), ResolveLater),
@@ -158,22 +179,43 @@ fn bearer(token: &str) -> Result<Option<HeaderValue>, ConfigError> {
     Ok(Some(header))
 }
 
-fn tls(ca_cert: Option<&[u8]>) -> Result<TlsConfig, ConfigError> {
+fn tls(ca_cert: Option<&[u8]>, own: Option<&[Vec<u8>; 2]>) -> Result<TlsConfig, ConfigError> {
     #[allow(deprecated, reason = "ring lacks post-quantum key exchange, but builds far faster")]
     let provider = Arc::new(rustls::crypto::ring::default_provider());
-    let config = TlsConfig::builder().unversioned_rustls_crypto_provider(provider);
+    let own = own.map(|[chain, key]| client_cert(chain, key, &provider)).transpose();
+    let config = TlsConfig::builder()
+        .unversioned_rustls_crypto_provider(provider)
+        .client_cert(own.map_err(ConfigError::ClientCert)?);
     let Some(ca_cert) = ca_cert else { return Ok(config.build()) };
-    let pem = read_pem(ca_cert).map_err(|_| ConfigError::CaCert)?;
-    let mut roots = Vec::new();
-    for item in parse_pem(&pem) {
-        if let PemItem::Certificate(root) = item.map_err(|_| ConfigError::CaCert)? {
-            roots.push(root);
-        }
-    }
-    if roots.is_empty() {
-        return Err(ConfigError::CaCert);
-    }
+    let roots = certificates(ca_cert).ok_or(ConfigError::CaCert)?;
     Ok(config.root_certs(RootCerts::new_with_certs(&roots)).build())
+}
+
+fn client_cert(
+    chain: &[u8],
+    key: &[u8],
+    provider: &CryptoProvider,
+) -> Result<ClientCert, &'static str> {
+    const NO_KEY: &str = "its key must be an unencrypted private key in PEM form";
+    let chain = certificates(chain).ok_or("it must be in PEM form (BEGIN CERTIFICATE)")?;
+    let key = read_pem(key).map_err(|_| NO_KEY)?;
+    // ureq would panic at a pair that rustls refuses.
+    let private = PrivateKeyDer::from_pem_slice(&key).map_err(|_| NO_KEY)?;
+    CertifiedKey::from_der(vec![chain[0].der().to_vec().into()], private, provider).map_err(
+        |cause| match cause {
+            rustls::Error::InconsistentKeys(_) => "it was made for another key",
+            _ => "it must be X.509 version 3, with an RSA, P-256, P-384 or Ed25519 key",
+        },
+    )?;
+    Ok(ClientCert::new_with_certs(&chain, PrivateKey::from_pem(&key).map_err(|_| NO_KEY)?))
+}
+
+/// `None` unless the text is PEM, with at least one certificate.
+fn certificates(text: &[u8]) -> Option<Vec<Certificate<'static>>> {
+    let pem = read_pem(text).ok()?;
+    let all = CertificateDer::pem_slice_iter(&pem)
+        .map(|der| Some(Certificate::from_der(&der.ok()?).to_owned()));
+    all.collect::<Option<Vec<_>>>().filter(|all| !all.is_empty())
 }
 
 #[cfg(test)]

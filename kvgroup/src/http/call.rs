@@ -109,7 +109,7 @@ impl Call {
         params: &'static [Param],
         request: Request,
     ) -> Result<Self, Refusal> {
-        let ((request, body), service) = (request.into_parts(), context.service);
+        let ((request, mut body), service) = (request.into_parts(), context.service);
         let read_target = || {
             let query = Query::parse(request.uri.query(), params)?;
             let place = if matches!(rule, Rule::Log(_)) { "the log name" } else { "the key" };
@@ -138,7 +138,10 @@ impl Call {
             Rule::EachName => session.require_somewhere(Level::Read)?,
         }
         let mut idempotency = None;
-        if !matches!(request.method, Method::GET | Method::HEAD) {
+        if matches!(request.method, Method::GET | Method::HEAD) {
+            // While the read waited, HTTP/2 would buffer a body that nobody counts.
+            body = Body::empty();
+        } else {
             reject_unsupported_write_headers(&request.headers, rule.takes_tags())?;
             idempotency = Idempotency::of(&request.headers)?;
         }

@@ -20,7 +20,7 @@ use axum::response::Response;
 
 use super::answer;
 use super::refusal::Refusal;
-use super::request::check_same_origin;
+use super::request::is_same_origin;
 use crate::service::Access;
 use kv::wire::ProblemKind;
 
@@ -61,8 +61,14 @@ impl Cors {
 
     /// Refuses another origin's request, unless that origin is allowed and sends no password.
     pub(super) fn check_origin(&self, headers: &HeaderMap, access: &Access) -> Result<(), Refusal> {
-        let Err(cross_origin) = check_same_origin(headers) else { return Ok(()) };
-        self.allowed_origin(headers).ok_or(cross_origin)?;
+        if is_same_origin(headers) {
+            return Ok(());
+        }
+        if self.allowed_origin(headers).is_none() {
+            let detail = "the Origin differs from the Host; to serve that site's pages, or if a \
+                          proxy rewrites the Host, name the origin with --allow-origin";
+            return Err(Refusal::new(ProblemKind::Forbidden, detail));
+        }
         let scheme = headers.get(AUTHORIZATION).and_then(|it| it.as_bytes().get(.."basic".len()));
         if access.needs_tokens() && scheme.is_some_and(|it| it.eq_ignore_ascii_case(b"basic")) {
             let detail = "another origin's page may not use Basic, which the browser could have \

@@ -35,5 +35,5 @@ mod request;
 mod schemas;
 
 pub(crate) use cors::{Cors, Origin};
-pub(crate) use request::TrustedHosts;
-pub(crate) use router::Api;
+pub(crate) use request::{TrustedHosts, is_same_origin, presented_token};
+pub(crate) use router::{Api, may_wait};

@@ -268,6 +268,12 @@ impl From<Denied> for Refusal {
         match denied {
             Denied::NoToken => unauthorized("this needs a token; send Authorization: Bearer TOKEN"),
             Denied::UnknownToken => unauthorized("the token is not in the server's tokens file"),
+            Denied::UnknownCertificate => unauthorized(
+                "no token in the server's tokens file has the common name of the client certificate",
+            ),
+            Denied::NoCertificate => {
+                forbidden("this needs a client certificate from the server's --tls-client-ca")
+            }
             Denied::NoGrantAnywhere(Level::Read) => forbidden("the token has no grant to read"),
             Denied::NoGrantAnywhere(_) => forbidden("the token has no grant to write"),
             Denied::NoGrant(level, name) => match (level, name.as_str()) {

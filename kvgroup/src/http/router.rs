@@ -3,13 +3,12 @@
 use std::time::{Duration, Instant};
 
 use axum::Router;
-use axum::body::{Body, HttpBody};
+use axum::body::HttpBody;
 use axum::extract::Request;
 use axum::http::header::{ALLOW, CONNECTION};
 use axum::http::{HeaderValue, Method, Uri};
 use axum::response::Response;
 use axum::routing::{MethodFilter, MethodRouter, any};
-use hyper::body::Incoming;
 use percent_encoding::percent_decode_str;
 use tower_service::Service as _;
 
@@ -20,17 +19,17 @@ use super::endpoint::{Content, Endpoint, KEY_PATH, LIVE_PATH, Route};
 use super::events::EventCache;
 use super::refusal::Refusal;
 use super::request::{
-    TrustedHosts, check_expected_name, check_host, list_hint, presented_token, reject_encoded_body,
+    TrustedHosts, check_expected_name, check_host, list_hint, reject_encoded_body,
 };
 use super::routes::ROUTES;
 use super::{answer, fencing, openapi, operating};
-use crate::service::{Error, RequestMeter, Service};
+use crate::service::{Error, RequestMeter, Service, Session};
 use kv::wire::{Outcome, ProblemKind};
 
-#[derive(Clone)]
 pub(crate) struct Api {
     router: Router,
-    cors: &'static Cors,
+    /// Answers a request whose path is unknown.
+    unknown: &'static Mounted,
     /// The endpoints at [`KEY_PATH`], for the short cut.
     keys: Vec<&'static Mounted>,
 }
@@ -65,7 +64,7 @@ impl Api {
         };
 
         let unknown = mount(None, None);
-        let mut router = Router::new().fallback(move |request| unknown.answer(request));
+        let mut router = Router::new().fallback(move |request| unknown.answer_routed(request));
         let mut keys = Vec::new();
         for route in ROUTES.iter().chain(PAGES) {
             let endpoints =
@@ -83,55 +82,58 @@ impl Api {
                 keys = endpoints;
             }
         }
-        Self { router, cors, keys }
+        Self { router, unknown, keys }
     }
 
-    pub(crate) async fn answer(&self, request: Request<Incoming>) -> Response {
+    pub(crate) async fn answer(&self, session: Session, mut request: Request) -> Response {
         if let Some(endpoint) = self.short_cut(&request) {
-            return endpoint.answer(request.map(Body::new)).await;
+            return endpoint.answer(session, request).await;
         }
+        request.extensions_mut().insert(session);
         let Ok(response) = self.router.clone().call(request).await;
         response
     }
 
     /// Nearly all requests are for one key, and finding their endpoint here spares them the router's
     /// boxes and captures. A HEAD finds none, and so the router sets its length.
-    fn short_cut(&self, request: &Request<Incoming>) -> Option<&'static Mounted> {
+    fn short_cut(&self, request: &Request) -> Option<&'static Mounted> {
         let is_for_key = request.uri().path().starts_with("/v1/keys/");
         self.keys.iter().copied().find(|it| is_for_key && it.method() == request.method())
     }
 
-    /// The one answer that a connection of the reserve gets. It may not stay, so it may not wait.
-    pub(crate) async fn answer_near_limit(&self, request: Request<Incoming>) -> Response {
-        if may_wait(request.uri()) {
-            let cause = "the last of --max-connections are kept for requests that do not wait";
-            return self.last_answer(&request, Refusal::overloaded(cause).into_response());
-        }
-        let mut response = self.answer(request).await;
-        response.headers_mut().insert(CONNECTION, HeaderValue::from_static("close"));
+    /// The answer to a request for which `--max-connections` has no room. A server that is only
+    /// busy is alive, and must not be restarted for it.
+    pub(crate) fn answer_at_limit(&self, request: &Request) -> Response {
+        let cause = "the server has reached --max-connections, or the last of them, which are \
+                     kept for requests that do not wait";
+        let mut response = match request.uri().path() {
+            LIVE_PATH => operating::alive(),
+            _ => Refusal::overloaded(cause).into_response(),
+        };
+        let cors = self.unknown.cors;
+        cors.add_headers(cors.allowed_origin(request.headers()), response.headers_mut());
         response
     }
 
-    /// The one answer that a connection past the limit gets. A server that is only busy is alive,
-    /// and must not be restarted for it.
-    pub(crate) fn answer_past_limit(&self, request: &Request<Incoming>) -> Response {
-        let response = match request.uri().path() {
-            LIVE_PATH => operating::alive(),
-            _ => Refusal::overloaded("the server has reached --max-connections").into_response(),
+    /// Applies our rules for `Host` and `Origin` to a request that another protocol will `serve`.
+    pub(crate) async fn guard_from_pages<F: Future<Output = Response>>(
+        &self,
+        request: Request,
+        serve: impl FnOnce(Request) -> F,
+    ) -> Response {
+        let origin = self.unknown.cors.allowed_origin(request.headers());
+        let mut response = match self.unknown.check_page(&request) {
+            Ok(Some(preflight)) => preflight,
+            Ok(None) => serve(request).await,
+            Err(refusal) => refusal.into_response(),
         };
-        self.last_answer(request, response)
-    }
-
-    fn last_answer(&self, request: &Request<Incoming>, mut response: Response) -> Response {
-        let (cors, headers) = (self.cors, response.headers_mut());
-        cors.add_headers(cors.allowed_origin(request.headers()), headers);
-        headers.insert(CONNECTION, HeaderValue::from_static("close"));
+        self.unknown.cors.add_headers(origin, response.headers_mut());
         response
     }
 }
 
 /// Whether the target is a watch, or has the parameter `wait`.
-fn may_wait(target: &Uri) -> bool {
+pub(crate) fn may_wait(target: &Uri) -> bool {
     let mut names =
         target.query().unwrap_or_default().split('&').flat_map(|it| it.split('=').next());
     target.path() == "/v1/watch" || names.any(|name| percent_decode_str(name).eq(*b"wait"))
@@ -142,12 +144,12 @@ fn method_router(endpoints: &[&'static Mounted], unknown: &'static Mounted) -> M
     let all = endpoints.to_vec();
     let fallback = any(move |request: Request| {
         let found = all.iter().copied().find(|it| it.method() == request.method());
-        found.unwrap_or(unknown).answer(request)
+        found.unwrap_or(unknown).answer_routed(request)
     });
     endpoints.iter().fold(fallback, |methods, &endpoint| {
         let method = endpoint.method().parse::<Method>().expect("the name of a method");
         match MethodFilter::try_from(method) {
-            Ok(filter) => methods.on(filter, move |request| endpoint.answer(request)),
+            Ok(filter) => methods.on(filter, move |request| endpoint.answer_routed(request)),
             Err(_) => methods,
         }
     })
@@ -158,12 +160,17 @@ impl Mounted {
         self.endpoint.map_or("", |endpoint| endpoint.method)
     }
 
-    async fn answer(&self, request: Request) -> Response {
+    async fn answer_routed(&self, request: Request) -> Response {
+        let session = *request.extensions().get().expect("the router is given the session");
+        self.answer(session, request).await
+    }
+
+    async fn answer(&self, session: Session, request: Request) -> Response {
         let start = Instant::now();
         let endpoint = self.endpoint.filter(|it| it.rule.applies_to(request.uri().path()));
         let has_body = !request.body().is_end_stream();
         let origin = self.cors.allowed_origin(request.headers());
-        let answer = self.dispatch(endpoint, request).await;
+        let answer = self.dispatch(session, endpoint, request).await;
         let mut response = answer.unwrap_or_else(Refusal::into_response);
         self.cors.add_headers(origin, response.headers_mut());
         if has_body && may_leave_body_unread(endpoint, &response) {
@@ -173,14 +180,20 @@ impl Mounted {
         response
     }
 
+    /// Refuses what another site's page may not ask. Returns the answer if it is a preflight.
+    fn check_page(&self, request: &Request) -> Result<Option<Response>, Refusal> {
+        check_host(request.headers(), self.hosts)?;
+        self.cors.check_origin(request.headers(), &self.context.service.access)?;
+        Ok(self.cors.preflight(request))
+    }
+
     async fn dispatch(
         &self,
+        session: Session,
         endpoint: Option<&Endpoint>,
         request: Request,
     ) -> Result<Response, Refusal> {
-        check_host(request.headers(), self.hosts)?;
-        self.cors.check_origin(request.headers(), &self.context.service.access)?;
-        if let Some(granted) = self.cors.preflight(&request) {
+        if let Some(granted) = self.check_page(&request)? {
             return Ok(granted);
         }
         // Before the route is judged, since a rewritten path may have lost its route.
@@ -203,7 +216,6 @@ impl Mounted {
             name.filter(|_| reads_key).and_then(|name| list_hint(name, request.uri().query()));
 
         let service = self.context.service;
-        let session = service.session(|| presented_token(request.headers()));
         let call = Call::admit(self.context, session, endpoint.rule, endpoint.params, request);
         let answer = match call.map(endpoint.handler) {
             Err(refusal) => Err(refusal),

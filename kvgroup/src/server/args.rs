@@ -60,6 +60,17 @@ pub struct Args {
     #[arg(requires = "tls_cert")]
     pub(crate) tls_key: Option<PathBuf>,
 
+    /// Accept client certificates from this PEM authority; each stands for the token named by its
+    /// common name, and without --tokens one is required; SIGHUP reloads it
+    #[arg(long, env = "KV_TLS_CLIENT_CA", value_name = "FILE", help_heading = "Access")]
+    #[arg(requires = "tls_cert")]
+    pub(crate) tls_client_ca: Option<PathBuf>,
+
+    /// Write a line of JSON to standard error for each request
+    #[arg(long, env = "KV_ACCESS_LOG", help_heading = "Access")]
+    #[arg(value_parser = BoolishValueParser::new())]
+    pub(crate) access_log: bool,
+
     /// The largest value or log entry, up to 256MiB; a transaction may be twice as large; by default
     /// 8MiB, or less if memory is small
     #[arg(long, env = "KV_MAX_VALUE", value_name = "SIZE", help_heading = "Limits")]

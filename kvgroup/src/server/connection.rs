@@ -1,24 +1,29 @@
 //! One connection, from its handshake to its close.
 //!
-//! hyper speaks HTTP/1.1 on it, one request at a time. When the client closes its side, even only
-//! for sending, hyper drops the handler; that is how a write whose client has gone is abandoned.
+//! The client chooses [HTTP/2](super::http2) in the TLS handshake, or without TLS by the first bytes
+//! that it sends. Otherwise hyper speaks HTTP/1.1, one request at a time. When the client closes its
+//! side, even only for sending, hyper drops the handler, and so abandons a write that is still queued.
 
 use std::convert::Infallible;
+use std::io;
+use std::net::SocketAddr;
 use std::pin::pin;
 use std::time::Duration;
 
+use futures_util::FutureExt;
 use hyper::server::conn::http1;
 use hyper::service::service_fn;
 use hyper_util::rt::{TokioIo, TokioTimer};
-use prometheus_client::metrics::gauge::Gauge;
 use tokio::io::{AsyncRead, AsyncWrite, copy, sink};
 use tokio::net::TcpStream;
-use tokio::time::timeout;
+use tokio::time::{sleep, timeout};
 
+use super::http2;
+use super::protocols::{Peer, Protocols};
+use super::slots::{Admission, Slots};
 use super::socket::Socket;
-use super::tls::Tls;
-use crate::http::Api;
-use crate::service::{Counted, Pacer, Shutdown};
+use super::tls::{self, Tls};
+use crate::service::{Counted, Service};
 
 /// The most for a request's head, and about the most that is buffered on its way in or out.
 const MAX_BUFFER_BYTES: usize = 64 << 10;
@@ -32,51 +37,48 @@ const MAX_UNSENT_BYTES: u32 = 16 << 10;
 const SERVE_ONCE_WITHIN: Duration = Duration::from_secs(5);
 const REFUSE_WITHIN: Duration = Duration::from_secs(1);
 const LINGER: Duration = Duration::from_secs(2);
+const PEEK_AGAIN_AFTER: Duration = Duration::from_millis(50);
 
 /// What all connections share.
 pub(super) struct Connections {
-    pub(super) api: Api,
+    pub(super) service: &'static Service,
+    pub(super) protocols: Protocols,
+    pub(super) slots: Slots,
     pub(super) tls: Option<Tls>,
     pub(super) idle_timeout: Duration,
     pub(super) stall_timeout: Duration,
-    pub(super) pacer: &'static Pacer,
-    pub(super) shutdown: &'static Shutdown,
-    pub(super) open: &'static Gauge,
-}
-
-#[derive(Clone, Copy)]
-pub(super) enum Admission {
-    Serve,
-    /// The connection is one of the last below the limit, and gets one answer that needs no wait.
-    ServeOnce,
-    /// The connection is past the limit, and gets one answer that says so.
-    Refuse,
 }
 
 impl Connections {
-    pub(super) async fn run(&self, mut stream: TcpStream, admission: Admission) {
-        let _counted = Counted::new(self.open);
+    pub(super) async fn run(
+        &'static self,
+        mut stream: TcpStream,
+        address: SocketAddr,
+        admission: Admission,
+    ) {
+        let _counted = Counted::new(&self.service.metrics.connections);
         let _ = stream.set_nodelay(true);
         #[cfg(target_os = "linux")]
         let _ = socket2::SockRef::from(&stream).set_tcp_notsent_lowat(MAX_UNSENT_BYTES);
+        let peer = Peer { address, certificate: None };
         let ended_well = match &self.tls {
-            None => self.speak_http(self.socket(&mut stream), admission).await,
-            Some(tls) => Box::pin(self.speak_https(tls, &mut stream, admission)).await,
+            None => self.speak_plain(&mut stream, peer, admission).await,
+            Some(tls) => Box::pin(self.speak_tls(tls, &mut stream, peer, admission)).await,
         };
-        self.pacer.connection_turn(CLOSE_WORK_BYTES).await;
+        self.service.pacer.connection_turn(CLOSE_WORK_BYTES).await;
         // Closing while a refused body is still arriving would reset the connection, and the client
         // might never see the refusal. This takes no turns: it is cheap, and frees a connection.
-        if ended_well && !self.shutdown.has_begun() {
+        if ended_well && !self.service.shutdown.has_begun() {
             let _ = timeout(LINGER, copy(&mut stream, &mut sink())).await;
         }
     }
 
     fn socket<'a>(&self, stream: &'a mut TcpStream) -> Socket<'a> {
-        Socket::new(stream, self.stall_timeout, self.pacer)
+        Socket::new(stream, self.stall_timeout, &self.service.pacer)
     }
 
     /// How long the client has for its handshake, and for the head of each request.
-    fn patience(&self, admission: Admission) -> Duration {
+    pub(super) fn patience(&self, admission: Admission) -> Duration {
         match admission {
             Admission::Serve => self.idle_timeout,
             Admission::ServeOnce => self.idle_timeout.min(SERVE_ONCE_WITHIN),
@@ -84,34 +86,62 @@ impl Connections {
         }
     }
 
-    async fn speak_https(&self, tls: &Tls, stream: &mut TcpStream, admission: Admission) -> bool {
+    /// Runs the step that opens a connection, unless it takes too long or the server stops.
+    async fn open<T>(
+        &self,
+        admission: Admission,
+        step: impl Future<Output = io::Result<T>>,
+    ) -> Option<T> {
+        tokio::select! {
+            biased;
+            opened = timeout(self.patience(admission), step) => opened.ok()?.ok(),
+            () = self.service.shutdown.begun() => None,
+        }
+    }
+
+    async fn speak_plain(
+        &'static self,
+        stream: &mut TcpStream,
+        peer: Peer,
+        admission: Admission,
+    ) -> bool {
+        match self.open(admission, starts_with(stream, http2::PREFACE)).await {
+            Some(true) => Box::pin(http2::serve(self, self.socket(stream), peer, admission)).await,
+            Some(false) => self.speak_http1(self.socket(stream), peer, admission).await,
+            None => false,
+        }
+    }
+
+    async fn speak_tls(
+        &'static self,
+        tls: &Tls,
+        stream: &mut TcpStream,
+        peer: Peer,
+        admission: Admission,
+    ) -> bool {
         let handshake = async {
             stream.readable().await?;
-            self.pacer.connection_turn(HANDSHAKE_WORK_BYTES).await;
+            self.service.pacer.connection_turn(HANDSHAKE_WORK_BYTES).await;
             let limit = Some(MAX_UNSENT_BYTES as usize);
             tls.acceptor().accept_with(self.socket(stream), |tls| tls.set_buffer_limit(limit)).await
         };
-        let handshake = tokio::select! {
-            handshake = timeout(self.patience(admission), handshake) => handshake,
-            () = self.shutdown.begun() => return false,
-        };
-        let Ok(Ok(stream)) = handshake else { return false };
-        self.speak_http(stream, admission).await
+        let Some(stream) = self.open(admission, handshake).await else { return false };
+        let (_, agreed) = stream.get_ref();
+        let peer = Peer { certificate: tls::client_certificate(agreed), ..peer };
+        match agreed.alpn_protocol() {
+            Some(tls::HTTP2) => Box::pin(http2::serve(self, stream, peer, admission)).await,
+            _ => self.speak_http1(stream, peer, admission).await,
+        }
     }
 
-    async fn speak_http(
-        &self,
+    async fn speak_http1(
+        &'static self,
         stream: impl AsyncRead + AsyncWrite + Unpin,
+        peer: Peer,
         admission: Admission,
     ) -> bool {
-        let service = service_fn(move |request| async move {
-            Ok::<_, Infallible>(match admission {
-                Admission::Serve => self.api.answer(request).await,
-                // Boxed, or every connection would carry the room for two requests.
-                Admission::ServeOnce => Box::pin(self.api.answer_near_limit(request)).await,
-                Admission::Refuse => self.api.answer_past_limit(&request),
-            })
-        });
+        let answer = |request| self.protocols.answer(&peer, admission, request);
+        let service = service_fn(|request| answer(request).map(Ok::<_, Infallible>));
         let mut connection = pin!(
             http1::Builder::new()
                 .timer(TokioTimer::new())
@@ -123,8 +153,21 @@ impl Connections {
         tokio::select! {
             biased;
             ended = connection.as_mut() => return ended.is_ok(),
-            () = self.shutdown.begun() => connection.as_mut().graceful_shutdown(),
+            () = self.service.shutdown.begun() => connection.as_mut().graceful_shutdown(),
         }
         connection.await.is_ok()
+    }
+}
+
+/// Waits until enough has arrived to tell, and leaves it unread.
+async fn starts_with(stream: &TcpStream, expected: &[u8]) -> io::Result<bool> {
+    let mut start = vec![0; expected.len()];
+    loop {
+        let length = stream.peek(&mut start).await?;
+        if length == 0 || length == expected.len() || start[..length] != expected[..length] {
+            return Ok(start == expected);
+        }
+        // The socket stays readable, so there is no event to wait for.
+        sleep(PEEK_AGAIN_AFTER).await;
     }
 }

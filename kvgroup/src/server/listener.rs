@@ -1,27 +1,15 @@
 //! Accepting connections, up to the limit.
-//!
-//! The last connections below the limit are a reserve. Each serves one request that does not wait,
-//! and closes. So however many clients wait for a lock, its holder can still renew and release it.
-//!
-//! A few connections past the limit are kept just long enough to be told 503, since a client can do
-//! more with that than with a reset.
 
 use std::io;
 use std::net::SocketAddr;
-use std::sync::Arc;
 use std::time::Duration;
 
 use tokio::net::{TcpListener, TcpSocket};
-use tokio::sync::Semaphore;
 use tokio::task::{JoinSet, yield_now};
 
-use super::connection::{Admission, Connections};
+use super::connection::Connections;
 
 const BACKLOG: u32 = 4096;
-/// Connections past the limit that may be kept just long enough to be told so.
-const MAX_REFUSING: usize = 32;
-/// The reserve is an eighth of the connections, up to this many.
-const MAX_RESERVED: usize = 256;
 /// A crowd that arrives at once must not keep the open connections waiting for more than this many.
 const ACCEPTS_PER_ROUND: u64 = 16;
 const PAUSE_AFTER_FAILURE: Duration = Duration::from_millis(100);
@@ -38,29 +26,17 @@ pub(super) fn listen(address: SocketAddr) -> io::Result<TcpListener> {
 }
 
 /// Returns once the server has been told to stop and the last connection has closed.
-pub(super) async fn accept_until_stopped(
-    listener: TcpListener,
-    connections: Connections,
-    max_connections: usize,
-) {
-    let connections = Arc::new(connections);
-    let reserved = (max_connections / 8).min(MAX_RESERVED);
-    let tiers = [
-        (Admission::Serve, max_connections - reserved),
-        (Admission::ServeOnce, reserved),
-        (Admission::Refuse, MAX_REFUSING),
-    ];
-    let tiers = tiers.map(|(admission, count)| (admission, Arc::new(Semaphore::new(count))));
+pub(super) async fn accept_until_stopped(listener: TcpListener, connections: &'static Connections) {
     let (mut tasks, mut accepts) = (JoinSet::new(), 0);
-    let mut stopped = std::pin::pin!(connections.shutdown.begun());
+    let mut stopped = std::pin::pin!(connections.service.shutdown.begun());
     loop {
         let accepted = tokio::select! {
             () = &mut stopped => break,
             Some(_) = tasks.join_next() => continue,
             accepted = listener.accept() => accepted,
         };
-        let stream = match accepted {
-            Ok((stream, _)) => stream,
+        let (stream, address) = match accepted {
+            Ok(accepted) => accepted,
             Err(cause) if cause.kind() == io::ErrorKind::ConnectionAborted => continue,
             Err(cause) => {
                 tracing::warn!(%cause, "cannot accept a connection");
@@ -72,13 +48,9 @@ pub(super) async fn accept_until_stopped(
         if accepts % ACCEPTS_PER_ROUND == 0 {
             yield_now().await;
         }
-        let admitted = tiers.iter().find_map(|(admission, free)| {
-            Some((*admission, free.clone().try_acquire_owned().ok()?))
-        });
-        if let Some((admission, permit)) = admitted {
-            let connections = connections.clone();
+        if let Some((admission, permit)) = connections.slots.take() {
             tasks.spawn(async move {
-                connections.run(stream, admission).await;
+                connections.run(stream, address, admission).await;
                 drop(permit);
             });
         }

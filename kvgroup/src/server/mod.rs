@@ -6,12 +6,17 @@
 
 mod allocator;
 mod args;
+mod callers;
+mod common_name;
 mod connection;
+mod http2;
 mod limits;
 mod listener;
 mod machine;
 mod output;
+mod protocols;
 mod signals;
+mod slots;
 mod socket;
 mod start;
 mod tls;

@@ -16,13 +16,17 @@ use tokio::signal::unix::{SignalKind, signal};
 use tokio::task::JoinHandle;
 
 use super::args::Args;
+use super::callers::Callers;
 use super::connection::Connections;
 use super::output::say;
+use super::protocols::Protocols;
+use super::slots::Slots;
 use super::tls::{Tls, TlsError};
 use super::{limits, listener, machine, signals};
 use crate::committer::{Engine, Job};
-use crate::http::{Api, Cors, TrustedHosts};
-use crate::service::{Service, Tokens, TokensError};
+use crate::etcd;
+use crate::http::{self, Cors, TrustedHosts};
+use crate::service::{Access, Service, Tokens, TokensError};
 use kv::archive;
 use kv::archive::owner::{self, Owner};
 use kv::wire::Limits;
@@ -43,7 +47,7 @@ pub(super) enum StartError {
          write everything; pass --tokens FILE, or --allow-anonymous if that is what you want"
     )]
     Exposed(SocketAddr),
-    #[error("--tokens and --allow-anonymous contradict each other; pass one of them")]
+    #[error("--allow-anonymous and --tokens or --tls-client-ca contradict each other; pass one")]
     Contradiction,
     #[error("--archive-wait and --archive-restore need an archive; pass --archive URL")]
     NoArchive,
@@ -82,7 +86,7 @@ impl StartError {
 /// memory of recovered values again for their successors.
 pub(super) fn start(args: Args) -> Result<Running, StartError> {
     let tokens = load_tokens(&args)?;
-    let tls = args.tls_cert.clone().zip(args.tls_key.clone()).map(Tls::load).transpose()?;
+    let tls = Tls::load(&args)?;
     let runtime = Builder::new_multi_thread()
         .worker_threads(machine::network_threads())
         .thread_name("network")
@@ -107,29 +111,33 @@ pub(super) fn start(args: Args) -> Result<Running, StartError> {
     let socket = listener::listen(args.listen).map_err(cannot_listen)?;
     let address = socket.local_addr()?;
 
-    let hosts = match tokens.is_some() || args.allow_anonymous {
+    let hosts = match tokens.is_some() || args.allow_anonymous || args.tls_client_ca.is_some() {
         true => TrustedHosts::Any,
         false => TrustedHosts::LocalAnd(args.allow_host),
     };
-    let (service, queue, engine) = Service::start(store, limits, tokens, owner.clone())?;
+    let access = Access::new(tokens, args.tls_client_ca.is_some());
+    let (service, queue, engine) = Service::start(store, limits, access, owner.clone())?;
     runtime.spawn(signals::reload_on(hangups, &service.access, args.tokens, tls.clone()));
     let stops = [signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?];
     runtime.spawn(signals::stop_on(stops, &service.shutdown, &service.queue));
     if let Some(tls) = &tls {
         service.metrics.certificate_expiry.get_or_init(|| tls.expiry.clone());
     }
-    let connections = Connections {
-        api: Api::new(service, hosts, Cors(args.allow_origin), args.stall_timeout),
+    let protocols = Protocols {
+        service,
+        http: http::Api::new(service, hosts, Cors(args.allow_origin), args.stall_timeout),
+        etcd: etcd::Api::new(service, args.stall_timeout),
+        callers: Callers::new(args.access_log),
+    };
+    let connections = Box::leak(Box::new(Connections {
+        service,
+        protocols,
+        slots: Slots::for_connections(service.limits.max_connections as usize),
         tls,
         idle_timeout: args.idle_timeout,
         stall_timeout: args.stall_timeout,
-        pacer: &service.pacer,
-        shutdown: &service.shutdown,
-        open: &service.metrics.connections,
-    };
-    let max_connections = service.limits.max_connections as usize;
-    let server =
-        runtime.spawn(listener::accept_until_stopped(socket, connections, max_connections));
+    }));
+    let server = runtime.spawn(listener::accept_until_stopped(socket, connections));
 
     say(format!("listening on {address}"));
     tracing::info!(%address, data = %args.data.to_string_lossy().escape_debug(), version = version.get(), "serving");
@@ -137,13 +145,15 @@ pub(super) fn start(args: Args) -> Result<Running, StartError> {
 }
 
 fn load_tokens(args: &Args) -> Result<Option<Tokens>, StartError> {
+    let takes_certificates = args.tls_client_ca.is_some();
     match (&args.tokens, args.allow_anonymous) {
+        (None, true) if takes_certificates => Err(StartError::Contradiction),
         (Some(_), true) => Err(StartError::Contradiction),
         (Some(path), false) => match Tokens::load(path)? {
             tokens if tokens.len() == 0 => Err(TokensError::Empty(path.clone()).into()),
             tokens => Ok(Some(tokens)),
         },
-        (None, false) if !args.listen.ip().to_canonical().is_loopback() => {
+        (None, false) if !takes_certificates && !args.listen.ip().to_canonical().is_loopback() => {
             Err(StartError::Exposed(args.listen))
         }
         (None, _) => Ok(None),

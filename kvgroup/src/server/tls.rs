@@ -1,4 +1,4 @@
-//! The certificate that the server presents.
+//! The certificate that the server presents, and the authority whose clients it accepts.
 //!
 //! A reload swaps the whole configuration, so open connections keep the old one and a bad file changes
 //! nothing. The files that `openssl` makes by mistake most often get an error with the cure.
@@ -17,12 +17,17 @@ use prometheus_client::metrics::gauge::Gauge;
 use rustls::client::verify_server_cert_signed_by_trust_anchor;
 use rustls::pki_types::pem::{self, PemObject};
 use rustls::pki_types::{CertificateDer, PrivateKeyDer, UnixTime};
-use rustls::server::ParsedCertificate;
-use rustls::{CertificateError, RootCertStore, ServerConfig};
+use rustls::server::{ParsedCertificate, WebPkiClientVerifier};
+use rustls::{CertificateError, RootCertStore, ServerConfig, ServerConnection};
 use tokio_rustls::TlsAcceptor;
 
+use super::args::Args;
+use super::common_name::common_name;
+use crate::service::Certificate;
 use kv::wire::read_pem;
 
+/// How a client asks for HTTP/2 in its handshake.
+pub(super) const HTTP2: &[u8] = b"h2";
 const MAX_FILE_BYTES: u64 = 1 << 20;
 /// How far the clock of a certificate's issuer may be ahead of ours.
 const CLOCK_SKEW_SECONDS: u64 = 300;
@@ -34,6 +39,7 @@ const MAKE_BOTH: &str = "openssl req -x509 -newkey rsa:2048 -nodes -days 365 -ke
 pub(super) struct Tls {
     cert: PathBuf,
     key: PathBuf,
+    client_ca: Option<PathBuf>,
     config: Arc<Mutex<Arc<ServerConfig>>>,
     /// When the certificate that is served expires, in Unix seconds.
     pub(super) expiry: Gauge,
@@ -63,6 +69,8 @@ pub(super) enum TlsError {
     Mismatch(PathBuf, PathBuf),
     #[error("cannot use the certificate in {0:?} with the key in {1:?}: {2}")]
     Unusable(PathBuf, PathBuf, #[source] rustls::Error),
+    #[error("cannot use {0:?} as the authority for client certificates: {1}")]
+    Authority(PathBuf, String),
     #[error("the certificate in {0:?} has expired, so clients refuse it; renew it")]
     Expired(PathBuf),
     #[error("the certificate in {0:?} is not valid yet, so clients refuse it; check the clock")]
@@ -76,18 +84,23 @@ struct Validity {
 }
 
 impl Tls {
-    pub(super) fn load((cert, key): (PathBuf, PathBuf)) -> Result<Self, TlsError> {
-        let (config, validity) = configure(&cert, &key)?;
+    /// `None` unless the flags ask for TLS.
+    pub(super) fn load(args: &Args) -> Result<Option<Self>, TlsError> {
+        let Some((cert, key)) = args.tls_cert.clone().zip(args.tls_key.clone()) else {
+            return Ok(None);
+        };
+        let client_ca = args.tls_client_ca.clone();
+        let (config, validity) = configure(&cert, &key, client_ca.as_deref())?;
         if let Err(cause) = validity.check(&cert) {
             tracing::warn!(%cause, "serving a certificate that is out of date");
         }
         let expiry = Gauge::default();
         expiry.set(validity.not_after as i64);
-        Ok(Self { cert, key, config: Arc::new(Mutex::new(config)), expiry })
+        Ok(Some(Self { cert, key, client_ca, config: Arc::new(Mutex::new(config)), expiry }))
     }
 
     pub(super) fn reload(&self) -> Result<(), TlsError> {
-        let (config, validity) = configure(&self.cert, &self.key)?;
+        let (config, validity) = configure(&self.cert, &self.key, self.client_ca.as_deref())?;
         validity.check(&self.cert)?;
         *self.config.lock() = config;
         self.expiry.set(validity.not_after as i64);
@@ -129,10 +142,18 @@ impl Validity {
     }
 }
 
-fn configure(cert: &Path, key: &Path) -> Result<(Arc<ServerConfig>, Validity), TlsError> {
-    let chain: Result<Vec<_>, pem::Error> = CertificateDer::pem_slice_iter(&read(cert)?).collect();
-    let chain = chain.ok().filter(|chain| !chain.is_empty());
-    let chain = chain.ok_or_else(|| TlsError::Pem(cert.to_owned(), "certificate"))?;
+/// The certificate that the client has shown, which the handshake has verified.
+pub(super) fn client_certificate(connection: &ServerConnection) -> Option<Certificate> {
+    let certificate = connection.peer_certificates()?.first()?;
+    Some(Certificate::named(&common_name(certificate).unwrap_or_default()))
+}
+
+fn configure(
+    cert: &Path,
+    key: &Path,
+    client_ca: Option<&Path>,
+) -> Result<(Arc<ServerConfig>, Validity), TlsError> {
+    let chain = read_certificates(cert)?;
     let validity = Validity::of(&chain[0]);
     let private = PrivateKeyDer::from_pem_slice(&read(key)?);
     let private = private.map_err(|_| TlsError::Pem(key.to_owned(), "unencrypted private key"))?;
@@ -140,15 +161,32 @@ fn configure(cert: &Path, key: &Path) -> Result<(Arc<ServerConfig>, Validity), T
         deprecated,
         reason = "its successor takes minutes to build; this has no post-quantum keys"
     )]
-    let provider = rustls::crypto::ring::default_provider();
+    let provider = Arc::new(rustls::crypto::ring::default_provider());
     if provider.key_provider.load_private_key(private.clone_key()).is_err() {
         return Err(TlsError::KeyType(key.to_owned()));
     }
-    let mut config = ServerConfig::builder_with_provider(provider.into())
+    let clients = match client_ca {
+        None => WebPkiClientVerifier::no_client_auth(),
+        Some(path) => {
+            let unusable = |cause: String| TlsError::Authority(path.to_owned(), cause);
+            let mut roots = RootCertStore::empty();
+            for root in read_certificates(path)? {
+                roots.add(root).map_err(|cause| unusable(cause.to_string()))?;
+            }
+            // A probe or a client with a token has no certificate. The session judges each request.
+            WebPkiClientVerifier::builder_with_provider(roots.into(), provider.clone())
+                .allow_unauthenticated()
+                .build()
+                .map_err(|cause| unusable(cause.to_string()))?
+        }
+    };
+    let mut config = ServerConfig::builder_with_provider(provider)
         .with_safe_default_protocol_versions()
-        .and_then(|builder| builder.with_no_client_auth().with_single_cert(chain, private))
+        .and_then(|builder| {
+            builder.with_client_cert_verifier(clients).with_single_cert(chain, private)
+        })
         .map_err(|cause| explain(cause, cert.to_owned(), key.to_owned()))?;
-    config.alpn_protocols = vec![b"http/1.1".to_vec()];
+    config.alpn_protocols = vec![HTTP2.to_vec(), b"http/1.1".to_vec()];
     Ok((Arc::new(config), validity))
 }
 
@@ -163,6 +201,12 @@ fn explain(cause: rustls::Error, cert: PathBuf, key: PathBuf) -> TlsError {
         }
         _ => TlsError::Unusable(cert, key, cause),
     }
+}
+
+fn read_certificates(path: &Path) -> Result<Vec<CertificateDer<'static>>, TlsError> {
+    let all: Result<Vec<_>, pem::Error> = CertificateDer::pem_slice_iter(&read(path)?).collect();
+    let all = all.ok().filter(|all| !all.is_empty());
+    all.ok_or_else(|| TlsError::Pem(path.to_owned(), "certificate"))
 }
 
 fn read(path: &Path) -> Result<Vec<u8>, TlsError> {

@@ -3,9 +3,12 @@
 //! Events are counted as they happen. Levels, such as the number of keys, are read at each scrape,
 //! so they cost a request nothing.
 
+use std::collections::BTreeMap;
 use std::sync::OnceLock;
 use std::time::Duration;
 
+use kv::Key;
+use parking_lot::Mutex;
 use prometheus_client::encoding::text::encode;
 use prometheus_client::metrics::counter::{ConstCounter, Counter};
 use prometheus_client::metrics::family::Family;
@@ -24,6 +27,9 @@ type StatusLabels = (RouteLabels, [(&'static str, u16); 1]);
 pub(crate) struct Metrics {
     requests: Family<StatusLabels, Counter>,
     request_seconds: Family<RouteLabels, Histogram, fn() -> Histogram>,
+    /// By the token's name, and then by [`TokenResult`].
+    token_requests: Mutex<BTreeMap<Key, [u64; 3]>>,
+    pub(crate) dropped_access_lines: Counter,
     pub(super) batches: BatchMetrics,
     pub(crate) shed_writes: Counter,
     pub(crate) housekeeping_failures: Counter,
@@ -33,6 +39,13 @@ pub(crate) struct Metrics {
     pub(crate) connections: Gauge,
     /// Set only with TLS.
     pub(crate) certificate_expiry: OnceLock<Gauge>,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum TokenResult {
+    Ok,
+    Denied,
+    Failed,
 }
 
 /// The levels at the time of a scrape.
@@ -105,6 +118,8 @@ impl Metrics {
         Self {
             requests: Family::default(),
             request_seconds: Family::new_with_constructor(seconds),
+            token_requests: Mutex::default(),
+            dropped_access_lines: Counter::default(),
             batches: BatchMetrics {
                 abandoned_writes: Counter::default(),
                 sync_seconds: seconds(),
@@ -121,11 +136,28 @@ impl Metrics {
         }
     }
 
+    pub(crate) fn count_token_request(&self, name: &Key, result: TokenResult) {
+        self.token_requests.lock().entry(name.clone()).or_default()[result as usize] += 1;
+    }
+
+    fn token_requests(&self) -> Family<[(&'static str, String); 2], Counter> {
+        let family = Family::<_, Counter>::default();
+        for (name, counts) in self.token_requests.lock().iter() {
+            let name = String::from_utf8_lossy(name.as_bytes());
+            for (result, count) in ["ok", "denied", "failed"].into_iter().zip(counts) {
+                let labels = [("name", name.to_string()), ("result", result.to_owned())];
+                family.get_or_create(&labels).inc_by(*count);
+            }
+        }
+        family
+    }
+
     pub(super) fn render(&self, readings: &Readings) -> String {
         let (stats, batches) = (&readings.store, &self.batches);
         let is_healthy = stats.health == kv::Health::Ok && readings.not_owner.is_none();
         let mut registry = Registry::with_prefix("kv");
         registry.register("requests", "Requests answered", self.requests.clone());
+        registry.register("token_requests", "Requests by token", self.token_requests());
         let request_seconds = self.request_seconds.clone();
         registry.register("request_seconds", "Time until an answer starts", request_seconds);
         for (name, help, histogram) in [
@@ -143,6 +175,7 @@ impl Metrics {
             ("writes", "Writes stored", stats.writes),
             ("syncs", "Syncs that stored writes", stats.syncs),
             ("snapshots", "Snapshots taken", stats.snapshots),
+            ("access_log_dropped", "Lines that found no room", self.dropped_access_lines.get()),
             ("shed_writes", "Writes refused as overload", self.shed_writes.get()),
             ("abandoned_writes", "Queued writes whose client left", batches.abandoned_writes.get()),
             (

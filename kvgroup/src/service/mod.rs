@@ -41,11 +41,11 @@ use std::sync::mpsc::Receiver;
 use kv::{Reader, Store};
 use tokio::runtime::Handle;
 
-pub(crate) use access::{Access, Denied, Level, Tokens, TokensError};
+pub(crate) use access::{Access, Certificate, Denied, Level, Tokens, TokensError};
 pub(crate) use budget::{Budget, Exhausted, FREE_ANSWER_BYTES, answer_bytes};
 pub(crate) use error::Error;
 pub(crate) use leases::{LeaseError, owner_name};
-pub(crate) use metrics::{Counted, Metrics, RequestMeter};
+pub(crate) use metrics::{Counted, Metrics, RequestMeter, TokenResult};
 pub(crate) use monitor::health_name;
 pub(crate) use ownership::Ownership;
 pub(crate) use pacer::{Pacer, Turn};
@@ -85,14 +85,14 @@ impl Service {
     pub(crate) fn start(
         store: Store,
         limits: Limits,
-        tokens: Option<Tokens>,
+        access: Access,
         owner: Option<Arc<Owner>>,
     ) -> io::Result<(&'static Self, Receiver<Job>, Engine)> {
         let metrics = &*Box::leak(Box::new(Metrics::new()));
         let (queue, jobs) = Queue::new(limits.queue as usize, limits.batch as usize);
         let service: &Self = Box::leak(Box::new(Self {
             reader: store.reader(),
-            access: Access::new(tokens),
+            access,
             budget: Budget::new(limits.queue_memory_bytes),
             pacer: Pacer::start(),
             queue,

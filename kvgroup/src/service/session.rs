@@ -1,6 +1,8 @@
 //! One request's way into the store: who is calling, and whether this server may answer.
 
-use super::access::{Caller, Denied, Level};
+use kv::Key;
+
+use super::access::{Caller, Certificate, Denied, Level};
 use super::{Error, Service};
 
 /// It keeps only the hash of its token, and is judged against the grants in force each time that it
@@ -15,9 +17,10 @@ impl Service {
     /// Opens a session, which checks nothing yet. `token` is called only if the server takes tokens.
     pub(crate) fn session<T: AsRef<[u8]>>(
         &'static self,
+        certificate: Option<Certificate>,
         token: impl FnOnce() -> Option<T>,
     ) -> Session {
-        Session { service: self, caller: self.access.caller(token) }
+        Session { service: self, caller: self.access.caller(certificate, token) }
     }
 }
 
@@ -36,6 +39,12 @@ impl Session {
     /// Refuses unless the caller has `level` over some prefix.
     pub(crate) fn require_somewhere(&self, level: Level) -> Result<(), Denied> {
         self.caller.require_somewhere(level)
+    }
+
+    /// What the metrics and the logs call the caller: its token's name, `#unnamed` or `#unknown`.
+    /// It is `None` if the caller has shown nothing, or the server takes no tokens.
+    pub(crate) fn caller_label(&self) -> Option<Key> {
+        self.caller.label()
     }
 
     pub(crate) fn is_admin(&self) -> bool {

@@ -15,6 +15,7 @@ mod bank;
 #[cfg(target_os = "linux")]
 mod batches;
 mod browsers;
+mod callers;
 mod conditions;
 mod console;
 mod errors;
@@ -22,6 +23,7 @@ mod expiry;
 #[cfg(target_os = "linux")]
 mod health;
 mod history;
+mod http2;
 mod keys;
 mod large_json;
 mod leases;

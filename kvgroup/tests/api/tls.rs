@@ -28,15 +28,20 @@ pub fn launch(files: [&str; 2]) -> Launch {
     launch
 }
 
-/// The whole answer, as a client that trusts only `cert` gets it.
-pub fn https(server: &Server, cert: &str, request: &str) -> io::Result<String> {
+/// The settings of a client that trusts only `cert`.
+pub fn trusting(cert: &str) -> ClientConfig {
     let mut roots = RootCertStore::empty();
     roots.add(CertificateDer::from_pem_slice(cert.as_bytes()).unwrap()).unwrap();
     #[allow(deprecated, reason = "it is the provider that the server is built with")]
     let config =
         ClientConfig::builder_with_provider(rustls::crypto::ring::default_provider().into());
     let config = config.with_safe_default_protocol_versions().unwrap();
-    let config = config.with_root_certificates(roots).with_no_client_auth();
+    config.with_root_certificates(roots).with_no_client_auth()
+}
+
+/// The whole answer, as a client that trusts only `cert` gets it.
+pub fn https(server: &Server, cert: &str, request: &str) -> io::Result<String> {
+    let config = trusting(cert);
     let client = ClientConnection::new(config.into(), "localhost".try_into().unwrap()).unwrap();
     let mut stream = StreamOwned::new(client, TcpStream::connect(&server.address)?);
     stream.write_all(&server.ask(request).header("Connection: close").bytes())?;
@@ -132,4 +137,84 @@ fn files_that_cannot_be_used_stop_the_start_and_are_named() {
             "{message}"
         );
     }
+}
+
+/// A server that takes the certificate `ada`, whose key is `ada-key`.
+fn launch_with_client_ca() -> Launch {
+    let launch = launch(FIRST).flags(&["--tls-client-ca", "ca"]);
+    fs::write(launch.path("ca"), include_str!("../fixtures/clients-ca.crt")).unwrap();
+    fs::write(launch.path("ada"), include_str!("../fixtures/second-client-ada.crt")).unwrap();
+    fs::write(launch.path("ada-key"), SECOND[1]).unwrap();
+    launch
+}
+
+/// All that it prints.
+fn kvctl(server: &Server, words: &str) -> String {
+    let url = server.url().replace("http://127.0.0.1", "https://localhost");
+    let mut command = Command::new(binary("kvctl"));
+    command.env_clear().current_dir(server.launch.path("")).args(words.split(' '));
+    let output = command.args(["--server", &url, "--ca-cert", "cert", "--no-retry"]).output();
+    let output = output.unwrap();
+    String::from_utf8([output.stdout, output.stderr].concat()).unwrap()
+}
+
+#[track_caller]
+fn expect_kvctl(server: &Server, cases: &[(&str, &str)]) {
+    for (words, expected) in cases {
+        let printed = kvctl(server, words);
+        assert!(printed.contains(expected), "kvctl {words}: {printed}");
+    }
+}
+
+#[test]
+fn without_tokens_a_client_certificate_is_required_and_grants_everything() {
+    let server = launch_with_client_ca().start();
+    kvctl(&server, "put jobs/a secret --cert ada --key ada-key");
+    expect_kvctl(
+        &server,
+        &[
+            ("get jobs/a --cert ada --key ada-key", "secret"),
+            ("claim jobs/ --cert ada --cert-key ada-key", "jobs/a"),
+            ("get jobs/a", "needs a client certificate"),
+            ("get jobs/a --token ada", "needs a client certificate"),
+            ("get jobs/a --cert ada --key key", "made for another key"),
+            ("get jobs/a --cert ada", "unencrypted private key"),
+            ("get jobs/a --key ada-key", "pass --cert too"),
+            ("get jobs/a --cert cert --key key", "does not accept the client certificate"),
+        ],
+    );
+    assert!(https(&server, FIRST[0], "GET /healthz").unwrap().starts_with("HTTP/1.1 200"));
+    assert!(https(&server, FIRST[0], "GET /metrics").unwrap().starts_with("HTTP/1.1 403"));
+
+    fs::write(server.launch.path("ca"), FIRST[0]).unwrap();
+    server.signal(Signal::HUP);
+    eventually("the authority is replaced", || {
+        kvctl(&server, "get jobs/a --cert ada --key ada-key").contains("does not accept")
+    });
+}
+
+#[test]
+fn a_client_certificate_stands_for_the_tokens_of_its_name() {
+    let tokens = "ada: one write a/\nada: two read b/\nroot admin";
+    let server = launch_with_client_ca().tokens(tokens).start();
+    let as_ada = |words| kvctl(&server, &format!("{words} --cert ada --key ada-key"));
+    as_ada("put a/1 x");
+    as_ada("put b/1 theirs --token root");
+    assert!(as_ada("history a/1").contains("ada"));
+    assert!(as_ada("get b/1").contains("theirs"));
+    assert!(as_ada("put b/1 x").contains("no grant to write"));
+    expect_kvctl(&server, &[("get a/1 --token ada", "not in the server's tokens file")]);
+
+    fs::write(server.launch.path("tokens"), "root admin").unwrap();
+    server.signal(Signal::HUP);
+    eventually("it is revoked", || as_ada("get a/1").contains("has the common name"));
+}
+
+#[test]
+fn a_client_authority_must_be_usable_and_excludes_anonymous_access() {
+    let launch = launch_with_client_ca().flags(&["--allow-anonymous"]);
+    assert!(launch.refusal("127.0.0.1:0").1.contains("contradict"));
+    let launch = launch_with_client_ca();
+    fs::write(launch.path("ca"), FIRST[1]).unwrap();
+    assert!(launch.refusal("127.0.0.1:0").1.contains("\"ca\" holds no certificate"));
 }

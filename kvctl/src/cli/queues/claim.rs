@@ -46,6 +46,9 @@ pub(crate) struct Claim {
     /// The job whose claim to extend or end
     #[arg(long, conflicts_with_all = ["prefix", "limit", "wait", "dead"], requires_all = ["if_match", "hold"])]
     key: Option<String>,
+    /// The private key of --cert, which other commands take as --key
+    #[arg(id = "cert_key", long = "cert-key", value_name = "FILE", env = "KV_CERT_KEY")]
+    _cert_key: Option<std::ffi::OsString>,
     /// The version that its claim gave that job
     #[arg(long, value_name = "VERSION", value_parser = parse_version, conflicts_with = "prefix")]
     if_match: Option<u64>,

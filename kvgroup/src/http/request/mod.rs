@@ -21,6 +21,6 @@ pub(crate) use names::{
     check_expected_name, check_prefix, ends_in_slash, key_from, key_in_path, list_hint,
     percent_encoded,
 };
-pub(crate) use origin::{TrustedHosts, check_host, check_same_origin};
+pub(crate) use origin::{TrustedHosts, check_host, is_same_origin};
 pub(crate) use query::{Moment, Param, ParamKind, Query, lifetime, parse_number};
 pub(crate) use range::{Selection, select_range};

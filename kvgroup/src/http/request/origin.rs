@@ -21,17 +21,13 @@ pub(crate) enum TrustedHosts {
     LocalAnd(Vec<String>),
 }
 
-pub(crate) fn check_same_origin(headers: &HeaderMap) -> Result<(), Refusal> {
-    for origin in headers.get_all(ORIGIN) {
+/// Whether the request comes from one of our own pages, or from no page.
+pub(crate) fn is_same_origin(headers: &HeaderMap) -> bool {
+    headers.get_all(ORIGIN).iter().all(|origin| {
         let host = headers.get(HOST).and_then(|host| host.to_str().ok());
         let origin = origin.to_str().ok().and_then(|origin| origin.split_once("://"));
-        if !origin.zip(host).is_some_and(|((_, from), host)| from.eq_ignore_ascii_case(host)) {
-            let detail = "the Origin differs from the Host; to serve that site's pages, or if a \
-                          proxy rewrites the Host, name the origin with --allow-origin";
-            return Err(Refusal::new(ProblemKind::Forbidden, detail));
-        }
-    }
-    Ok(())
+        origin.zip(host).is_some_and(|((_, from), host)| from.eq_ignore_ascii_case(host))
+    })
 }
 
 pub(crate) fn check_host(headers: &HeaderMap, trusted: &TrustedHosts) -> Result<(), Refusal> {

@@ -7,4 +7,4 @@ mod caller;
 mod tokens;
 
 pub(crate) use caller::{Access, Caller, Denied, Permission};
-pub(crate) use tokens::{Level, Tokens, TokensError};
+pub(crate) use tokens::{Certificate, Level, Tokens, TokensError};

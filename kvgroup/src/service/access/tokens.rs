@@ -43,16 +43,37 @@ impl Level {
     }
 }
 
-/// The SHA-256 of a token. The token itself is not kept.
-pub(super) type TokenHash = [u8; 32];
+/// What a caller has shown. A token itself is not kept, only its SHA-256.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub(super) enum Credential {
+    Token([u8; 32]),
+    Certificate(Certificate),
+}
+
+/// A client certificate that TLS has verified, as the SHA-256 of its common name.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub(crate) struct Certificate([u8; 32]);
+
+impl Credential {
+    pub(super) fn token(token: &[u8]) -> Self {
+        Self::Token(hash(token))
+    }
+}
+
+impl Certificate {
+    pub(crate) fn named(common_name: &[u8]) -> Self {
+        Self(hash(common_name))
+    }
+}
 
 #[derive(Default)]
 pub(crate) struct Tokens {
-    grants: HashMap<TokenHash, Vec<Grant>>,
+    grants: HashMap<Credential, Vec<Grant>>,
     /// Several tokens may have one name, as while one replaces another.
-    names: HashMap<TokenHash, Key>,
+    names: HashMap<Credential, Key>,
 }
 
+#[derive(Clone)]
 pub(super) struct Grant {
     pub(super) level: Level,
     pub(super) prefix: String,
@@ -69,7 +90,7 @@ pub(crate) enum TokensError {
     Empty(PathBuf),
 }
 
-pub(super) fn hash(token: &[u8]) -> TokenHash {
+pub(super) fn hash(token: &[u8]) -> [u8; 32] {
     Sha256::digest(token).into()
 }
 
@@ -92,7 +113,18 @@ impl Tokens {
         for (line, number) in text.split(['\n', '\r']).zip(1..) {
             tokens.add_line(line).map_err(|fault| (number, fault))?;
         }
+        tokens.add_certificates();
         Ok(tokens)
+    }
+
+    /// Lets a certificate stand for all the tokens that have its name.
+    fn add_certificates(&mut self) {
+        for (token, name) in self.names.clone() {
+            let certificate = Credential::Certificate(Certificate::named(name.as_bytes()));
+            let grants = self.grants[&token].clone();
+            self.grants.entry(certificate).or_default().extend(grants);
+            self.names.insert(certificate, name);
+        }
     }
 
     fn add_line(&mut self, line: &str) -> Result<(), &'static str> {
@@ -109,7 +141,7 @@ impl Tokens {
         if token.starts_with('#') || !token.bytes().all(|byte| byte.is_ascii_graphic()) {
             return Err("the token starts with #, or has a character that is not visible ASCII");
         }
-        let token = hash(token.as_bytes());
+        let token = Credential::token(token.as_bytes());
         self.grants.entry(token).or_default().push(parse_grant(words)?);
         match name {
             Some(name) if *self.names.entry(token).or_insert(name.clone()) != name => {
@@ -121,15 +153,16 @@ impl Tokens {
 
     /// The number of grants.
     pub(crate) fn len(&self) -> usize {
-        self.grants.values().map(Vec::len).sum()
+        let of_tokens = self.grants.iter().filter(|(it, _)| matches!(it, Credential::Token(_)));
+        of_tokens.map(|(_, grants)| grants.len()).sum()
     }
 
-    pub(super) fn grants_of(&self, token: &TokenHash) -> Option<&[Grant]> {
-        self.grants.get(token).map(Vec::as_slice)
+    pub(super) fn grants_of(&self, credential: &Credential) -> Option<&[Grant]> {
+        self.grants.get(credential).map(Vec::as_slice)
     }
 
-    pub(super) fn name_of(&self, token: &TokenHash) -> Option<&Key> {
-        self.names.get(token)
+    pub(super) fn name_of(&self, credential: &Credential) -> Option<&Key> {
+        self.names.get(credential)
     }
 }
 
@@ -175,7 +208,7 @@ mod tests {
     fn comments_blank_lines_and_stray_spaces_are_passed_over() {
         let tokens =
             Tokens::parse(b"#x\r\n\r\n  a \t write  app/ # ours\r\na READ\rb admin").unwrap();
-        let grants = tokens.grants_of(&hash(b"a")).unwrap();
+        let grants = tokens.grants_of(&Credential::token(b"a")).unwrap();
         let grants: Vec<_> = grants.iter().map(|grant| (grant.level, &*grant.prefix)).collect();
         assert_eq!(grants, [(Level::Write, "app/"), (Level::Read, "")]);
         assert_eq!(tokens.len(), 3);
@@ -193,7 +226,7 @@ mod tests {
             ("abc:", None, ""),
             ("d:", None, "write"),
         ] {
-            let token = hash(token.as_bytes());
+            let token = Credential::token(token.as_bytes());
             assert_eq!(tokens.name_of(&token).map(Key::as_str), name);
             assert_eq!(tokens.grants_of(&token).unwrap()[0].prefix, prefix);
         }
