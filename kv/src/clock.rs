@@ -2,8 +2,8 @@
 //!
 //! Deadlines are times of day, so the clock follows the wall clock, with three differences:
 //!
-//! - It never goes back. After a step back it runs on from where it was, since waiting for the wall
-//!   clock to catch up would keep every lock alive for as long as the step.
+//! - It does not go back by itself, or keys that were seen to expire would return. After a step back it
+//!   runs on from where it was, until the committer has swept those keys and [sets it back](Clock::set_back).
 //! - It also tells the time without its steps forwards, for ages and for leases.
 //! - It stands still while a batch is in flight. Were reads to run ahead of the batch, a key that
 //!   it renews at the last moment would vanish and return.
@@ -49,13 +49,6 @@ pub(crate) struct Now {
     pub(crate) steady_millis: u64,
 }
 
-impl Now {
-    /// The time that has really passed since `earlier`.
-    pub(crate) fn since(self, earlier: Self) -> Duration {
-        Duration::from_millis(self.steady_millis.saturating_sub(earlier.steady_millis))
-    }
-}
-
 /// How the wall clock has been stepped since the store was opened.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 #[non_exhaustive]
@@ -87,12 +80,14 @@ struct Readings {
     highest_offset: i64,
     last_offset: i64,
     steps: ClockSteps,
+    right_since: Timestamp,
     frozen_at: Option<Now>,
 }
 
 /// Keeps the clock at `now` until it is dropped.
 pub(crate) struct Frozen<'a> {
-    clock: &'a Clock,
+    /// `None` inside another, which then lets the clock go.
+    clock: Option<&'a Clock>,
     pub(crate) now: Now,
 }
 
@@ -101,8 +96,14 @@ impl Clock {
         let (wall, monotonic) = source();
         let offset = micros(wall) - micros(monotonic);
         let (first_offset, highest_offset, last_offset) = (offset, offset, offset);
-        let readings =
-            Readings { first_offset, highest_offset, last_offset, ..Readings::default() };
+        let right_since = Timestamp::of(UNIX_EPOCH + wall);
+        let readings = Readings {
+            first_offset,
+            highest_offset,
+            last_offset,
+            right_since,
+            ..Readings::default()
+        };
         Self { source, readings: Mutex::new(readings) }
     }
 
@@ -125,9 +126,34 @@ impl Clock {
 
     pub(crate) fn freeze(&self) -> Frozen<'_> {
         let mut readings = self.readings.lock();
+        if let Some(now) = readings.frozen_at {
+            return Frozen { clock: None, now };
+        }
         let now = readings.read(&self.source);
-        assert!(readings.frozen_at.replace(now).is_none(), "one batch is in flight at a time");
-        Frozen { clock: self, now }
+        readings.frozen_at = Some(now);
+        Frozen { clock: Some(self), now }
+    }
+
+    /// Whether the wall clock has been stepped back, and this one has not followed yet.
+    pub(crate) fn is_ahead(&self) -> bool {
+        let mut readings = self.readings.lock();
+        readings.read(&self.source);
+        readings.highest_offset.abs_diff(readings.last_offset) > MIN_STEP_MICROS
+    }
+
+    /// Follows the wall clock back, and returns the time. Call it under the write lock on the state.
+    pub(crate) fn set_back(&self) -> Timestamp {
+        let mut readings = self.readings.lock();
+        readings.highest_offset = readings.last_offset;
+        let now = readings.read(&self.source);
+        readings.frozen_at = readings.frozen_at.and(Some(now));
+        readings.right_since = now.time;
+        now.time
+    }
+
+    /// When it was started or last set back.
+    pub(crate) fn right_since(&self) -> Timestamp {
+        self.readings.lock().right_since
     }
 }
 
@@ -155,7 +181,9 @@ fn micros(time: Duration) -> i64 {
 
 impl Drop for Frozen<'_> {
     fn drop(&mut self) {
-        self.clock.readings.lock().frozen_at = None;
+        if let Some(clock) = self.clock {
+            clock.readings.lock().frozen_at = None;
+        }
     }
 }
 
@@ -173,7 +201,7 @@ mod tests {
         }));
         let readings = [(); 3].map(|()| clock.now());
         assert_eq!(readings.map(|now| now.time.0), [1010, 5020, 5030]);
-        assert_eq!(readings[2].since(readings[0]), Duration::from_millis(20));
+        assert_eq!(readings[2].steady_millis - readings[0].steady_millis, 20);
         assert_eq!(clock.steps(), ClockSteps { count: 2, last_millis: -5000 });
         assert_eq!(clock.now().time, Timestamp::MAX);
     }

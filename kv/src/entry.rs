@@ -1,8 +1,8 @@
 //! A stored value.
 //!
 //! There is one for every key, so it is kept small: a single reference-counted allocation, with
-//! eight bytes for the version and the entry's kind. The [`Attributes`], which few keys have, lie in
-//! front of the value and cost the others nothing.
+//! eight bytes for the version and the entry's kind. The [`Attributes`] that it has and its author lie
+//! in front of the value, packed as they are on disk. Those that it lacks cost nothing.
 //!
 //! Inside the store an entry can also be a tombstone, which stands for a removal.
 
@@ -11,61 +11,81 @@ use std::time::SystemTime;
 
 use triomphe::ThinArc;
 
-use crate::Version;
+use crate::allocation::allocated;
 use crate::clock::Timestamp;
+use crate::{Key, Version};
 
 /// Each attribute that an entry has is one number of this size, in memory and on disk.
 pub(crate) const ATTRIBUTE_BYTES: usize = size_of::<u64>();
-pub(crate) const ATTRIBUTES: usize = 4;
+pub(crate) const ATTRIBUTES: usize = 8;
 
 // Their order, which is part of the format on disk.
 const DEADLINE: usize = 0;
 const LEASE: usize = 1;
 const CLAIMED_UNTIL: usize = 2;
 const ATTEMPTS: usize = 3;
+const WRITTEN_AT: usize = 4;
+const CREATED: usize = 5;
+const LATER_PUTS: usize = 6;
+const LEASE_ALIAS: usize = 7;
+/// The flag of the author, whose length and name follow the attributes.
+pub(crate) const HAS_AUTHOR: u16 = 1 << ATTRIBUTES;
 
-// The header has the version's 53 bits, then a bit for each attribute, and these.
+// The header has the version's 53 bits, then those nine flags, and these.
 const VERSION_BITS: u32 = Version::MAX.get().count_ones();
 const DELETED: u64 = 1 << 63;
 const EXPIRED: u64 = 1 << 62;
 
-/// A value with its version, and its deadline, lease and claim. Clones share one allocation.
+/// An entry up to this size is put together on the stack.
+const STACK_BYTES: usize = 256;
+/// The budget reserves this for a key's time, creation, count of puts and author. So writing a key
+/// again takes no more of it, and works in a full store.
+const ORIGIN_BYTES: usize = 40;
+
+/// A value with its version, origin, deadline, lease and claim. Clones share one allocation.
 #[derive(Clone, PartialEq, Eq)]
 pub struct Entry(ThinArc<u64, u8>);
 
-/// What an entry may have besides its version and value.
+/// What an entry may have besides its version, author and value.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 pub(crate) struct Attributes {
     pub(crate) deadline: Option<Timestamp>,
     pub(crate) lease: Option<Version>,
     pub(crate) claimed_until: Option<Timestamp>,
     pub(crate) attempts: u32,
+    pub(crate) written_at: Option<Timestamp>,
+    /// The version that made the key, if that is not the entry's own.
+    pub(crate) created: Option<Version>,
+    /// How many puts have followed the one that made the key.
+    pub(crate) later_puts: u64,
+    /// That of `lease`, or 0. The entry keeps it, since the past outlives the lease.
+    pub(crate) lease_alias: i64,
 }
 
 impl Attributes {
     /// In their order, with 0 for one that is absent.
-    pub(crate) fn to_numbers(self) -> [u64; ATTRIBUTES] {
+    fn to_numbers(self) -> [u64; ATTRIBUTES] {
         let mut numbers = [0; ATTRIBUTES];
         numbers[DEADLINE] = self.deadline.unwrap_or_default().0;
         numbers[LEASE] = self.lease.unwrap_or_default().get();
         numbers[CLAIMED_UNTIL] = self.claimed_until.unwrap_or_default().0;
         numbers[ATTEMPTS] = self.attempts.into();
+        numbers[WRITTEN_AT] = self.written_at.unwrap_or_default().0;
+        numbers[CREATED] = self.created.unwrap_or_default().get();
+        numbers[LATER_PUTS] = self.later_puts;
+        numbers[LEASE_ALIAS] = self.lease_alias.cast_unsigned();
         numbers
     }
 
-    /// `None` if a number is out of its range.
-    pub(crate) fn from_numbers(numbers: [u64; ATTRIBUTES]) -> Option<Self> {
-        let present = |index: usize| Some(numbers[index]).filter(|number| *number != 0);
-        let times = [DEADLINE, CLAIMED_UNTIL].map(|index| present(index).map(Timestamp));
-        let [deadline, claimed_until] = times;
-        let lease = Version::new(numbers[LEASE]).map(|id| present(LEASE).and(Some(id)))?;
-        let attempts = numbers[ATTEMPTS].try_into().ok()?;
-        (deadline.max(claimed_until) <= Some(Timestamp::MAX)).then_some(Self {
-            deadline,
-            lease,
-            claimed_until,
-            attempts,
-        })
+    /// Whether the attribute at `index` can have this number.
+    pub(crate) fn is_valid(index: usize, number: u64) -> bool {
+        let max = match index {
+            DEADLINE | CLAIMED_UNTIL | WRITTEN_AT => Timestamp::MAX.0,
+            ATTEMPTS => u32::MAX.into(),
+            LEASE_ALIAS => u64::MAX,
+            _ => Version::MAX.get(),
+        };
+        (1..=max).contains(&number)
     }
 }
 
@@ -81,28 +101,67 @@ pub(crate) enum Expiry {
 }
 
 impl Entry {
-    /// The counts, the header, and what the allocator adds.
-    pub(crate) const OVERHEAD_BYTES: u64 = 48;
+    /// The reference count, the header and the length.
+    pub(crate) const OVERHEAD_BYTES: u64 = 24;
 
     /// One with no attributes.
     pub(crate) fn plain(version: Version, value: &[u8]) -> Self {
         Self::with(version, 0, value)
     }
 
-    pub(crate) fn new(version: Version, attributes: Attributes, value: &[u8]) -> Self {
-        if attributes == Attributes::default() {
-            return Self::plain(version, value);
-        }
-        let mut bytes = Vec::with_capacity(ATTRIBUTES * ATTRIBUTE_BYTES + value.len());
-        let mut flags = 0;
+    pub(crate) fn new(
+        version: Version,
+        attributes: Attributes,
+        author: Option<&Key>,
+        value: &[u8],
+    ) -> Self {
+        let (mut numbers, mut count, mut flags) = ([[0; ATTRIBUTE_BYTES]; ATTRIBUTES], 0, 0);
         for (index, number) in attributes.to_numbers().into_iter().enumerate() {
             if number != 0 {
-                flags |= 1 << index;
-                bytes.extend(number.to_le_bytes());
+                numbers[count] = number.to_le_bytes();
+                (count, flags) = (count + 1, flags | 1 << index);
             }
         }
-        bytes.extend_from_slice(value);
-        Self::with(version, flags << VERSION_BITS, &bytes)
+        let numbers = numbers[..count].as_flattened();
+        let Some(author) = author.map(Key::as_bytes) else {
+            return Self::from_parts(version, flags, &[numbers, value]);
+        };
+        let length = (author.len() as u16).to_le_bytes();
+        Self::from_parts(version, flags | HAS_AUTHOR, &[numbers, &length, author, value])
+    }
+
+    /// Joins `parts`, which hold what `flags` names, [packed](Self::packed_attributes), and the value.
+    pub(crate) fn from_parts(version: Version, flags: u16, parts: &[&[u8]]) -> Self {
+        let flags = u64::from(flags) << VERSION_BITS;
+        let length = parts.iter().map(|part| part.len()).sum();
+        if length > STACK_BYTES {
+            return Self::with(version, flags, &parts.concat());
+        }
+        let (mut bytes, mut end) = ([0; STACK_BYTES], 0);
+        for part in parts {
+            bytes[end..][..part.len()].copy_from_slice(part);
+            end += part.len();
+        }
+        Self::with(version, flags, &bytes[..length])
+    }
+
+    /// The same entry with another value.
+    pub(crate) fn with_value(&self, value: &[u8]) -> Self {
+        let (flags, packed) = self.packed_attributes();
+        Self::from_parts(self.version(), flags, &[packed, value])
+    }
+
+    /// The entry as if it had been written `now`, if it was written later and has a deadline or a claim.
+    /// Those then last as long as was asked, and do not wait for a wrong clock's date.
+    pub(crate) fn written_no_later_than(&self, now: Timestamp) -> Option<Self> {
+        let mut attributes = self.attributes();
+        let excess = attributes.written_at.filter(|time| *time > now)?.0 - now.0;
+        attributes.deadline.or(attributes.claimed_until)?;
+        let Attributes { deadline, claimed_until, written_at, .. } = &mut attributes;
+        for time in [deadline, claimed_until, written_at].into_iter().flatten() {
+            time.0 = time.0.saturating_sub(excess).max(1);
+        }
+        Some(Self::new(self.version(), attributes, self.written_by().as_ref(), self.value()))
     }
 
     pub(crate) fn deleted(version: Version) -> Self {
@@ -121,16 +180,27 @@ impl Entry {
         self.0.header.header
     }
 
-    /// A bit for each attribute that it has, and their bytes.
-    pub(crate) fn packed_attributes(&self) -> (u8, &[u8]) {
-        let flags = (self.header() >> VERSION_BITS) as u8 & ((1 << ATTRIBUTES) - 1);
-        (flags, &self.0.slice[..flags.count_ones() as usize * ATTRIBUTE_BYTES])
+    fn flags(&self) -> u16 {
+        (self.header() >> VERSION_BITS) as u16 & (2 * HAS_AUTHOR - 1)
+    }
+
+    /// Where the attribute at `index` lies, or would.
+    fn offset(&self, index: usize) -> usize {
+        (self.flags() & ((1 << index) - 1)).count_ones() as usize * ATTRIBUTE_BYTES
+    }
+
+    /// A bit for each attribute that it has and for its author, and their bytes.
+    pub(crate) fn packed_attributes(&self) -> (u16, &[u8]) {
+        let (flags, bytes, mut end) = (self.flags(), &self.0.slice, self.offset(ATTRIBUTES));
+        if flags & HAS_AUTHOR != 0 {
+            end += 2 + usize::from(u16::from_le_bytes([bytes[end], bytes[end + 1]]));
+        }
+        (flags, &bytes[..end])
     }
 
     fn attribute(&self, index: usize) -> Option<u64> {
-        let (flags, bytes) = self.packed_attributes();
-        let before = (flags & ((1 << index) - 1)).count_ones() as usize;
-        (flags >> index & 1 == 1).then(|| u64::from_le_bytes(bytes.as_chunks().0[before]))
+        let read = || u64::from_le_bytes(self.0.slice[self.offset(index)..].as_chunks().0[0]);
+        (self.flags() >> index & 1 == 1).then(read)
     }
 
     pub(crate) fn attributes(&self) -> Attributes {
@@ -139,6 +209,10 @@ impl Entry {
             lease: self.lease(),
             claimed_until: self.claim_end(),
             attempts: self.attempts(),
+            written_at: self.write_time(),
+            created: self.attribute(CREATED).and_then(Version::new),
+            later_puts: self.puts() - 1,
+            lease_alias: self.attribute(LEASE_ALIAS).unwrap_or(0).cast_signed(),
         }
     }
 
@@ -150,6 +224,31 @@ impl Entry {
     /// The version of the write that stored it.
     pub fn version(&self) -> Version {
         Version::new(self.header() & Version::MAX.get()).expect("masked to a version's bits")
+    }
+
+    /// When it was written. Formats 1 and 2 did not keep that, and nor do the entries of logs.
+    pub fn written_at(&self) -> Option<SystemTime> {
+        self.write_time().map(Timestamp::system_time)
+    }
+
+    /// The [author](crate::Write::by) of its write, if that is known.
+    pub fn written_by(&self) -> Option<Key> {
+        Key::from_bytes(self.packed_attributes().1.get(self.offset(ATTRIBUTES) + 2..)?).ok()
+    }
+
+    /// The version of the write that made the key, after it was last removed.
+    pub fn created(&self) -> Version {
+        self.attribute(CREATED).and_then(Version::new).unwrap_or_else(|| self.version())
+    }
+
+    /// How many values the key has been given since then, starting at 1.
+    pub fn puts(&self) -> u64 {
+        self.attribute(LATER_PUTS).unwrap_or(0) + 1
+    }
+
+    /// Its lease's [alias](crate::Lease::alias), or 0 if it has no lease.
+    pub fn lease_alias(&self) -> i64 {
+        self.attribute(LEASE_ALIAS).or_else(|| self.attribute(LEASE)).unwrap_or(0).cast_signed()
     }
 
     /// When it expires, if it does.
@@ -184,6 +283,10 @@ impl Entry {
         self.attribute(DEADLINE).map(Timestamp)
     }
 
+    pub(crate) fn write_time(&self) -> Option<Timestamp> {
+        self.attribute(WRITTEN_AT).map(Timestamp)
+    }
+
     pub(crate) fn claim_end(&self) -> Option<Timestamp> {
         self.attribute(CLAIMED_UNTIL).map(Timestamp)
     }
@@ -203,7 +306,15 @@ impl Entry {
     }
 
     pub(crate) fn heap_bytes(&self) -> u64 {
-        self.value().len() as u64 + Self::OVERHEAD_BYTES
+        allocated(Self::OVERHEAD_BYTES as usize + self.0.slice.len())
+    }
+
+    /// What a key's entry counts against the memory budget.
+    pub(crate) fn budget_bytes(&self) -> u64 {
+        let alias = self.offset(ATTRIBUTES) - self.offset(LEASE_ALIAS);
+        let origin = self.packed_attributes().1.len() - self.offset(WRITTEN_AT) - alias;
+        let reserved = ORIGIN_BYTES.saturating_sub(origin);
+        allocated(Self::OVERHEAD_BYTES as usize + self.0.slice.len() + reserved)
     }
 
     /// Moves the entry to a new allocation and returns the old one, unless that is shared and so
@@ -229,6 +340,10 @@ impl fmt::Debug for Entry {
             .field("expiry", &self.expiry())
             .field("lease", &self.lease().map(Version::get))
             .field("claim", &(self.claim_end(), self.attempts()))
+            .field(
+                "origin",
+                &(self.created().get(), self.puts(), self.write_time(), self.written_by()),
+            )
             .field("value", &format_args!("\"{}\"", self.value().escape_ascii()))
             .finish()
     }

@@ -1,8 +1,10 @@
 //! Names of keys and of logs.
 //!
-//! A key must survive a URL, a shell and a line of text unchanged, which is the reason for its rules.
-//! It takes sixteen bytes: a short one lies in them, and a long one is a shared allocation, so that the
-//! tree, the index and the history hold one copy between them.
+//! A key is any bytes, since etcd's protocol allows that. Our own API can name only a *plain* key, which
+//! survives a URL, a shell and a line of text unchanged.
+//!
+//! A key takes sixteen bytes: a short one lies in them, and a long one is a shared allocation, so that
+//! the tree, the index and the history hold one copy between them.
 
 use std::borrow::Borrow;
 use std::cmp::Ordering;
@@ -12,18 +14,21 @@ use std::str::FromStr;
 
 use triomphe::ThinArc;
 
-const MAX_BYTES: usize = 1024;
-const INLINE_BYTES: usize = 15;
+use crate::allocation::allocated;
 
-/// The name of a key or a log: 1 to 1,024 bytes of UTF-8, with no control character and no `.`
-/// or `..` between its slashes. Keys are ordered as bytes, and cheap to clone.
+pub(crate) const MAX_BYTES: usize = 1024;
+const INLINE_BYTES: usize = 15;
+/// A shared key's reference count and length.
+const HEADER_BYTES: usize = 16;
+
+/// The name of a key or a log: 1 to 1,024 bytes. Keys are ordered as bytes, and cheap to clone.
 #[derive(Clone)]
 pub struct Key(Repr);
 
 /// Sixteen bytes. A short key lies in the tree's node, so that a lookup chases no pointer.
 #[derive(Clone)]
 enum Repr {
-    /// Padded with zeros, which no key contains and which sort first.
+    /// Padded with zeros, which sort first. A key that ends in a zero is never inline.
     Inline([u8; INLINE_BYTES]),
     Shared(ThinArc<(), u8>),
 }
@@ -50,11 +55,20 @@ pub enum InvalidKey {
 }
 
 impl Key {
-    /// Checks the rules.
+    /// A plain key: UTF-8, with no control character and no `.` or `..` between its slashes.
     pub fn new(name: impl AsRef<[u8]>) -> Result<Self, InvalidKey> {
-        let bytes = name.as_ref();
-        check(bytes)?;
-        if bytes.len() > INLINE_BYTES {
+        let key = Self::from_bytes(name.as_ref())?;
+        check_plain(name.as_ref()).map(|()| key)
+    }
+
+    /// A key of any bytes.
+    pub fn from_bytes(bytes: &[u8]) -> Result<Self, InvalidKey> {
+        match bytes.len() {
+            0 => return Err(InvalidKey::Empty),
+            1..=MAX_BYTES => {}
+            length => return Err(InvalidKey::TooLong(length)),
+        }
+        if bytes.len() > INLINE_BYTES || bytes.ends_with(&[0]) {
             return Ok(Self(Repr::Shared(ThinArc::from_header_and_slice((), bytes))));
         }
         let mut inline = [0; INLINE_BYTES];
@@ -73,26 +87,27 @@ impl Key {
         }
     }
 
-    /// The key as text.
+    /// The key as text, if it is [plain](Self::new).
+    pub fn as_plain(&self) -> Option<&str> {
+        check_plain(self.as_bytes()).ok().map(|()| self.as_str())
+    }
+
+    /// The key as text, or just U+FFFD if it is not UTF-8. Use [`Key::as_plain`] on a key that may have
+    /// come from [`Key::from_bytes`].
     pub fn as_str(&self) -> &str {
-        str::from_utf8(self.as_bytes()).expect("a key is UTF-8")
+        str::from_utf8(self.as_bytes()).unwrap_or("\u{FFFD}")
     }
 
     /// What a copy of the key keeps alive besides its own sixteen bytes.
     pub(crate) fn heap_bytes(&self) -> u64 {
         match &self.0 {
             Repr::Inline(_) => 0,
-            Repr::Shared(shared) => shared.slice.len() as u64 + 32,
+            Repr::Shared(shared) => allocated(HEADER_BYTES + shared.slice.len()),
         }
     }
 }
 
-fn check(bytes: &[u8]) -> Result<(), InvalidKey> {
-    match bytes.len() {
-        0 => return Err(InvalidKey::Empty),
-        1..=MAX_BYTES => {}
-        length => return Err(InvalidKey::TooLong(length)),
-    }
+fn check_plain(bytes: &[u8]) -> Result<(), InvalidKey> {
     // Without an early exit, this is vectorised. It settles nearly every key.
     if !bytes.iter().fold(true, |all, byte| all & matches!(byte, b' '..=b'~')) {
         let text = str::from_utf8(bytes).map_err(|_| InvalidKey::NotUtf8)?;
@@ -158,15 +173,22 @@ impl FromStr for Key {
     }
 }
 
+/// A key that is not plain is shown with escapes, such as `\xff`.
 impl fmt::Display for Key {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.as_str().fmt(f)
+        match self.as_plain() {
+            Some(text) => text.fmt(f),
+            None => self.as_bytes().escape_ascii().fmt(f),
+        }
     }
 }
 
 impl fmt::Debug for Key {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        fmt::Debug::fmt(self.as_str(), f)
+        match self.as_plain() {
+            Some(text) => fmt::Debug::fmt(text, f),
+            None => write!(f, "b\"{self}\""),
+        }
     }
 }
 
@@ -190,10 +212,10 @@ mod tests {
 
     proptest! {
         #[test]
-        fn keys_sort_as_their_bytes_do(left in "[@aé]{1,20}", right in "[@aé]{1,20}") {
-            let keys = (Key::new(&left).unwrap(), Key::new(&right).unwrap());
-            prop_assert_eq!(keys.0.as_str(), &left);
-            prop_assert_eq!(keys.0.cmp(&keys.1), left.cmp(&right));
+        fn keys_sort_as_their_bytes_do(left in "[\\x00aé]{1,20}", right in "[\\x00aé]{1,20}") {
+            let keys = [&left, &right].map(|name| Key::from_bytes(name.as_bytes()).unwrap());
+            prop_assert_eq!(keys[0].as_str(), &left);
+            prop_assert_eq!(keys[0].cmp(&keys[1]), left.cmp(&right));
         }
     }
 }

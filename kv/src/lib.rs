@@ -26,9 +26,12 @@
 // What callers hand in and get back.
 mod entry;
 mod error;
+mod interval;
 mod key;
 mod options;
 mod outcome;
+mod range;
+mod txn;
 mod version;
 mod write;
 
@@ -42,6 +45,7 @@ mod wal;
 mod read;
 
 // What the committer, readers and the housekeeper share.
+mod allocation;
 mod clock;
 mod health;
 mod mailbox;
@@ -73,7 +77,7 @@ mod simulation;
 mod tests;
 
 /// The version of the format on disk that this release writes. It reads all up to this one.
-const FORMAT: u32 = 2;
+const FORMAT: u32 = 3;
 
 pub use backup::Backup;
 pub use bytes::Bytes;
@@ -82,19 +86,22 @@ pub use entry::Entry;
 pub use error::{Damage, Error, Fault};
 pub use health::Health;
 pub use housekeeper::Housekeeper;
+pub use interval::Interval;
 pub use key::{InvalidKey, Key};
 pub use offline::{
     Repair, Repaired, check, restore, restore_stream, verify_backup, verify_backup_stream,
 };
 pub use options::Options;
 pub use outcome::{Committed, OpFailure, OpResult, WriteError};
+pub use range::{Field, Range, Ranged};
 pub use read::{
     Change, Event, History, HistoryPage, Lease, List, LogInfo, LogPage, Page, PrefixUsage,
-    ReadError, Reader, Scan, Stats, Subscription, Usage, UsageWalk, Watcher,
+    ReadError, Reader, Scan, Stats, Subscription, Totals, Usage, UsageWalk, Watcher,
 };
 pub use recovery::Summary;
 pub use store::Store;
 pub use subscribers::Topic;
+pub use txn::{Attach, Compare, Operand, Relation, Step, StepResult, Txn, TxnResult};
 pub use version::Version;
 pub use write::{Condition, DeadLetters, Lifetime, MAX_GET_BYTES, Op, Write};
 

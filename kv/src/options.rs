@@ -17,6 +17,8 @@ pub struct Options {
     pub idempotency_bytes: u64,
     /// That sixteenth, while the log is replayed.
     pub(crate) receipts_disk_bytes: u64,
+    /// How far claims may take the memory, since a queue that has filled the store is emptied by them.
+    pub(crate) max_memory_with_claims: u64,
     pub(crate) sizes: Sizes,
 }
 
@@ -58,6 +60,7 @@ impl Default for Options {
             history_bytes: 64 * MIB,
             idempotency_bytes: 128 * MIB,
             receipts_disk_bytes: u64::MAX,
+            max_memory_with_claims: u64::MAX,
             sizes: Sizes {
                 min_segment_bytes: 256 * KIB,
                 max_segment_bytes: 16 * MIB,

@@ -6,7 +6,7 @@
 use std::sync::Arc;
 use std::time::SystemTime;
 
-use crate::{Entry, Error, InvalidKey, Key, Version};
+use crate::{Entry, Error, InvalidKey, Key, TxnResult, Version};
 
 /// A write that succeeded, and is durable.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -44,6 +44,8 @@ pub enum OpResult {
     AppendedAt(u64),
     /// The grant of a lease.
     Granted,
+    /// What a transaction with branches did.
+    Txn(TxnResult),
     /// The key that a push made.
     Pushed(Key),
     /// A claim, or the extension of one.
@@ -59,7 +61,9 @@ impl OpResult {
     /// About what it takes to keep, in memory or as text.
     pub(crate) fn size_bytes(&self) -> u64 {
         const BARE_BYTES: u64 = 24;
-        let size = |key: &Key, entry: &Entry| key.as_bytes().len() as u64 + entry.heap_bytes();
+        let size = |key: &Key, entry: &Entry| {
+            (key.as_bytes().len() + entry.value().len()) as u64 + 2 * BARE_BYTES
+        };
         BARE_BYTES
             + match self {
                 Self::Found(key, entry) => size(key, entry),
@@ -179,6 +183,17 @@ pub enum OpFailure {
     /// The lease to revoke has this many keys, which is more than the op allows.
     #[error("the lease's number of keys is {0}, which is more than max_keys")]
     LeaseHasMoreKeys(u64),
+    /// Another lease goes by the alias that a grant asked for.
+    #[error("a lease with that id exists already")]
+    LeaseExists,
+    /// The intervals of a transaction hold too many keys.
+    #[error(
+        "one transaction may look at a million keys, and delete as many as half the memory budget can keep track of"
+    )]
+    RangeTooLarge,
+    /// A transaction ran into a [`Step::Abort`](crate::Step::Abort) with this number.
+    #[error("the transaction was aborted")]
+    Aborted(u32),
     /// The prefix of a push, or of a claim's dead letters, does not make a key.
     #[error("the prefix does not make a valid key: {0}")]
     InvalidKey(InvalidKey),

@@ -14,7 +14,7 @@ use parking_lot::Mutex;
 use crate::clock::Timestamp;
 use crate::format::Record;
 use crate::state::State;
-use crate::{Key, Version};
+use crate::{Interval, Key, Version};
 
 /// What to be told about.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -24,6 +24,8 @@ pub enum Topic {
     Key(Key),
     /// The same for the keys that start with this text.
     Prefix(String),
+    /// The same for an interval. Its subscribers are also woken for other keys with its common prefix.
+    Interval(Interval),
     /// Appends to one log, and truncations and the deletion of it.
     Log(Key),
     /// [`Reader::next_expiry`](crate::Reader::next_expiry) getting shorter, or memory
@@ -31,6 +33,18 @@ pub enum Topic {
     Expiry,
     /// The end of the lease with this id.
     Lease(Version),
+}
+
+impl Topic {
+    /// The keys whose changes are its events, which may be none.
+    pub(crate) fn interval(&self) -> Interval {
+        match self {
+            Self::Key(key) => Interval::key(key.as_bytes().to_vec()),
+            Self::Prefix(prefix) => Interval::prefix(prefix),
+            Self::Interval(interval) => interval.clone(),
+            Self::Log(_) | Self::Expiry | Self::Lease(_) => Interval::between("", ""),
+        }
+    }
 }
 
 /// One subscriber's mark.
@@ -76,6 +90,7 @@ impl Registry {
         match topic {
             Topic::Key(key) => (&mut self.keys, key.as_bytes().into()),
             Topic::Prefix(text) => (&mut self.prefixes, text.as_bytes().into()),
+            Topic::Interval(keys) => (&mut self.prefixes, keys.common_prefix().into()),
             Topic::Log(name) => (&mut self.logs, name.as_bytes().into()),
             Topic::Lease(id) => (&mut self.leases, lease_name(*id).into()),
             Topic::Expiry => (&mut self.expiry, Box::default()),

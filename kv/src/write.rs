@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 
 use bytes::Bytes;
 
-use crate::{Entry, Key, Version};
+use crate::{Entry, Key, Step, Txn, Version};
 
 /// The most bytes of values that the gets of one [`Write`] may read.
 pub const MAX_GET_BYTES: usize = 16 << 20;
@@ -36,7 +36,8 @@ pub struct Write {
     pub(crate) idempotency: Option<Idempotency>,
     /// How long before the instant beside it the first attempt was sent.
     pub(crate) first_sent: Option<(Duration, Instant)>,
-    pub(crate) sweeps: bool,
+    /// How many sweeps' worth of expired keys it removes.
+    pub(crate) sweeps: usize,
     pub(crate) only_recalls: bool,
     pub(crate) author: Option<Key>,
 }
@@ -188,6 +189,17 @@ pub enum Op {
         /// A name that is stored with it, for the caller to judge who may use it.
         owner: Option<Key>,
     },
+    /// Starts a lease that also has an [alias](crate::Lease::alias), unless another goes by that.
+    GrantLeaseAs {
+        /// The client's own name for it. It is not 0.
+        alias: i64,
+        /// As for [`Op::GrantLease`].
+        ttl: Duration,
+        /// As for [`Op::GrantLease`].
+        owner: Option<Key>,
+    },
+    /// A transaction with branches. A write that has one cannot be [idempotent](Write::idempotent).
+    Txn(Txn),
     /// Ends the lease with this id, and removes its keys.
     RevokeLease(Version),
     /// Ends a lease and removes its keys, unless it has more of them than the caller expects.
@@ -246,7 +258,27 @@ impl Op {
             Self::Put { key, .. } | Self::Add { key, .. } | Self::Touch { key, .. } => Some(key),
             Self::PutLeased { key, .. } | Self::ExtendClaim { key, .. } => Some(key),
             Self::Delete(key) | Self::Get(key) => Some(key),
+            Self::Txn(txn) => match txn.success.first() {
+                Some(Step::Put { key, .. }) => Some(key),
+                _ => None,
+            },
             _ => None,
+        }
+    }
+
+    /// Whether it needs the keys of the batch in order.
+    pub(crate) fn walks_keys(&self) -> bool {
+        match self {
+            Self::Txn(txn) => !txn.has_only_single_keys(),
+            _ => matches!(self, Self::DeletePrefix(_) | Self::Push { .. } | Self::Claim { .. }),
+        }
+    }
+
+    /// Whether it only reads keys that it names.
+    pub(crate) fn is_query(&self) -> bool {
+        match self {
+            Self::Txn(txn) => txn.is_read_only() && txn.has_only_single_keys(),
+            _ => matches!(self, Self::Get(_)),
         }
     }
 }
@@ -270,7 +302,7 @@ impl Write {
     /// Removes about 1,000 expired keys, which frees their memory and tells their watchers, and ends
     /// expired leases, each with all of its keys. Its one result says how many keys.
     pub fn sweep() -> Self {
-        Self { sweeps: true, ..Self::default() }
+        Self { sweeps: 1, ..Self::default() }
     }
 
     /// Changes nothing. Made [idempotent](Write::idempotent), it gets the remembered answer of an
@@ -314,7 +346,7 @@ impl Write {
         self
     }
 
-    /// Names who made the write, for its [`Event`](crate::Event).
+    /// Names who made the write, for its [`Event`](crate::Event) and its entries.
     #[must_use]
     pub fn by(mut self, author: Key) -> Self {
         self.author = Some(author);
@@ -335,14 +367,15 @@ impl Write {
             | Op::Push { value, .. }
             | Op::Append { value, .. }
             | Op::AppendNext { value, .. } => value.len() as u64,
+            Op::Txn(txn) => txn.value_bytes(),
             _ => 0,
         };
         self.ops.iter().map(bytes).sum()
     }
 
-    /// Whether it has only checks and gets, so that [`Reader::query`](crate::Reader::query) can
+    /// Whether it only checks and reads keys that it names, so that [`Reader::query`](crate::Reader::query) can
     /// answer it.
     pub fn is_read_only(&self) -> bool {
-        !self.sweeps && self.ops.iter().all(|op| matches!(op, Op::Get(_)))
+        self.sweeps == 0 && self.ops.iter().all(Op::is_query)
     }
 }

@@ -12,16 +12,48 @@ use crate::state::Leases;
 use crate::{Entry, Key, OpFailure, OpResult, Version};
 
 impl Transaction<'_> {
-    pub(super) fn grant_lease(&mut self, ttl: Duration, owner: &Option<Key>) -> OpResult {
+    /// An `alias` of 0 is none.
+    pub(super) fn grant_lease(
+        &mut self,
+        alias: i64,
+        ttl: Duration,
+        owner: &Option<Key>,
+    ) -> Result<OpResult, OpFailure> {
+        if alias != 0 && self.is_alias_taken(alias) {
+            return Err(OpFailure::LeaseExists);
+        }
         let id = self.version;
+        self.staging.layer.aliases.insert(id, alias);
         // A second grant in one write has the same id, and takes the place of the first.
         if self.keys_in_lease(id).is_none() {
             self.memory_bytes += Leases::COST_BYTES;
             self.staging.layer.leases.insert(id, Some(0));
         }
         let ttl_millis = Timestamp::default().plus(ttl).0;
-        self.staging.records.push(Record::Grant(Grant { id, ttl_millis, owner: owner.clone() }));
-        OpResult::Granted
+        self.staging.records.push(Record::Grant(Grant {
+            id,
+            ttl_millis,
+            owner: owner.clone(),
+            alias,
+        }));
+        Ok(OpResult::Granted)
+    }
+
+    fn is_alias_taken(&self, alias: i64) -> bool {
+        let undurable = self.staging.layer.aliases.iter().chain(&self.overlay.layer.aliases);
+        let goes_by_it = |id: &Version| match self.alias_of(*id) {
+            0 => id.get() == alias.cast_unsigned(),
+            its_alias => its_alias == alias,
+        };
+        let ids = undurable.map(|(id, _)| *id).filter(goes_by_it);
+        let mut ids = ids.chain(self.context.state.leases.with_alias(alias));
+        ids.any(|id| self.keys_in_lease(id).is_some())
+    }
+
+    /// The alias that a lease was granted with, or 0.
+    pub(super) fn alias_of(&self, id: Version) -> i64 {
+        let undurable = self.staging.layer.aliases.get(&id).or(self.overlay.layer.aliases.get(&id));
+        undurable.or(self.context.state.leases.get(id).map(|it| &it.alias)).copied().unwrap_or(0)
     }
 
     pub(super) fn revoke_lease(
@@ -38,9 +70,9 @@ impl Transaction<'_> {
         Ok(OpResult::Deleted(keys as u64))
     }
 
-    /// Ends dead leases until about a sweep's worth of keys has gone, and returns how many have.
-    pub(super) fn sweep_leases(&mut self) -> usize {
-        let (leases, limit) = (&self.context.state.leases, self.context.options.sizes.sweep_keys);
+    /// Ends dead leases until about `limit` keys have gone, and returns how many have.
+    pub(super) fn sweep_leases(&mut self, limit: usize) -> usize {
+        let leases = &self.context.state.leases;
         let tombstone = Entry::expired(self.version);
         let mut removed = 0;
         for id in leases.dead(self.context.now, limit, |id| self.keys_in_lease(*id).is_some()) {

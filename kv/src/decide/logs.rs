@@ -1,10 +1,9 @@
 //! The ops on compare-and-set logs.
 
 use super::Transaction;
-use crate::entry::Attributes;
 use crate::format::Record;
 use crate::state::{LogStatus, Logs, Span};
-use crate::{Key, OpFailure, OpResult};
+use crate::{Entry, Key, OpFailure, OpResult};
 
 impl Transaction<'_> {
     /// Appends at the next number and returns it. Fails if `expected` is another.
@@ -22,7 +21,8 @@ impl Transaction<'_> {
         if expected.is_some_and(|expected| expected != seqno) {
             return Err(OpFailure::NotNext(status.head()));
         }
-        let entry = self.new_entry(log, Attributes::default(), value)?;
+        self.spend_on_storing(log, value)?;
+        let entry = Entry::plain(self.version, value);
         self.memory_bytes += Logs::entry_cost(&entry);
         self.change_log(log, status, Record::Append { log: log.clone(), seqno, entry });
         Ok(seqno)

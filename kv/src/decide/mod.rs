@@ -10,6 +10,7 @@ mod ops;
 mod overlay;
 mod queues;
 mod transaction;
+mod txn;
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -26,6 +27,8 @@ use crate::{Committed, Entry, Key, Op, OpFailure, OpResult, Options, Write, Writ
 
 /// Keeps short the time for which applying one frame holds off readers.
 const MAX_FRAME_RECORDS: usize = 16_384;
+/// On a full disk, a receipt may have this many results for each record that frees something.
+const RESULTS_PER_REMOVAL: usize = 16;
 
 /// The writes decided since the last sync. Its buffers serve one batch after another.
 #[derive(Default)]
@@ -103,11 +106,7 @@ impl Batch {
         if let Some(answer) = self.replay(write, context).map_err(Rejection::Refused)? {
             return Ok((answer, Effect::Removal));
         }
-        if write
-            .ops
-            .iter()
-            .any(|op| matches!(op, Op::DeletePrefix(_) | Op::Push { .. } | Op::Claim { .. }))
-        {
+        if write.ops.iter().any(Op::walks_keys) {
             self.overlay.sort_keys();
         }
         let mut transaction = Transaction::new(context, &self.overlay, &mut self.staging);
@@ -118,19 +117,19 @@ impl Batch {
             refusal => Rejection::Refused(refusal),
         })?;
         let memory_bytes = transaction.memory_bytes;
-        let growth_bytes = match write.only_claims() {
-            // A queue that has filled the store is emptied by claiming its jobs.
-            true => 0,
-            false => memory_bytes.saturating_sub(self.overlay.memory_bytes(context)),
+        let growth_bytes = memory_bytes.saturating_sub(self.overlay.memory_bytes(context));
+        let max_memory_bytes = match write.only_claims() {
+            true => context.options.max_memory_with_claims,
+            false => context.options.max_memory_bytes,
         };
-        if growth_bytes > 0 && memory_bytes > context.options.max_memory_bytes {
+        if growth_bytes > 0 && memory_bytes > max_memory_bytes {
             return Err(Rejection::NoMemory { bytes: growth_bytes });
         }
 
         self.collect_records(write, &answer, context);
-        let effect = match self.records.iter().all(|it| it.is_removal_in(context.format)) {
+        let effect = match self.only_removes(context.format) {
             true => Effect::Removal,
-            false if growth_bytes == 0 => Effect::Overwrite,
+            false if growth_bytes == 0 || write.only_claims() => Effect::Overwrite,
             false => Effect::Growth,
         };
         if self.records.is_empty() {
@@ -150,15 +149,24 @@ impl Batch {
         Ok((answer, effect))
     }
 
+    /// Whether the write's records may use the margin that a full disk keeps for deletes. Remembered
+    /// answers could use that up and free nothing.
+    fn only_removes(&self, format: u32) -> bool {
+        let earns_its_receipt = match self.records.split_last() {
+            Some((Record::Receipt(receipt), removals)) => {
+                receipt.answer.results.len().max(1) <= RESULTS_PER_REMOVAL * removals.len()
+            }
+            _ => true,
+        };
+        earns_its_receipt && self.records.iter().all(|record| record.is_removal_in(format))
+    }
+
     /// Turns the staged effects of `write` into its records.
     fn collect_records(&mut self, write: &Write, answer: &Committed, context: Context) {
         self.records.clear();
         let is_change = !self.staging.is_empty();
         if is_change && context.format > 1 && !self.overlay.has_stamp_by(&write.author) {
-            // The clock may have been set back while the store was closed.
-            let last_time = context.state.history.stamps.last().map(|stamp| stamp.time);
-            let time = context.now.time.max(last_time.unwrap_or_default());
-            let (version, author) = (answer.version, write.author.clone());
+            let (version, time, author) = (answer.version, context.now.time, write.author.clone());
             self.records.push(Record::Stamp(Stamp { version, time, author }));
         }
         self.records.extend(self.staging.drain());
@@ -169,7 +177,7 @@ impl Batch {
             for jobs in claimed_jobs(&mut answer) {
                 jobs.iter_mut().for_each(|(_, entry)| *entry = Entry::plain(entry.version(), &[]));
             }
-            let (serial, stored_at) = (self.overlay.last_serial(context) + 1, context.now);
+            let (serial, stored_at) = (self.overlay.last_serial(context) + 1, context.now.time);
             let receipt = Receipt { serial, stored_at, idempotency, answer };
             self.records.push(Record::Receipt(Arc::new(receipt)));
         }

@@ -8,7 +8,7 @@ use std::time::Duration;
 use super::Transaction;
 use crate::clock::Timestamp;
 use crate::entry::Attributes;
-use crate::{Entry, Key, Lifetime, MAX_GET_BYTES, Op, OpFailure, OpResult};
+use crate::{Entry, Interval, Key, Lifetime, MAX_GET_BYTES, Op, OpFailure, OpResult};
 
 const MAX_PREFIX_KEYS: usize = 10_000;
 /// Keys that a delete by prefix or a claim looks at in vain, since they have expired or just changed.
@@ -16,7 +16,12 @@ pub(super) const MAX_PASSED_KEYS: usize = 100_000;
 const MAX_TOUCHED_BYTES: usize = 64 << 20;
 const MAX_STORED_BYTES: usize = 1 << 30;
 
-fn spend(spent: &mut usize, more: usize, max: usize, over: OpFailure) -> Result<(), OpFailure> {
+pub(super) fn spend(
+    spent: &mut usize,
+    more: usize,
+    max: usize,
+    over: OpFailure,
+) -> Result<(), OpFailure> {
     *spent += more;
     if *spent > max { Err(over) } else { Ok(()) }
 }
@@ -48,7 +53,9 @@ impl Transaction<'_> {
             }
             Op::Truncate { log, below } => self.truncate(log, *below),
             Op::DeleteLog { log, forget } => self.delete_log(log, *forget),
-            Op::GrantLease { ttl, owner } => Ok(self.grant_lease(*ttl, owner)),
+            Op::GrantLease { ttl, owner } => self.grant_lease(0, *ttl, owner),
+            Op::GrantLeaseAs { alias, ttl, owner } => self.grant_lease(*alias, *ttl, owner),
+            Op::Txn(txn) => self.txn(txn).map(OpResult::Txn),
             Op::RevokeLease(id) => self.revoke_lease(*id, u64::MAX),
             Op::RevokeLeaseUpTo { lease, max_keys } => self.revoke_lease(*lease, *max_keys),
             Op::Push { prefix, value, lifetime, delay } => {
@@ -67,22 +74,42 @@ impl Transaction<'_> {
         value: &[u8],
         lifetime: Lifetime,
     ) -> Result<OpResult, OpFailure> {
+        let attributes = self.attributes_for(key, lifetime)?;
+        let existed = self.store(key, attributes, value)?;
+        Ok(if existed { OpResult::Replaced } else { OpResult::Created })
+    }
+
+    pub(super) fn attributes_for(
+        &self,
+        key: &Key,
+        lifetime: Lifetime,
+    ) -> Result<Attributes, OpFailure> {
         let mut attributes = Attributes::default();
         match lifetime {
             Lifetime::Forever => {}
             Lifetime::For(ttl) => attributes.deadline = self.deadline(Some(ttl)),
             Lifetime::Lease(id) => {
                 self.require_place_in_lease(id, key)?;
-                attributes.lease = Some(id);
+                (attributes.lease, attributes.lease_alias) = (Some(id), self.alias_of(id));
             }
         }
-        let entry = self.new_entry(key, attributes, value)?;
-        Ok(if self.set(key, entry) { OpResult::Replaced } else { OpResult::Created })
+        Ok(attributes)
+    }
+
+    /// Gives `key` a new value, and says whether it existed.
+    pub(super) fn store(
+        &mut self,
+        key: &Key,
+        attributes: Attributes,
+        value: &[u8],
+    ) -> Result<bool, OpFailure> {
+        let entry = self.new_entry(key, attributes, value, 1)?;
+        Ok(self.set(key, entry))
     }
 
     fn delete_prefix(&mut self, prefix: &str) -> Result<OpResult, OpFailure> {
         let (mut keys, mut passed) = (Vec::new(), self.spent.passed_keys);
-        for (key, entry) in self.entries_under(prefix.as_bytes()) {
+        for (key, entry) in self.entries_in(&Interval::prefix(prefix)) {
             if entry.is_live(|| self.context.now.time) {
                 keys.push(key.clone());
             } else {
@@ -120,15 +147,18 @@ impl Transaction<'_> {
         if !(min..=max).contains(&sum) {
             return Err(OpFailure::OutOfBounds(sum));
         }
-        let entry = self.new_entry(key, attributes, sum.to_string().as_bytes())?;
-        self.set(key, entry);
+        self.store(key, attributes, sum.to_string().as_bytes())?;
         Ok(OpResult::Added(sum))
     }
 
     fn touch(&mut self, key: &Key, ttl: Option<Duration>) -> Result<OpResult, OpFailure> {
         let deadline = self.deadline(ttl);
-        let entry =
-            self.change_attributes(key, |old| Attributes { deadline, lease: None, ..old })?;
+        let entry = self.change_attributes(key, |old| Attributes {
+            deadline,
+            lease: None,
+            lease_alias: 0,
+            ..old
+        })?;
         Ok(OpResult::Touched(entry.expires_at()))
     }
 
@@ -140,27 +170,27 @@ impl Transaction<'_> {
     ) -> Result<Entry, OpFailure> {
         let old = self.get(key).cloned().ok_or(OpFailure::KeyNotFound)?;
         self.spend_on_touching(old.value().len())?;
-        let entry = self.new_entry(key, change(old.attributes()), old.value())?;
+        let entry = self.new_entry(key, change(old.attributes()), old.value(), 0)?;
         self.amend(key, entry.clone());
         Ok(entry)
     }
 
     /// Removes the keys that expired first, but for those that this batch has written since, and
     /// ends the leases that did.
-    pub(super) fn sweep(&mut self) -> OpResult {
+    pub(super) fn sweep(&mut self, limit: usize) -> OpResult {
         let context = self.context;
         let deadlines = context.state.keys.deadlines();
         let expired: Vec<&Key> = (deadlines
             .take_while(|(deadline, _)| *deadline <= context.now.time))
         .filter(|(deadline, key)| self.entry(key).and_then(Entry::deadline) == Some(*deadline))
         .map(|(_, key)| key)
-        .take(context.options.sizes.sweep_keys)
+        .take(limit)
         .collect();
         let tombstone = Entry::expired(self.version);
         for key in &expired {
             self.set(key, tombstone.clone());
         }
-        OpResult::Deleted((expired.len() + self.sweep_leases()) as u64)
+        OpResult::Deleted((expired.len() + self.sweep_leases(limit)) as u64)
     }
 
     /// For keys that are removed without being named.
@@ -169,7 +199,7 @@ impl Transaction<'_> {
     }
 
     /// For reading a stored value in order to replace it. One value of any size may be.
-    fn spend_on_touching(&mut self, bytes: usize) -> Result<(), OpFailure> {
+    pub(super) fn spend_on_touching(&mut self, bytes: usize) -> Result<(), OpFailure> {
         let bytes = bytes.min(MAX_TOUCHED_BYTES);
         spend(&mut self.spent.touched_bytes, bytes, MAX_TOUCHED_BYTES, OpFailure::WriteTooLarge)
     }
@@ -178,14 +208,28 @@ impl Transaction<'_> {
         ttl.map(|ttl| self.context.now.time.plus(ttl))
     }
 
-    pub(super) fn new_entry(
+    pub(super) fn spend_on_storing(&mut self, key: &Key, value: &[u8]) -> Result<(), OpFailure> {
+        let bytes = key.as_bytes().len() + value.len();
+        spend(&mut self.spent.stored_bytes, bytes, MAX_STORED_BYTES, OpFailure::WriteTooLarge)
+    }
+
+    /// The next entry of `key`, which counts as this many more puts. A key that has expired but was not
+    /// swept goes on, since no watcher has seen it end.
+    fn new_entry(
         &mut self,
         key: &Key,
         attributes: Attributes,
         value: &[u8],
+        puts: u64,
     ) -> Result<Entry, OpFailure> {
-        let bytes = key.as_bytes().len() + value.len();
-        spend(&mut self.spent.stored_bytes, bytes, MAX_STORED_BYTES, OpFailure::WriteTooLarge)?;
-        Ok(Entry::new(self.version, attributes, value))
+        self.spend_on_storing(key, value)?;
+        let old = self.entry(key).filter(|old| !old.is_tombstone());
+        let attributes = Attributes {
+            written_at: Some(self.context.now.time),
+            created: old.map(Entry::created).filter(|created| *created < self.version),
+            later_puts: old.map_or(0, |old| old.puts() - 1 + puts),
+            ..attributes
+        };
+        Ok(Entry::new(self.version, attributes, self.author, value))
     }
 }

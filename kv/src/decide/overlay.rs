@@ -12,7 +12,7 @@ use foldhash::HashMap;
 use super::Context;
 use crate::format::{Receipt, Record};
 use crate::state::{LogStatus, from_bound};
-use crate::{Entry, Key, Version};
+use crate::{Entry, Interval, Key, Version};
 
 const KEPT_KEYS: usize = 2048;
 
@@ -24,6 +24,8 @@ pub(super) struct Layer {
     pub(super) leases: BTreeMap<Version, Option<usize>>,
     /// The keys that were put under each lease. They may have left it again.
     pub(super) attached: BTreeMap<Version, Vec<Key>>,
+    /// The alias of each lease that was granted, or 0.
+    pub(super) aliases: BTreeMap<Version, i64>,
 }
 
 impl Layer {
@@ -85,6 +87,20 @@ impl Overlay {
         range.take_while(|key| key.as_bytes().starts_with(prefix)).map(|key| (key, &self.keys[key]))
     }
 
+    /// Every key of `interval` that the batch or the state knows, once and in no order, with its newest
+    /// entry. That may be expired or a tombstone.
+    pub(super) fn entries_in<'a>(
+        &'a self,
+        interval: &Interval,
+        context: Context<'a>,
+    ) -> impl Iterator<Item = (&'a Key, &'a Entry)> + use<'a> {
+        let single = interval.as_key().and_then(|key| self.keys.get_key_value(key));
+        let many = interval.as_key().is_none().then(|| self.keys_in(interval.bounds()));
+        let changed = many.into_iter().flatten().map(|key| (key, &self.keys[key]));
+        let durable = context.state.keys.within(interval).filter(|(key, _)| !self.has(key));
+        single.into_iter().chain(changed).chain(durable)
+    }
+
     /// The keys in `range` that the batch has changed.
     pub(super) fn keys_in(
         &self,
@@ -144,9 +160,10 @@ impl Overlay {
     ) {
         self.memory_bytes = Some(memory_bytes);
         if !layer.is_empty() {
-            let Layer { logs, leases, attached } = std::mem::take(layer);
+            let Layer { logs, leases, attached, aliases } = std::mem::take(layer);
             self.layer.logs.extend(logs);
             self.layer.leases.extend(leases);
+            self.layer.aliases.extend(aliases);
             for (lease, keys) in attached {
                 self.layer.attached.entry(lease).or_default().extend(keys);
             }

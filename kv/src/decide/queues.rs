@@ -53,7 +53,9 @@ impl Transaction<'_> {
     fn last_job_from(&self, prefix: &str, first: &Key) -> Option<&str> {
         let after_digits = [prefix.as_bytes(), b":"].concat();
         let keys = self.last_keys(first.as_bytes(), &after_digits, MAX_KEYS_BEHIND_JOBS);
-        keys.into_iter().map(Key::as_str).find(|key| starts_with_place(&key[prefix.len()..]))
+        keys.into_iter()
+            .filter_map(Key::as_plain)
+            .find(|key| starts_with_place(&key[prefix.len()..]))
     }
 
     pub(super) fn claim(
@@ -91,18 +93,17 @@ impl Transaction<'_> {
     /// Moves a job to `name`, or to a longer name if that is taken. It keeps its deadline or lease.
     fn move_job(&mut self, from: &Key, job: &Entry, mut name: Vec<u8>) -> Result<(), OpFailure> {
         let to = loop {
-            let key = Key::new(&name).map_err(OpFailure::InvalidKey)?;
+            let key =
+                if from.as_plain().is_some() { Key::new(&name) } else { Key::from_bytes(&name) };
+            let key = key.map_err(OpFailure::InvalidKey)?;
             if self.get(&key).is_none() {
                 break key;
             }
             name.extend(format!("_{:016}", self.version.get()).bytes());
         };
-        let attributes =
-            Attributes { deadline: job.deadline(), lease: job.lease(), ..Attributes::default() };
-        let entry = self.new_entry(&to, attributes, job.value())?;
         self.set(from, Entry::deleted(self.version));
-        self.set(&to, entry);
-        Ok(())
+        let attributes = Attributes { claimed_until: None, attempts: 0, ..job.attributes() };
+        self.store(&to, attributes, job.value()).map(drop)
     }
 
     pub(super) fn extend_claim(

@@ -10,7 +10,7 @@ use super::overlay::Layer;
 use super::{Context, Overlay};
 use crate::format::Record;
 use crate::state::{Keys, PREFETCH_KEYS, from_bound};
-use crate::{Committed, Entry, Key, Op, OpFailure, OpResult, Version, Write, WriteError};
+use crate::{Committed, Entry, Interval, Key, Op, OpFailure, OpResult, Version, Write, WriteError};
 
 const MAX_REMEMBERED_BYTES: u64 = 64 << 10;
 
@@ -55,6 +55,8 @@ impl Staging {
 pub(super) struct Spent {
     pub(super) prefix_keys: usize,
     pub(super) passed_keys: usize,
+    pub(super) ranged_keys: usize,
+    pub(super) removal_bytes: u64,
     pub(super) got_bytes: usize,
     pub(super) touched_bytes: usize,
     pub(super) stored_bytes: usize,
@@ -69,6 +71,7 @@ pub(crate) struct Transaction<'a> {
     /// What the store will use once the staged effects are applied.
     pub(super) memory_bytes: u64,
     pub(super) spent: Spent,
+    pub(super) author: Option<&'a Key>,
 }
 
 impl<'a> Transaction<'a> {
@@ -80,11 +83,20 @@ impl<'a> Transaction<'a> {
         staging.clear();
         let (version, memory_bytes) =
             (overlay.version(context).next(), overlay.memory_bytes(context));
-        Self { context, overlay, staging, version, memory_bytes, spent: Default::default() }
+        Self {
+            context,
+            overlay,
+            staging,
+            version,
+            memory_bytes,
+            spent: Default::default(),
+            author: None,
+        }
     }
 
     /// Judges the checks, then runs the ops in order.
-    pub(crate) fn run(&mut self, write: &Write) -> Result<Committed, WriteError> {
+    pub(crate) fn run(&mut self, write: &'a Write) -> Result<Committed, WriteError> {
+        self.author = write.author.as_ref();
         for (check, (key, condition)) in write.checks.iter().enumerate() {
             let entry = self.get(key);
             if !condition.holds(entry) {
@@ -102,14 +114,17 @@ impl<'a> Transaction<'a> {
             let failed = |failure| WriteError::OpFailed { op: index, failure };
             answer.results.push(self.run_op(index, op).map_err(failed)?);
         }
-        if write.sweeps {
-            answer.results.push(self.sweep());
+        if write.sweeps > 0 {
+            answer.results.push(self.sweep(write.sweeps * self.context.options.sizes.sweep_keys));
         }
         // What is remembered of these is only names, which the limits on ops and claims bound.
         let is_limited =
             |it: &&OpResult| !matches!(it, OpResult::Pushed(_) | OpResult::Claimed { .. });
         let remembered = answer.results.iter().filter(is_limited).map(OpResult::size_bytes);
-        if write.idempotency.is_some() && remembered.sum::<u64>() > MAX_REMEMBERED_BYTES {
+        let has_txn = || write.ops.iter().any(|op| matches!(op, Op::Txn(_)));
+        if write.idempotency.is_some()
+            && (has_txn() || remembered.sum::<u64>() > MAX_REMEMBERED_BYTES)
+        {
             let (op, failure) = (write.ops.len() - 1, OpFailure::AnswerTooLargeToRemember);
             return Err(WriteError::OpFailed { op, failure });
         }
@@ -128,18 +143,15 @@ impl<'a> Transaction<'a> {
         self.entry(key).filter(|entry| entry.is_live(|| self.context.now.time))
     }
 
-    /// Every key under `prefix` that any layer knows, once, with its newest entry, live or not.
-    pub(super) fn entries_under<'s>(
+    /// Every key of `interval` that any layer knows, once and in no order, with its newest entry, live
+    /// or not.
+    pub(super) fn entries_in<'s>(
         &'s self,
-        prefix: &'s [u8],
-    ) -> impl Iterator<Item = (&'s Key, &'s Entry)> {
-        let start = Bound::Included(prefix);
-        let batch = self.overlay.entries_under(prefix);
-        let batch = batch.filter(|(key, _)| !self.staging.keys.contains_key(*key));
-        let durable = self.context.state.keys.range(prefix, start);
-        let durable = durable
-            .filter(|(key, _)| !self.staging.keys.contains_key(*key) && !self.overlay.has(key));
-        self.staged_under(prefix).chain(batch).chain(durable)
+        interval: &Interval,
+    ) -> impl Iterator<Item = (&'s Key, &'s Entry)> + use<'s, 'a> {
+        let earlier = self.overlay.entries_in(interval, self.context);
+        let earlier = earlier.filter(|(key, _)| !self.staging.keys.contains_key(*key));
+        self.staging.keys.range::<[u8], _>(interval.bounds()).chain(earlier)
     }
 
     /// The keys under `prefix` that this write has changed.
@@ -156,8 +168,7 @@ impl<'a> Transaction<'a> {
         let range = (Bound::Included(start), Bound::Excluded(end));
         let is_stored = |key: &&Key| self.entry(key).is_some_and(|entry| !entry.is_tombstone());
         let staged = self.staging.keys.range::<[u8], _>(range).rev().map(|(key, _)| key);
-        let durable = self.context.state.keys.range_back(b"", end).map(|(key, _)| key);
-        let durable = durable.take_while(|key| key.as_bytes() >= start);
+        let durable = self.context.state.keys.range_back(range).map(|(key, _)| key);
         let mut keys = Vec::from_iter(staged.filter(is_stored).take(limit));
         keys.extend(self.overlay.keys_in(range).rev().filter(is_stored).take(limit));
         keys.extend(durable.filter(is_stored).take(limit));

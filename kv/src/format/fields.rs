@@ -4,8 +4,12 @@
 //! from a file whose checksums are right.
 
 use crate::clock::Timestamp;
-use crate::entry::{ATTRIBUTES, Attributes};
+use crate::entry::{ATTRIBUTES, Attributes, HAS_AUTHOR};
+use crate::key::MAX_BYTES;
 use crate::{Entry, Key, Version};
+
+/// In the first byte of an entry's flags: a second byte follows.
+const MORE_FLAGS: u8 = 0x80;
 
 /// Reads fields off the front of some bytes. Each gives `None` if it is cut short or invalid.
 pub(super) struct Fields<'a>(pub(super) &'a [u8]);
@@ -53,8 +57,12 @@ impl<'a> Fields<'a> {
     }
 
     pub(super) fn key(&mut self) -> Option<Key> {
-        let length = self.u16()?;
-        Key::new(self.bytes(length.into())?).ok()
+        Key::from_bytes(self.key_bytes()?).ok()
+    }
+
+    pub(super) fn key_bytes(&mut self) -> Option<&'a [u8]> {
+        let length = usize::from(self.u16()?);
+        self.bytes(length).filter(|_| (1..=MAX_BYTES).contains(&length))
     }
 
     /// A key, or none if its length is 0.
@@ -83,27 +91,40 @@ impl<'a> Fields<'a> {
         Some(items)
     }
 
-    /// A byte with a bit for each attribute that follows.
-    pub(super) fn attributes(&mut self) -> Option<Attributes> {
-        let flags = self.u8().filter(|flags| flags >> ATTRIBUTES == 0)?;
-        if flags == 0 {
-            return Some(Attributes::default());
-        }
-        let mut numbers = [0; ATTRIBUTES];
+    /// An entry's flags, and the attributes and author that they name, still packed.
+    pub(super) fn attributes(&mut self) -> Option<(u16, &'a [u8])> {
+        let first = self.u8()?;
+        let second = if first & MORE_FLAGS == 0 { 0 } else { self.u8()? };
+        let flags = u16::from(first & !MORE_FLAGS) | u16::from(second) << 7;
+        let packed = self.0;
         for index in (0..ATTRIBUTES).filter(|index| flags >> index & 1 == 1) {
-            numbers[index] = self.u64().filter(|number| *number != 0)?;
+            self.u64().filter(|number| Attributes::is_valid(index, *number))?;
         }
-        Attributes::from_numbers(numbers)
+        if flags & HAS_AUTHOR != 0 {
+            self.key_bytes()?;
+        }
+        (flags < 2 * HAS_AUTHOR).then_some((flags, &packed[..packed.len() - self.0.len()]))
+    }
+
+    pub(super) fn entry_without_value(&mut self) -> Option<Entry> {
+        let (version, (flags, packed)) = (self.version()?, self.attributes()?);
+        Some(Entry::from_parts(version, flags, &[packed]))
     }
 
     pub(super) fn entry(&mut self) -> Option<Entry> {
-        Some(Entry::new(self.version()?, self.attributes()?, self.value()?))
+        let (version, (flags, packed)) = (self.version()?, self.attributes()?);
+        Some(Entry::from_parts(version, flags, &[packed, self.value()?]))
     }
 
     /// An entry as format 1 has it, with room for a deadline and nothing else.
     pub(super) fn entry_of_format_1(&mut self) -> Option<Entry> {
         let (version, deadline) = (self.version()?, self.deadline()?);
-        Some(Entry::new(version, Attributes { deadline, ..Attributes::default() }, self.value()?))
+        Some(Entry::new(
+            version,
+            Attributes { deadline, ..Attributes::default() },
+            None,
+            self.value()?,
+        ))
     }
 }
 
@@ -154,7 +175,12 @@ impl Out<'_> {
 
     pub(super) fn entry_without_value(&mut self, entry: &Entry) -> &mut Self {
         let (flags, attributes) = entry.packed_attributes();
-        self.version(entry.version()).u8(flags).bytes(attributes)
+        self.version(entry.version());
+        match (flags as u8, (flags >> 7) as u8) {
+            (first, 0) => self.u8(first),
+            (first, second) => self.u8(first | MORE_FLAGS).u8(second),
+        }
+        .bytes(attributes)
     }
 
     pub(super) fn entry(&mut self, entry: &Entry) -> &mut Self {

@@ -34,7 +34,7 @@ pub struct Mark {
     pub serial: u64,
     /// The store's version after the frame.
     pub version: Version,
-    /// When it was decided, in milliseconds since 1970. It never goes back.
+    /// When it was decided, in milliseconds since 1970, as the clock gave it. It may go back.
     pub time_ms: u64,
 }
 

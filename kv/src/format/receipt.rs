@@ -1,7 +1,7 @@
 //! The record of an idempotent write's answer.
 
 use super::fields::{Fields, Out};
-use crate::clock::{Now, Timestamp};
+use crate::clock::Timestamp;
 use crate::write::Idempotency;
 use crate::{Committed, Entry, OpResult};
 
@@ -27,22 +27,21 @@ const CLAIMED_WITH_DEAD: u8 = 14;
 pub(crate) struct Receipt {
     /// Rises with each receipt, so that replay can tell which ones a snapshot already holds.
     pub(crate) serial: u64,
-    /// Only its time of day is written to the disk.
-    pub(crate) stored_at: Now,
+    pub(crate) stored_at: Timestamp,
     pub(crate) idempotency: Idempotency,
     /// Of a claimed key's entry, it has only the version.
     pub(crate) answer: Committed,
 }
 
 impl Receipt {
-    /// Whether it is the answer of a delete, and so the same in format 1.
-    pub(super) fn fits_format_1(&self) -> bool {
+    /// Whether it is the answer of deletes alone, and so is small, and the same in every format.
+    pub(super) fn is_of_deletes(&self) -> bool {
         self.answer.results.iter().all(|result| matches!(result, OpResult::Deleted(_)))
     }
 
     pub(super) fn encode<'a, 'b>(&self, out: &'a mut Out<'b>) -> &'a mut Out<'b> {
         let Self { serial, stored_at, idempotency, answer } = self;
-        out.u64(*serial).u64(stored_at.time.0).bytes(&idempotency.id).bytes(&idempotency.request);
+        out.u64(*serial).u64(stored_at.0).bytes(&idempotency.id).bytes(&idempotency.request);
         out.version(answer.version).u32(answer.results.len() as u32);
         for result in &answer.results {
             match result {
@@ -57,6 +56,7 @@ impl Receipt {
                 }
                 OpResult::Appended => out.u8(APPENDED),
                 OpResult::AppendedAt(seqno) => out.u8(APPENDED_AT).u64(*seqno),
+                OpResult::Txn(_) => unreachable!("such a write cannot be idempotent"),
                 OpResult::Granted => out.u8(GRANTED),
                 OpResult::Pushed(key) => out.u8(PUSHED).key(key),
                 OpResult::Claimed { jobs, dead } => {
@@ -73,8 +73,7 @@ impl Receipt {
     }
 
     pub(super) fn decode(fields: &mut Fields) -> Option<Self> {
-        let (serial, time) = (fields.counter()?, fields.timestamp()?);
-        let stored_at = Now { time, steady_millis: time.0 };
+        let (serial, stored_at) = (fields.counter()?, fields.timestamp()?);
         let idempotency = Idempotency { id: fields.array()?, request: fields.array()? };
         let (version, results) = (fields.version()?, fields.list(decode_result)?);
         let answer = Committed { version, results, replayed: true };

@@ -28,6 +28,8 @@ const GRANT: u8 = 10;
 const END_LEASE: u8 = 11;
 const CLOSE_LOG: u8 = 12;
 const FORGET_LOG: u8 = 13;
+// Since format 3.
+const GRANT_WITH_ALIAS: u8 = 14;
 
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub(crate) enum Record {
@@ -75,6 +77,8 @@ pub(crate) struct Grant {
     pub(crate) id: Version,
     pub(crate) ttl_millis: u64,
     pub(crate) owner: Option<Key>,
+    /// The client's own name for it, or 0.
+    pub(crate) alias: i64,
 }
 
 impl Record {
@@ -120,7 +124,7 @@ impl Record {
             Self::Amend(..) | Self::Append { .. } | Self::Grant(_) => false,
             Self::Truncate { .. } => true,
             Self::Stamp(_) | Self::DeleteLog { .. } | Self::EndLease { .. } => format > 1,
-            Self::Receipt(receipt) => format > 1 || receipt.fits_format_1(),
+            Self::Receipt(receipt) => receipt.is_of_deletes(),
         }
     }
 
@@ -144,8 +148,12 @@ impl Record {
             Self::DeleteLog { log, forget, version } => {
                 out.u8(if *forget { FORGET_LOG } else { CLOSE_LOG }).key(log).version(*version)
             }
-            Self::Grant(Grant { id, ttl_millis, owner }) => {
-                out.u8(GRANT).version(*id).u64(*ttl_millis).name(owner.as_ref())
+            Self::Grant(Grant { id, ttl_millis, owner, alias }) => {
+                match alias {
+                    0 => out.u8(GRANT),
+                    _ => out.u8(GRANT_WITH_ALIAS).u64(alias.cast_unsigned()),
+                };
+                out.version(*id).u64(*ttl_millis).name(owner.as_ref())
             }
             Self::EndLease { id, version } => out.u8(END_LEASE).version(*id).version(*version),
             Self::Receipt(receipt) => receipt.encode(out.u8(RECEIPT)),
@@ -163,9 +171,7 @@ impl Record {
             SET_OF_FORMAT_1 => Self::Key(fields.key()?, fields.entry_of_format_1()?),
             DELETE => Self::Key(fields.key()?, Entry::deleted(fields.version()?)),
             EXPIRE => Self::Key(fields.key()?, Entry::expired(fields.version()?)),
-            AMEND => {
-                Self::Amend(fields.key()?, Entry::new(fields.version()?, fields.attributes()?, &[]))
-            }
+            AMEND => Self::Amend(fields.key()?, fields.entry_without_value()?),
             APPEND => Self::Append {
                 log: fields.key()?,
                 seqno: fields.counter()?,
@@ -181,7 +187,8 @@ impl Record {
                 forget: kind == FORGET_LOG,
                 version: fields.version()?,
             },
-            GRANT => Self::Grant(Grant {
+            kind @ (GRANT | GRANT_WITH_ALIAS) => Self::Grant(Grant {
+                alias: if kind == GRANT { 0 } else { fields.u64()?.cast_signed() },
                 id: fields.version()?,
                 ttl_millis: fields.counter()?,
                 owner: fields.name()?,

@@ -3,7 +3,7 @@
 //! It is scanned backwards, a bounded stretch for each hold of the lock. Writes only add to its other
 //! end, so they disturb nothing.
 
-use super::watch::{describe, matches};
+use super::watch::describe;
 use super::{Event, ReadError, Reader};
 use crate::{Topic, Version};
 
@@ -11,7 +11,7 @@ use crate::{Topic, Version};
 #[derive(Debug, Clone, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct History {
-    /// A [`Topic::Key`] or a [`Topic::Prefix`]. The other topics have no events.
+    /// A key, a prefix or an interval. The other topics have no events.
     pub topic: Topic,
     /// Only versions below this: the [`HistoryPage::next_before`] of the page before.
     pub before: Option<Version>,
@@ -49,7 +49,7 @@ impl Reader {
         if before > newest.next() {
             return Err(ReadError::Future(newest));
         }
-        let mut page = HistoryPage::default();
+        let (mut page, interval) = (HistoryPage::default(), query.topic.interval());
         let (mut count, mut value_bytes) = (0, 0);
         'lock: loop {
             let state = self.shared.state.read();
@@ -59,7 +59,7 @@ impl Reader {
                     continue 'lock;
                 }
                 before = change.version;
-                if !matches(&query.topic, &change.key) {
+                if !interval.contains(change.key.as_bytes()) {
                     continue;
                 }
                 let last = page.events.last().map(|event| event.version);

@@ -32,6 +32,8 @@ const MAX_PAGE_LEASES: usize = 1000;
 pub struct Lease {
     /// The version that its grant took.
     pub id: Version,
+    /// The client's own name for it, or else its id. That name is free again once the lease has ended.
+    pub alias: i64,
     /// How long a renewal makes it live.
     pub ttl: Duration,
     /// How long it has left.
@@ -47,6 +49,16 @@ impl Reader {
     pub fn lease(&self, id: Version) -> Option<Lease> {
         let state = self.shared.state.read();
         describe(&state, id, state.leases.remaining(id, self.shared.clock.running())?)
+    }
+
+    /// The id of the lease that goes by `alias`. It may be past its deadline.
+    pub fn lease_id(&self, alias: i64) -> Option<Version> {
+        self.shared.state.read().leases.with_alias(alias)
+    }
+
+    /// The keys of a lease, in order.
+    pub fn lease_keys(&self, id: Version) -> Vec<Key> {
+        self.shared.state.read().keys.attached(id).cloned().collect()
     }
 
     /// Gives the lease its full time again, unless it is unknown or past its deadline. That takes no
@@ -70,5 +82,6 @@ impl Reader {
 fn describe(state: &State, id: Version, remaining: Duration) -> Option<Lease> {
     let (grant, keys) = (state.leases.get(id)?, state.keys.attached(id).len() as u64);
     let (ttl, owner) = (Duration::from_millis(grant.ttl_millis), grant.owner.clone());
-    Some(Lease { id, ttl, remaining, keys, owner })
+    let alias = if grant.alias == 0 { id.get().cast_signed() } else { grant.alias };
+    Some(Lease { id, alias, ttl, remaining, keys, owner })
 }

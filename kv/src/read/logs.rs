@@ -7,7 +7,8 @@
 //! A name that was forgotten can hold a new log with the same numbers, but never with the same
 //! versions. So a follower proves which log it has been reading by the version of its last entry.
 
-use super::list::start;
+use std::ops::Bound;
+
 use super::past::require_in_history;
 use super::{ReadError, Reader};
 use crate::state::Log;
@@ -115,7 +116,8 @@ impl Reader {
     /// `after`; and whether there are more.
     pub fn list_logs(&self, prefix: &str, after: &str, limit: usize) -> (Vec<LogInfo>, bool) {
         let state = self.shared.state.read();
-        let logs = state.logs.range(prefix.as_bytes(), start(prefix, after.as_bytes()));
+        let start = if after < prefix { Bound::Included(prefix) } else { Bound::Excluded(after) };
+        let logs = state.logs.range(prefix.as_bytes(), start.map(str::as_bytes));
         let mut logs = logs.map(|(name, log)| LogInfo {
             name: name.clone(),
             first: log.span.first,

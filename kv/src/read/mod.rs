@@ -9,7 +9,9 @@ mod leases;
 mod list;
 mod logs;
 mod past;
+mod range;
 mod stats;
+mod stretch;
 mod subscription;
 mod usage;
 mod watch;
@@ -25,15 +27,14 @@ pub use logs::{LogInfo, LogPage, Scan};
 pub use past::ReadError;
 pub use stats::Stats;
 pub use subscription::Subscription;
-pub use usage::{PrefixUsage, Usage, UsageWalk};
+pub use usage::{PrefixUsage, Totals, Usage, UsageWalk};
 pub use watch::{Change, Event, Watcher};
 
 use crate::decide::{Context, MAX_CLAIM_KEYS, Overlay, Staging, Transaction};
 use crate::format::Mark;
 use crate::shared::Shared;
 use crate::{
-    Backup, ClockSteps, Committed, Entry, Error, FORMAT, Key, Op, OpFailure, Version, Write,
-    WriteError,
+    Backup, ClockSteps, Committed, Entry, Error, FORMAT, Key, OpFailure, Version, Write, WriteError,
 };
 
 /// A handle for reading a [`Store`](crate::Store). Clones are cheap, and work from any thread.
@@ -77,7 +78,7 @@ impl Reader {
     /// its idempotency id.
     pub fn query(&self, write: &Write) -> Result<Committed, WriteError> {
         if !write.is_read_only() {
-            let op = write.ops.iter().position(|op| !matches!(op, Op::Get(_))).unwrap_or(0);
+            let op = write.ops.iter().position(|op| !op.is_query()).unwrap_or(0);
             return Err(WriteError::OpFailed { op, failure: OpFailure::ReadOnly });
         }
         let Shared { state, clock, options, .. } = &*self.shared;
@@ -116,7 +117,9 @@ impl Reader {
         let times = [state.keys.deadlines().next().map(|(time, _)| *time), state.keys.next_lapse()];
         let times = times.into_iter().flatten();
         let waits = times.map(|time| Duration::from_millis(time.0.saturating_sub(now.time.0)));
-        waits.chain(state.leases.next_expiry(now)).min()
+        // The next commit follows a step back of the wall clock.
+        let step = self.shared.clock.is_ahead().then_some(Duration::ZERO);
+        waits.chain(state.leases.next_expiry(now)).chain(step).min()
     }
 
     /// Whether deletes have left memory full of holes. Each commit then moves some values together,

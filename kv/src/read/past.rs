@@ -46,9 +46,14 @@ impl Reader {
     /// changed no key lose their times sooner than others, and are then passed over.
     pub fn version_at(&self, time: SystemTime) -> Result<Version, ReadError> {
         let (state, time) = (self.shared.state.read(), Timestamp::of(time));
-        let last_time = state.history.stamps.last().map(|stamp| stamp.time);
-        if Some(time) > last_time.max(Some(self.shared.clock.running().time)) {
+        let now = self.shared.clock.running().time;
+        if time > now {
             return Err(ReadError::FutureTime);
+        }
+        // A wrong clock may have stamped the last version, and no later one bounds its time yet.
+        let is_misdated = state.history.stamps.last().is_some_and(|last| last.time > now);
+        if is_misdated && time >= self.shared.clock.right_since() {
+            return Ok(state.version);
         }
         let version = state.history.version_at(time, state.version);
         version.ok_or(ReadError::Gone(state.history.oldest()))

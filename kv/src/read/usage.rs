@@ -5,17 +5,16 @@
 
 use std::mem;
 
-use super::list::start;
 use super::{List, Reader};
+use crate::clock::Timestamp;
+use crate::{Entry, Interval, Key};
 
 /// How much some keys hold. The pages of one list add up to its whole.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Usage {
-    /// How many keys the page covers, with those of its prefixes.
-    pub keys: u64,
-    /// The length of their names and values.
-    pub bytes: u64,
+    /// The keys that the page covers, with those of its prefixes.
+    pub totals: Totals,
     /// The folded prefixes, in byte order, each counted whole.
     pub prefixes: Vec<PrefixUsage>,
     /// Where the next page starts, unless this is the last.
@@ -28,10 +27,26 @@ pub struct Usage {
 pub struct PrefixUsage {
     /// The prefix.
     pub prefix: String,
-    /// How many keys start with it.
+    /// The keys that start with it.
+    pub totals: Totals,
+}
+
+/// What some keys add up to.
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Totals {
+    /// How many there are.
     pub keys: u64,
     /// The length of their names and values.
     pub bytes: u64,
+    /// How many have a running claim.
+    pub claimed: u64,
+    /// How many no claim may take yet, though none has taken them.
+    pub delayed: u64,
+    /// The one with the lowest version, and of those the first.
+    pub oldest: Option<(Key, Entry)>,
+    /// The one with the highest version, and of those the last.
+    pub newest: Option<(Key, Entry)>,
 }
 
 /// A count that is under way, from [`Reader::walk_usage`].
@@ -39,8 +54,8 @@ pub struct PrefixUsage {
 pub struct UsageWalk<'a> {
     reader: &'a Reader,
     list: List,
-    /// The last key that it has walked over.
-    passed: Vec<u8>,
+    /// The keys that it has not walked over yet.
+    rest: Interval,
     usage: Usage,
 }
 
@@ -60,49 +75,62 @@ impl Reader {
     /// The same count in short steps, between which the caller can do other work, or give up.
     pub fn walk_usage(&self, list: &List) -> UsageWalk<'_> {
         let list = List { reverse: false, ..list.clone() };
-        let passed = list.after.as_deref().map(|after| list.past(after)).unwrap_or_default();
-        UsageWalk { reader: self, list, passed, usage: Usage::default() }
+        UsageWalk { reader: self, rest: list.interval(), list, usage: Usage::default() }
     }
 }
 
 impl UsageWalk<'_> {
     /// Counts a few hundred keys more. The last step gives the result.
     pub fn step(&mut self) -> Option<Usage> {
-        let Self { reader: Reader { shared, .. }, list, passed, usage } = self;
+        let Self { reader: Reader { shared, .. }, list, rest, usage } = self;
         let (state, now) = (shared.state.read(), shared.clock.now().time);
-        let range = state.keys.range(list.prefix.as_bytes(), start(&list.prefix, passed));
         let mut last = None;
-        for (key, entry) in range.take(shared.options.sizes.items_per_lock) {
+        for (key, entry) in state.keys.within(rest).take(shared.options.sizes.items_per_lock) {
             last = Some(key);
-            let bytes = (key.as_bytes().len() + entry.value().len()) as u64;
-            if entry.is_live(|| now) && !usage.add(list.fold(key.as_str()), bytes, list.limit) {
+            if entry.is_live(|| now) && !usage.add(list, key, entry, now) {
                 return Some(mem::take(usage));
             }
         }
         let Some(last) = last else { return Some(mem::take(usage)) };
-        *passed = last.as_bytes().to_vec();
+        *rest = rest.beyond(last.as_bytes(), false);
         None
     }
 }
 
 impl Usage {
     /// Counts a key, unless it belongs on the next page, and says whether it did.
-    fn add(&mut self, folded: Option<&str>, bytes: u64, limit: usize) -> bool {
-        let is_full = self.prefixes.len() >= limit;
-        match (self.prefixes.last_mut(), folded) {
-            (Some(last), Some(prefix)) if last.prefix == prefix => {
-                (last.keys, last.bytes) = (last.keys + 1, last.bytes + bytes);
-            }
+    fn add(&mut self, list: &List, key: &Key, entry: &Entry, now: Timestamp) -> bool {
+        let is_full = self.prefixes.len() >= list.limit;
+        match (self.prefixes.last_mut(), list.fold(key.as_bytes())) {
+            (Some(last), Some(prefix)) if last.prefix == prefix => last.totals.add(key, entry, now),
             (Some(last), _) if is_full => {
                 self.next_after = Some(last.prefix.clone());
                 return false;
             }
             (_, Some(prefix)) => {
-                self.prefixes.push(PrefixUsage { prefix: prefix.to_owned(), keys: 1, bytes });
+                let mut totals = Totals::default();
+                totals.add(key, entry, now);
+                self.prefixes.push(PrefixUsage { prefix: prefix.to_owned(), totals });
             }
             (_, None) => {}
         }
-        (self.keys, self.bytes) = (self.keys + 1, self.bytes + bytes);
+        self.totals.add(key, entry, now);
         true
+    }
+}
+
+impl Totals {
+    fn add(&mut self, key: &Key, entry: &Entry, now: Timestamp) {
+        self.keys += 1;
+        self.bytes += (key.as_bytes().len() + entry.value().len()) as u64;
+        if entry.is_claimed(now) {
+            *if entry.attempts() > 0 { &mut self.claimed } else { &mut self.delayed } += 1;
+        }
+        if self.oldest.as_ref().is_none_or(|(_, oldest)| entry.version() < oldest.version()) {
+            self.oldest = Some((key.clone(), entry.clone()));
+        }
+        if self.newest.as_ref().is_none_or(|(_, newest)| entry.version() >= newest.version()) {
+            self.newest = Some((key.clone(), entry.clone()));
+        }
     }
 }

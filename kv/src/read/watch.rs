@@ -4,7 +4,6 @@
 //! has no mark is up to date without looking, and can never fall behind. One that has a mark scans the
 //! history from there, a bounded stretch at a time.
 
-use std::ops::Bound;
 use std::task::{Context, Poll};
 use std::time::{Duration, SystemTime};
 
@@ -13,7 +12,7 @@ use super::subscription::block_on;
 use super::{ReadError, Reader, Subscription};
 use crate::entry::Expiry;
 use crate::state::State;
-use crate::{Entry, Key, Topic, Version};
+use crate::{Entry, Interval, Key, Topic, Version};
 
 /// What one version did to the watched keys.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -23,7 +22,9 @@ pub struct Event {
     pub version: Version,
     /// Each key once, in byte order, with its final state.
     pub changes: Vec<(Key, Change)>,
-    /// When it was made, which is never before the version before. Format 1 did not record that.
+    /// What each of those keys had before, for a watcher [that asks](Watcher::with_previous).
+    pub previous: Vec<Option<Entry>>,
+    /// When it was made, as the clock gave it. Format 1 did not record that.
     pub time: Option<SystemTime>,
     /// Its [author](crate::Write::by), if it has one.
     pub by: Option<Key>,
@@ -33,7 +34,8 @@ impl Event {
     pub(super) fn new(state: &State, version: Version, changes: Vec<(Key, Change)>) -> Self {
         let stamp = state.history.stamps.of(version);
         let time = stamp.map(|stamp| stamp.time.system_time());
-        Self { version, changes, time, by: stamp.and_then(|stamp| stamp.author.clone()) }
+        let by = stamp.and_then(|stamp| stamp.author.clone());
+        Self { version, changes, previous: Vec::new(), time, by }
     }
 }
 
@@ -66,27 +68,36 @@ pub enum Change {
 #[derive(Debug)]
 pub struct Watcher {
     subscription: Subscription,
+    interval: Interval,
+    with_previous: bool,
     /// Every event up to here has been returned.
     version: Version,
 }
 
 impl Reader {
-    /// Follows the changes of a [`Topic::Key`] or a [`Topic::Prefix`] after the version `after`,
+    /// Follows the changes of a key, a prefix or an interval after the version `after`,
     /// or from now on. The other topics have no events.
     pub fn watch(&self, topic: Topic, after: Option<Version>) -> Result<Watcher, ReadError> {
         let state = self.shared.state.read();
         let version = after.unwrap_or(state.version);
         require_in_history(&state, version)?;
         let items_per_lock = self.shared.options.sizes.items_per_lock;
+        let interval = topic.interval();
         let is_behind =
-            version < state.version && may_have_changed(&state, &topic, version, items_per_lock);
+            version < state.version && may_have_changed(&state, &interval, version, items_per_lock);
         let subscription = self.subscribe(topic);
         subscription.signal.lock().pending = is_behind.then(|| version.next());
-        Ok(Watcher { subscription, version })
+        Ok(Watcher { subscription, interval, with_previous: false, version })
     }
 }
 
 impl Watcher {
+    /// Makes it fill in [`Event::previous`].
+    #[must_use]
+    pub fn with_previous(self) -> Self {
+        Self { with_previous: true, ..self }
+    }
+
     /// Nothing that matches is outstanding up to this version.
     pub fn version(&self) -> Version {
         self.version
@@ -117,7 +128,7 @@ impl Watcher {
 
     /// Passes over whole versions, until one matches or the lock has been held for long enough.
     fn scan(&mut self) -> Poll<Result<Option<Event>, ReadError>> {
-        let Subscription { reader, topic, signal, .. } = &self.subscription;
+        let Subscription { reader, signal, .. } = &self.subscription;
         let state = reader.shared.state.read();
         let Some(pending) = signal.lock().pending else {
             self.version = state.version;
@@ -126,7 +137,7 @@ impl Watcher {
         self.version = self.version.max(pending.previous());
         require_in_history(&state, self.version)?;
 
-        let mut changes = Vec::new();
+        let (mut changes, mut previous) = (Vec::new(), Vec::new());
         let mut caught_up = true;
         for (seen, change) in state.history.after(self.version).enumerate() {
             if change.version > self.version {
@@ -136,15 +147,18 @@ impl Watcher {
                 }
                 self.version = change.version;
             }
-            if matches(topic, &change.key) {
+            if self.interval.contains(change.key.as_bytes()) {
                 changes.push((change.key.clone(), describe(&change.new)));
+                if self.with_previous {
+                    previous.push(change.old.clone().filter(|old| !old.is_tombstone()));
+                }
             }
         }
         if caught_up {
             signal.lock().pending = None;
         }
         if !changes.is_empty() {
-            Poll::Ready(Ok(Some(Event::new(&state, self.version, changes))))
+            Poll::Ready(Ok(Some(Event { previous, ..Event::new(&state, self.version, changes) })))
         } else if caught_up {
             self.version = state.version;
             Poll::Ready(Ok(None))
@@ -166,28 +180,9 @@ impl Watcher {
 
 /// Most watchers that resume have missed nothing. If the topic has at most `max_keys` keys, their
 /// versions show that at once, where a scan would take the whole history.
-fn may_have_changed(state: &State, topic: &Topic, version: Version, max_keys: usize) -> bool {
-    let is_newer = |entry: &Entry| entry.version() > version;
-    match topic {
-        Topic::Key(key) => {
-            state.keys.get(key).or(state.history.tombstone(key)).is_some_and(is_newer)
-        }
-        Topic::Prefix(prefix) => {
-            let (prefix, start) = (prefix.as_bytes(), Bound::Included(prefix.as_bytes()));
-            let all =
-                state.keys.range(prefix, start).chain(state.history.tombstones(prefix, start));
-            all.enumerate().any(|(seen, (_, entry))| seen >= max_keys || is_newer(entry))
-        }
-        Topic::Log(_) | Topic::Expiry | Topic::Lease(_) => false,
-    }
-}
-
-pub(super) fn matches(topic: &Topic, key: &Key) -> bool {
-    match topic {
-        Topic::Key(watched) => key == watched,
-        Topic::Prefix(prefix) => key.as_bytes().starts_with(prefix.as_bytes()),
-        Topic::Log(_) | Topic::Expiry | Topic::Lease(_) => false,
-    }
+fn may_have_changed(state: &State, keys: &Interval, version: Version, max_keys: usize) -> bool {
+    let all = state.keys.within(keys).chain(state.history.tombstones(keys.bounds()));
+    all.enumerate().any(|(seen, (_, entry))| seen >= max_keys || entry.version() > version)
 }
 
 pub(super) fn describe(entry: &Entry) -> Change {

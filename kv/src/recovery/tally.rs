@@ -52,8 +52,9 @@ impl Tally {
     }
 
     fn keep_if_wanted(&mut self, record: &Record) {
-        let is_wanted =
-            |key: &Key| self.prefix.as_ref().is_some_and(|it| key.as_str().starts_with(it));
+        let is_wanted = |key: &Key| {
+            self.prefix.as_ref().is_some_and(|it| key.as_bytes().starts_with(it.as_bytes()))
+        };
         match record {
             Record::Key(key, entry) if entry.is_tombstone() => drop(self.kept.remove(key)),
             Record::Key(key, entry) if is_wanted(key) => {
@@ -61,7 +62,7 @@ impl Tally {
             }
             Record::Amend(key, new) => {
                 if let Some(entry) = self.kept.get_mut(key) {
-                    *entry = Entry::new(new.version(), new.attributes(), entry.value());
+                    *entry = new.with_value(entry.value());
                 }
             }
             _ => {}

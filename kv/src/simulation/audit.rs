@@ -6,11 +6,12 @@ use std::time::Duration;
 use fastrand::Rng;
 
 use super::picture::Picture;
-use super::workload::{KEYS, LOGS, PREFIXES, pick};
-use super::{Model, key};
+use super::workload::{LOGS, PREFIXES, any_key, pick};
+use super::{Model, intervals, key};
 use crate::clock::Timestamp;
 use crate::{
-    Entry, Event, History, Key, List, PrefixUsage, ReadError, Reader, Scan, Topic, Version, Watcher,
+    Entry, Event, History, Key, List, PrefixUsage, Ranged, ReadError, Reader, Scan, Topic, Totals,
+    Version, Watcher,
 };
 
 /// Every key, lease and log, as they are now.
@@ -27,6 +28,7 @@ pub(super) fn present(reader: &Reader, model: &Model) {
         expected.keys.values().filter_map(Entry::claim_end).partition(|end| end.0 <= model.now);
     let times = expected.keys.values().filter_map(Entry::deadline).chain(claim_ends);
     let waits = times.map(|time| time.0.saturating_sub(model.now));
+    let waits = waits.chain(model.is_ahead().then_some(0));
     let soonest = waits.chain(model.remaining.values().map(|left| *left.max(&0) as u64)).min();
     // A lapse is work for a sweep until any commit has dealt with it.
     if lapsed.is_empty() || reader.next_expiry() != Some(Duration::ZERO) {
@@ -59,7 +61,7 @@ pub(super) fn present(reader: &Reader, model: &Model) {
 /// A random list of the present, and a random get, list and scan of a random version.
 pub(super) fn sample(reader: &Reader, model: &Model, rng: &mut Rng) {
     let mut list = List {
-        after: rng.bool().then(|| pick(rng, &KEYS).into()),
+        after: rng.bool().then(|| any_key(rng).as_bytes().into()),
         limit: pick(rng, &[1, 2, 3, 100]),
         max_value_bytes: pick(rng, &[0, 30, usize::MAX]),
         delimiter: pick(rng, &[None, None, Some("/"), Some("/b"), Some("é")]).map(Into::into),
@@ -71,6 +73,10 @@ pub(super) fn sample(reader: &Reader, model: &Model, rng: &mut Rng) {
     history(reader, model, rng);
     version_at(reader, model, rng);
     assert_eq!(pages(reader, list.clone()), listing(model.present(), &list, model.now), "{list:?}");
+
+    let range = intervals::range(rng, model.present());
+    assert_eq!(reader.range(&range, None), Ok(model.present().range(&range)), "{range:?}");
+    assert!(reader.try_range(&range).is_none_or(|found| found == model.present().range(&range)));
 
     let reach = pick(rng, &[3, 20, usize::MAX]).min(model.pictures.len());
     let later = &model.pictures[model.pictures.len() - rng.usize(1..=reach)..];
@@ -84,10 +90,27 @@ pub(super) fn sample(reader: &Reader, model: &Model, rng: &mut Rng) {
         assert_eq!(reader.scan_log(&log, &wanted), Err(ReadError::Gone(oldest)));
         return;
     }
-    for key in KEYS.map(key) {
-        assert_eq!(reader.get_at(&key, at), Ok(past.keys.get(&key).cloned()), "{key} at {at}");
+    let recorded = |key: &Key, entry: Option<Entry>| Some(model.as_recorded(key, entry?));
+    for key in (0..8).map(|_| any_key(rng)) {
+        let found = recorded(&key, reader.get_at(&key, at).unwrap());
+        assert_eq!(found, recorded(&key, past.keys.get(&key).cloned()), "{key} at {at}");
     }
-    assert_eq!(pages(reader, list.clone()), listing(past, &list, 0), "{list:?}");
+    let [found, expected] = [pages(reader, list.clone()), listing(past, &list, 0)].map(|all| {
+        Vec::from_iter(all.into_iter().map(|(name, entry)| (recorded(&name, entry), name)))
+    });
+    assert_eq!(found, expected, "{list:?}");
+    let [found, expected] =
+        [reader.range(&range, Some(at)).unwrap(), past.range(&range)].map(|found| {
+            let Ranged { entries, count, more, .. } = found;
+            (
+                Vec::from_iter(
+                    entries.into_iter().map(|(key, it)| (recorded(&key, Some(it)), key)),
+                ),
+                count,
+                more,
+            )
+        });
+    assert_eq!(found, expected, "{range:?} at {at}");
     let entries = past.logs.get(&log).cloned().unwrap_or_default().split_off(&wanted.from);
     let last = |did: &dyn Fn(&Picture) -> bool| later[1..].iter().rfind(|it| did(it));
     let truncated = last(&|it| it.truncated.contains(&log)).map(|it| it.version);
@@ -104,25 +127,37 @@ fn usage(reader: &Reader, model: &Model, mut list: List) {
     let (mut keys, mut bytes, mut prefixes) = (0, 0, Vec::new());
     for (name, entry) in shown {
         let under = present.keys.keys().filter(|key| match entry {
-            Some(_) => key.as_str() == name,
-            None => key.as_str().starts_with(&name) && Some(key.to_string()) > list.after,
+            Some(_) => **key == name,
+            None => {
+                key.as_bytes().starts_with(name.as_bytes())
+                    && Some(key.as_bytes()) > list.after.as_deref()
+            }
         });
-        let size =
-            |key: &Key| Some(key.as_bytes().len() + present.get(key, model.now)?.value().len());
-        let sizes = Vec::from_iter(under.filter_map(size));
-        let (count, sum) = (sizes.len() as u64, sizes.iter().sum::<usize>() as u64);
-        (keys, bytes) = (keys + count, bytes + sum);
-        prefixes.extend(entry.is_none().then_some(PrefixUsage {
-            prefix: name,
-            keys: count,
-            bytes: sum,
-        }));
+        let live =
+            under.filter_map(|key| Some((key.clone(), present.get(key, model.now)?.clone())));
+        let live = Vec::from_iter(live);
+        let held = live.iter().filter(|(_, entry)| entry.is_claimed(Timestamp(model.now)));
+        let totals = Totals {
+            keys: live.len() as u64,
+            bytes: live
+                .iter()
+                .map(|(key, it)| (key.as_bytes().len() + it.value().len()) as u64)
+                .sum(),
+            claimed: held.clone().filter(|(_, entry)| entry.attempts() > 0).count() as u64,
+            delayed: held.filter(|(_, entry)| entry.attempts() == 0).count() as u64,
+            oldest: live.iter().min_by_key(|(_, entry)| entry.version()).cloned(),
+            newest: live.iter().max_by_key(|(_, entry)| entry.version()).cloned(),
+        };
+        (keys, bytes) = (keys + totals.keys, bytes + totals.bytes);
+        prefixes
+            .extend(entry.is_none().then(|| PrefixUsage { prefix: name.as_str().into(), totals }));
     }
     loop {
         let page = reader.usage(&list);
         assert!(page.prefixes.len() <= list.limit);
         assert!(prefixes.drain(..page.prefixes.len()).eq(page.prefixes), "{list:?}");
-        (keys, bytes, list.after) = (keys - page.keys, bytes - page.bytes, page.next_after);
+        (keys, bytes) = (keys - page.totals.keys, bytes - page.totals.bytes);
+        list.after = page.next_after.map(String::into_bytes);
         if list.after.is_none() {
             return assert_eq!((keys, bytes, prefixes), (0, 0, Vec::new()));
         }
@@ -152,7 +187,10 @@ fn version_at(reader: &Reader, model: &Model, rng: &mut Rng) {
     let (time, oldest) = (near + rng.u64(..3) - 1, reader.stats().oldest_version);
     let is_before = |it: &Picture| it.time.map_or(it.version.get() == 0, |made| made <= time);
     let expected = match model.pictures.iter().rfind(|picture| is_before(picture)) {
-        _ if Some(time) > model.present().time.max(Some(model.now)) => Err(ReadError::FutureTime),
+        _ if time > model.now => Err(ReadError::FutureTime),
+        _ if model.present().time > Some(model.now) && time >= model.right_since => {
+            Ok(model.present().version)
+        }
         Some(picture) if picture.version >= oldest => Ok(picture.version),
         _ => Err(ReadError::Gone(oldest)),
     };
@@ -168,23 +206,24 @@ fn version_at(reader: &Reader, model: &Model, rng: &mut Rng) {
 }
 
 /// Keys with their entries, and folded prefixes with none.
-type Listing = BTreeMap<String, Option<Entry>>;
+type Listing = BTreeMap<Key, Option<Entry>>;
 
 fn listing(picture: &Picture, list: &List, now: u64) -> Listing {
     let item = |key: &Key| {
-        let entry = picture.get(key, now)?;
+        let (name, entry) = (key.as_bytes(), picture.get(key, now)?);
         if list.claimed && entry.claim_end().is_none_or(|end| end.0 <= now) {
             return None;
         }
-        let rest = key.as_str().strip_prefix(&list.prefix)?;
+        let rest = name.strip_prefix(list.prefix.as_bytes())?;
         let folded = list.delimiter.as_ref().and_then(|delimiter| {
-            Some(format!("{}{}{delimiter}", list.prefix, rest.split_once(delimiter)?.0))
+            let end = (0..=rest.len()).find(|end| rest[..*end].ends_with(delimiter.as_bytes()))?;
+            Key::new(&name[..list.prefix.len() + end]).ok()
         });
         let is_after = list.after.as_deref().is_none_or(|after| match list.reverse {
-            true => key.as_str() < after,
-            false => key.as_str() > after && folded.as_deref() != Some(after),
+            true => name < after,
+            false => name > after && folded.as_ref().map(Key::as_bytes) != Some(after),
         });
-        is_after.then(|| folded.map_or((key.to_string(), Some(entry.clone())), |it| (it, None)))
+        is_after.then(|| folded.map_or((key.clone(), Some(entry.clone())), |it| (it, None)))
     };
     picture.keys.keys().filter_map(item).collect()
 }
@@ -203,8 +242,8 @@ fn pages(reader: &Reader, mut list: List) -> Listing {
         let bytes: usize = page.entries.iter().map(|(_, entry)| entry.value().len()).sum();
         assert!(count <= list.limit);
         assert!(page.next_after.is_none() || count == list.limit || bytes >= list.max_value_bytes);
-        let entries = page.entries.into_iter().map(|(key, entry)| (key.to_string(), Some(entry)));
-        for (name, entry) in entries.chain(page.prefixes.into_iter().map(|prefix| (prefix, None))) {
+        let entries = page.entries.into_iter().map(|(key, entry)| (key, Some(entry)));
+        for (name, entry) in entries.chain(page.prefixes.iter().map(|prefix| (key(prefix), None))) {
             assert_eq!(all.insert(name, entry), None, "a name came twice");
         }
         list.after = page.next_after;
@@ -257,13 +296,23 @@ impl Follower {
         let Self { topic, after, watcher } = self;
         let watcher = match watcher {
             Some(watcher) => watcher,
-            None => watcher.insert(reader.watch(topic.clone(), Some(*after))?),
+            None => watcher.insert(reader.watch(topic.clone(), Some(*after))?.with_previous()),
         };
         for _ in 0..count {
-            let mut later = model.pictures.iter().filter(|picture| picture.version > *after);
-            let expected = later.find_map(|picture| event(picture, topic));
+            let mut later = model.pictures.windows(2).filter(|pair| pair[1].version > *after);
+            let mut expected = later.find_map(|pair| {
+                let event = event(&pair[1], topic)?;
+                let previous = event.changes.iter().map(|(key, _)| pair[0].keys.get(key).cloned());
+                Some(Event { previous: previous.collect(), ..event })
+            });
             assert!(expected.is_none() || watcher.wait(Duration::ZERO), "it was not woken");
-            assert_eq!(watcher.next_event()?, expected);
+            let mut found = watcher.next_event()?;
+            for event in found.iter_mut().chain(&mut expected) {
+                for ((key, _), previous) in event.changes.iter().zip(&mut event.previous) {
+                    *previous = previous.take().map(|entry| model.as_recorded(key, entry));
+                }
+            }
+            assert_eq!(found, expected);
             *after = expected.map_or(model.present().version, |event| event.version);
             assert_eq!(watcher.version(), *after);
         }
@@ -272,18 +321,26 @@ impl Follower {
 }
 
 fn topic(rng: &mut Rng) -> Topic {
-    match rng.bool() {
-        true => Topic::Key(key(pick(rng, &KEYS))),
-        false => Topic::Prefix(pick(rng, &PREFIXES).into()),
+    match rng.u8(..3) {
+        0 => Topic::Key(any_key(rng)),
+        1 => Topic::Interval(intervals::interval(rng)),
+        _ => Topic::Prefix(pick(rng, &PREFIXES).into()),
     }
 }
 
 fn event(picture: &Picture, topic: &Topic) -> Option<Event> {
     let mut changes = Vec::from_iter(picture.changes.clone());
     changes.retain(|(key, _)| match topic {
-        Topic::Prefix(prefix) => key.as_str().starts_with(prefix),
+        Topic::Prefix(prefix) => key.as_bytes().starts_with(prefix.as_bytes()),
+        Topic::Interval(interval) => interval.contains(key.as_bytes()),
         _ => *topic == Topic::Key(key.clone()),
     });
     let (time, by) = (picture.time.map(|time| Timestamp(time).system_time()), picture.by.clone());
-    (!changes.is_empty()).then_some(Event { version: picture.version, changes, time, by })
+    (!changes.is_empty()).then_some(Event {
+        version: picture.version,
+        changes,
+        previous: Vec::new(),
+        time,
+        by,
+    })
 }

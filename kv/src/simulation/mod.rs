@@ -7,6 +7,7 @@ mod actions;
 mod audit;
 mod disk;
 mod image;
+mod intervals;
 mod machine;
 mod model;
 mod picture;

@@ -5,17 +5,25 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::picture::{Picture, Surroundings};
+use crate::clock::Timestamp;
 use crate::write::Idempotency;
 use crate::{
-    Committed, Condition, Entry, Lease, List, Op, OpResult, Options, Reader, Scan, Version, Write,
-    WriteError,
+    Committed, Condition, Entry, Key, Lease, List, Op, OpResult, Options, Reader, Scan, Store,
+    Version, Write, WriteError,
 };
 
-const DAY_MILLIS: u64 = 24 * 60 * 60 * 1000;
+const HOUR_MILLIS: u64 = 60 * 60 * 1000;
+const DAY_MILLIS: u64 = 24 * HOUR_MILLIS;
 
 #[derive(Clone)]
 pub(crate) struct Model {
     pub(super) now: u64,
+    /// How far `now` is ahead of the wall clock.
+    lead: u64,
+    /// When the store was opened, or its clock set back.
+    pub(super) right_since: u64,
+    /// For each entry that a clock's correction has changed: as it was recorded, and as it has been since.
+    corrected: BTreeMap<(Key, Version), Vec<Entry>>,
     /// One for each version, oldest first.
     pub(crate) pictures: Vec<Arc<Picture>>,
     /// The milliseconds that each lease has left.
@@ -28,15 +36,17 @@ pub(crate) struct Model {
 struct Receipt {
     request: [u8; 16],
     answer: Committed,
-    stored_at: u64,
-    /// How far the clock has been stepped forwards since then, while the store was open.
-    skipped: u64,
+    /// By the store's reckoning, in milliseconds.
+    age: u64,
+    /// The most that the store may reckon: the time that has passed, and an hour for each wrong clock.
+    max_age: u64,
 }
 
 impl Model {
     pub(super) fn new(options: &Options, now: u64) -> Self {
         let (pictures, options) = (vec![Arc::default()], options.clone());
-        Self { now, pictures, remaining: BTreeMap::new(), receipts: BTreeMap::new(), options }
+        let (corrected, remaining, receipts) = Default::default();
+        Self { now, lead: 0, right_since: now, corrected, pictures, remaining, receipts, options }
     }
 
     /// Starts from what a store holds that has only keys, logs, and `receipts` that do not expire.
@@ -51,27 +61,78 @@ impl Model {
         let picture = Picture { version: reader.version(), keys, logs, ..Picture::default() };
         self.pictures = vec![Arc::new(picture)];
         for (Idempotency { id, request }, answer) in receipts.iter().cloned() {
-            self.receipts.insert(id, Receipt { request, answer, stored_at: 1 << 60, skipped: 0 });
+            self.receipts.insert(id, Receipt { request, answer, age: 0, max_age: DAY_MILLIS });
         }
     }
 
-    pub(super) fn restart_at(&mut self, now: u64) {
-        self.now = now;
-        self.receipts.values_mut().for_each(|receipt| receipt.skipped = 0);
+    /// Takes over from a `store` that has just opened what only its files decide: whether corrections of
+    /// the clock have reached a snapshot, and how old its receipts seem. Says whether those may be so.
+    pub(super) fn restart_at(&mut self, now: u64, store: &Store) -> bool {
+        self.set_clock(now);
+        let (reader, present) = (store.reader(), Arc::make_mut(self.pictures.last_mut().unwrap()));
+        for ((key, version), forms) in &mut self.corrected {
+            let corrected = forms.iter().filter_map(|it| it.written_no_later_than(Timestamp(now)));
+            forms.extend(Vec::from_iter(corrected));
+            forms.dedup();
+            let found = reader.get_at(key, reader.version()).unwrap();
+            let found =
+                found.filter(|it| forms.contains(it) && it.write_time() <= Some(Timestamp(now)));
+            let entry = present.keys.get_mut(key).filter(|entry| entry.version() == *version);
+            entry.zip(found).into_iter().for_each(|(entry, found)| *entry = found);
+        }
+        let full_bytes = self.options.max_memory_bytes.max(self.present().memory_bytes());
+        self.options.max_memory_with_claims = full_bytes.saturating_add(full_bytes / 16);
         self.remaining.clear();
         self.start_new_leases();
+        self.receipts.iter_mut().fold(true, |may_be, (id, receipt)| {
+            receipt.age = store.receipt_age(id).map_or(DAY_MILLIS, |age| age.as_millis() as u64);
+            may_be && receipt.age <= receipt.max_age
+        })
     }
 
     pub(super) fn pass_time(&mut self, millis: u64) {
         self.now += millis;
         self.remaining.values_mut().for_each(|remaining| *remaining -= millis as i64);
+        for receipt in self.receipts.values_mut() {
+            (receipt.age, receipt.max_age) = (receipt.age + millis, receipt.max_age + millis);
+        }
     }
 
-    /// The store's clock follows a step forwards, and ignores one back. Leases ignore both.
+    /// The store's clock follows a step forwards at once, and one back later. Leases ignore both.
     pub(super) fn step_to(&mut self, wall: u64) {
-        let skipped = wall.saturating_sub(self.now);
-        self.now += skipped;
-        self.receipts.values_mut().for_each(|receipt| receipt.skipped += skipped);
+        let forwards = wall.saturating_sub(self.now).min(HOUR_MILLIS);
+        self.receipts.values_mut().for_each(|receipt| receipt.max_age += forwards);
+        self.now = self.now.max(wall);
+        self.lead = self.now - wall;
+    }
+
+    pub(super) fn is_ahead(&self) -> bool {
+        self.lead > 1000
+    }
+
+    /// What a commit does first.
+    pub(super) fn follow_clock_back(&mut self) {
+        let present = self.present();
+        if self.is_ahead() && present.keys.keys().all(|key| present.get(key, self.now).is_some()) {
+            self.set_clock(self.now - self.lead);
+        }
+    }
+
+    fn set_clock(&mut self, now: u64) {
+        self.step_to(now);
+        (self.now, self.lead, self.right_since) = (now, 0, now);
+        for (key, entry) in &mut Arc::make_mut(self.pictures.last_mut().unwrap()).keys {
+            if let Some(corrected) = entry.written_no_later_than(Timestamp(now)) {
+                let forms = self.corrected.entry((key.clone(), entry.version())).or_default();
+                forms.extend([std::mem::replace(entry, corrected.clone()), corrected]);
+            }
+        }
+    }
+
+    /// The past may show an entry as it was recorded, or after any correction of the clock.
+    pub(super) fn as_recorded(&self, key: &Key, entry: Entry) -> Entry {
+        let forms = self.corrected.get(&(key.clone(), entry.version()));
+        forms.filter(|forms| forms.contains(&entry)).map_or(entry, |forms| forms[0].clone())
     }
 
     pub(super) fn has_small_history(&self) -> bool {
@@ -88,10 +149,17 @@ impl Model {
     }
 
     pub(super) fn lease(&self, id: Version) -> Option<Lease> {
-        let (ttl, owner) = self.present().leases.get(&id)?.clone();
+        let (ttl, owner, _) = self.present().leases.get(&id)?.clone();
         let remaining = Duration::from_millis(self.remaining[&id].max(0) as u64);
         let keys = self.present().attached(id).len() as u64;
-        (!remaining.is_zero()).then_some(Lease { id, ttl, remaining, keys, owner })
+        (!remaining.is_zero()).then_some(Lease {
+            id,
+            alias: self.present().alias(id),
+            ttl,
+            remaining,
+            keys,
+            owner,
+        })
     }
 
     pub(super) fn renew(&mut self, id: Version) -> Option<Lease> {
@@ -114,21 +182,22 @@ impl Model {
         let mut dead = Vec::from_iter(self.remaining.keys().copied());
         dead.retain(|id| self.remaining[id] <= 0);
         dead.sort_by_key(|id| self.remaining[id]);
-        let around = Surroundings { now: self.now, dead: &dead, sizes: self.options.sizes };
+        let around = Surroundings { now: self.now, dead: &dead, sizes: self.options.sizes, before };
         let mut after = before.successor(before.version.next());
-        (after.time, after.by) = (before.time.max(Some(self.now)), write.author.clone());
+        (after.time, after.by) = (Some(self.now), write.author.clone());
         let mut results = Vec::new();
         for (index, op) in write.ops.iter().enumerate() {
             let failed = |failure| WriteError::OpFailed { op: index, failure };
             results.push(after.run(index, op, around).map_err(failed)?);
         }
-        if write.sweeps {
+        if write.sweeps > 0 {
             results.push(after.sweep(around));
         }
         let is_claim = |op: &Op| matches!(op, Op::Claim { .. } | Op::ExtendClaim { .. });
         let only_claims = !write.ops.is_empty() && write.ops.iter().all(is_claim);
-        let max_bytes = before.memory_bytes().max(self.options.max_memory_bytes);
-        if after.memory_bytes() > max_bytes && !only_claims {
+        let Options { max_memory_bytes, max_memory_with_claims, .. } = self.options;
+        let max_bytes = if only_claims { max_memory_with_claims } else { max_memory_bytes };
+        if after.memory_bytes() > before.memory_bytes().max(max_bytes) {
             return Err(WriteError::MemoryFull);
         }
         let is_change = after.is_change;
@@ -139,8 +208,7 @@ impl Model {
         let answer = Committed { version: self.present().version, results, replayed: false };
         if let Some(asked) = write.idempotency.filter(|_| is_change || !only_claims) {
             let (request, answer) = (asked.request, answer.clone());
-            self.receipts
-                .insert(asked.id, Receipt { request, answer, stored_at: self.now, skipped: 0 });
+            self.receipts.insert(asked.id, Receipt { request, answer, age: 0, max_age: 0 });
         }
         Ok(answer)
     }
@@ -148,7 +216,7 @@ impl Model {
     fn replay(&self, write: &Write) -> Option<Result<Committed, WriteError>> {
         let asked = write.idempotency?;
         let receipt = self.receipts.get(&asked.id);
-        let receipt = receipt.filter(|it| self.now < it.stored_at + it.skipped + DAY_MILLIS)?;
+        let receipt = receipt.filter(|it| it.age < DAY_MILLIS)?;
         if receipt.request != asked.request {
             return Some(Err(WriteError::IdempotencyMismatch));
         }
@@ -168,7 +236,7 @@ impl Model {
     fn start_new_leases(&mut self) {
         let leases = &self.pictures.last().unwrap().leases;
         self.remaining.retain(|id, _| leases.contains_key(id));
-        for (id, (ttl, _)) in leases {
+        for (id, (ttl, ..)) in leases {
             self.remaining.entry(*id).or_insert(ttl.as_millis() as i64);
         }
     }

@@ -16,8 +16,8 @@ pub(crate) struct Picture {
     pub(super) by: Option<Key>,
     /// With those that have expired but were not swept, as `leases` has.
     pub(crate) keys: BTreeMap<Key, Entry>,
-    /// Each with its time to live and its owner.
-    pub(crate) leases: BTreeMap<Version, (Duration, Option<Key>)>,
+    /// Each with its time to live, its owner, and its alias or 0.
+    pub(crate) leases: BTreeMap<Version, (Duration, Option<Key>, i64)>,
     pub(crate) logs: BTreeMap<Key, BTreeMap<u64, Entry>>,
     pub(crate) closed_logs: BTreeSet<Key>,
     /// What this version did.
@@ -34,6 +34,8 @@ pub(super) struct Surroundings<'a> {
     /// The leases that are past their deadline, the longest first.
     pub(super) dead: &'a [Version],
     pub(super) sizes: Sizes,
+    /// The store before the write.
+    pub(super) before: &'a Picture,
 }
 
 impl Surroundings<'_> {
@@ -59,7 +61,7 @@ impl Picture {
     pub(super) fn jobs(&self, prefix: &str, now: u64) -> Vec<Key> {
         self.keys_where(|key, entry| {
             let is_free = entry.claim_end().is_none_or(|end| end.0 <= now);
-            key.as_str().starts_with(prefix) && self.get(key, now).is_some() && is_free
+            key.as_bytes().starts_with(prefix.as_bytes()) && self.get(key, now).is_some() && is_free
         })
     }
 
@@ -92,7 +94,9 @@ impl Picture {
                 self.put(key, value, Lifetime::Lease(*lease), around)?
             }
             Op::Delete(key) => self.delete(now, |it| it == key),
-            Op::DeletePrefix(prefix) => self.delete(now, |it| it.as_str().starts_with(prefix)),
+            Op::DeletePrefix(prefix) => {
+                self.delete(now, |it| it.as_bytes().starts_with(prefix.as_bytes()))
+            }
             Op::Get(key) => match self.get(key, now) {
                 Some(entry) => OpResult::Found(key.clone(), entry.clone()),
                 None => OpResult::NotFound,
@@ -106,11 +110,13 @@ impl Picture {
                     return Err(OpFailure::OutOfBounds(sum));
                 }
                 let new = Attributes { deadline: deadline(ttl), ..Attributes::default() };
-                self.set(key, old.map_or(new, Entry::attributes), sum.to_string().as_bytes());
+                self.set(key, old.map_or(new, Entry::attributes), sum.to_string().as_bytes(), 1);
                 OpResult::Added(sum)
             }
             Op::Touch { key, ttl } => {
-                self.amend(key, now, |it| (it.deadline, it.lease) = (deadline(ttl), None))?;
+                self.amend(key, now, |it| {
+                    (it.deadline, it.lease, it.lease_alias) = (deadline(ttl), None, 0)
+                })?;
                 OpResult::Touched(deadline(ttl).map(Timestamp::system_time))
             }
             Op::Append { log, seqno, value } => {
@@ -140,11 +146,14 @@ impl Picture {
                 self.is_change |= self.deleted_a_log;
                 OpResult::Deleted(entries.unwrap_or_default().len() as u64)
             }
-            Op::GrantLease { ttl, owner } => {
-                self.leases.insert(self.version, (*ttl, owner.clone()));
-                self.is_change = true;
-                OpResult::Granted
+            Op::GrantLease { ttl, owner } => self.grant(0, *ttl, owner),
+            Op::GrantLeaseAs { alias, ttl, owner } => {
+                if self.leases.keys().any(|id| self.alias(*id) == *alias) {
+                    return Err(OpFailure::LeaseExists);
+                }
+                self.grant(*alias, *ttl, owner)
             }
+            Op::Txn(txn) => OpResult::Txn(self.txn(txn, around)?),
             Op::RevokeLease(id) => {
                 self.require_lease(*id, around)?;
                 OpResult::Deleted(self.end_lease(*id, Change::Delete))
@@ -204,9 +213,20 @@ impl Picture {
         OpResult::Deleted(self.remove(keys, Change::Expire) + of_leases)
     }
 
+    /// What a lease goes by.
+    pub(super) fn alias(&self, id: Version) -> i64 {
+        Some(self.leases[&id].2).filter(|alias| *alias != 0).unwrap_or(id.get() as i64)
+    }
+
+    fn grant(&mut self, alias: i64, ttl: Duration, owner: &Option<Key>) -> OpResult {
+        self.leases.insert(self.version, (ttl, owner.clone(), alias));
+        self.is_change = true;
+        OpResult::Granted
+    }
+
     /// The name of a pushed job: `place`, after the place of the last job that it would not follow.
     fn behind_jobs(&self, prefix: &str, place: &str) -> Key {
-        let names = self.keys.keys().filter_map(|key| key.as_str().strip_prefix(prefix));
+        let names = self.keys.keys().filter_map(|key| key.as_plain()?.strip_prefix(prefix));
         let places = names.filter_map(|name| name.get(..place.len()));
         match places.filter(|it| it.as_bytes()[16] == b'-' && *it >= place).max() {
             Some(last) => self.behind_jobs(&format!("{prefix}{last}_"), place),
@@ -215,16 +235,20 @@ impl Picture {
     }
 
     fn move_job(&mut self, from: &Key, name: Vec<u8>, now: u64) -> Result<(), OpFailure> {
-        let to = Key::new(&name).map_err(OpFailure::InvalidKey)?;
+        let to = Key::from_bytes(&name).map_err(OpFailure::InvalidKey)?;
         if self.get(&to, now).is_some() {
             let suffix = format!("_{:016}", self.version.get());
             return self.move_job(from, [name, suffix.into()].concat(), now);
         }
         let job = self.keys[from].clone();
         self.remove(vec![from.clone()], Change::Delete);
-        let attributes =
-            Attributes { deadline: job.deadline(), lease: job.lease(), ..Attributes::default() };
-        self.set(&to, attributes, job.value());
+        let attributes = Attributes {
+            deadline: job.deadline(),
+            lease: job.lease(),
+            lease_alias: job.attributes().lease_alias,
+            ..Attributes::default()
+        };
+        self.set(&to, attributes, job.value(), 1);
         Ok(())
     }
 
@@ -232,7 +256,7 @@ impl Picture {
         self.keys.iter().filter(|(key, entry)| chosen(key, entry)).map(|it| it.0.clone()).collect()
     }
 
-    fn put(
+    pub(super) fn put(
         &mut self,
         key: &Key,
         value: &[u8],
@@ -249,11 +273,11 @@ impl Picture {
                 if others.count() >= around.sizes.lease_keys {
                     return Err(OpFailure::LeaseFull);
                 }
-                attributes.lease = Some(id);
+                (attributes.lease, attributes.lease_alias) = (Some(id), self.leases[&id].2);
             }
         }
         let existed = self.get(key, around.now).is_some();
-        self.set(key, attributes, value);
+        self.set(key, attributes, value, 1);
         Ok(if existed { OpResult::Replaced } else { OpResult::Created })
     }
 
@@ -266,12 +290,18 @@ impl Picture {
         let old = self.get(key, now).ok_or(OpFailure::KeyNotFound)?.clone();
         let mut attributes = old.attributes();
         change(&mut attributes);
-        self.set(key, attributes, old.value());
+        self.set(key, attributes, old.value(), 0);
         Ok((key.clone(), self.keys[key].clone()))
     }
 
-    fn set(&mut self, key: &Key, attributes: Attributes, value: &[u8]) {
-        let entry = Entry::new(self.version, attributes, value);
+    pub(super) fn set(&mut self, key: &Key, mut attributes: Attributes, value: &[u8], puts: u64) {
+        let (created, puts) =
+            self.keys.get(key).map_or((self.version, 1), |old| (old.created(), old.puts() + puts));
+        attributes.written_at = self.time.map(Timestamp);
+        attributes.created = (created != self.version).then_some(created);
+        attributes.later_puts = puts - 1;
+        let entry = Entry::new(self.version, attributes, self.by.as_ref(), value);
+        assert_eq!((entry.created(), entry.puts(), &entry.written_by()), (created, puts, &self.by));
         self.changes.insert(key.clone(), Change::Put(entry.clone()));
         self.keys.insert(key.clone(), entry);
         self.is_change = true;
@@ -282,7 +312,7 @@ impl Picture {
         OpResult::Deleted(self.remove(keys, Change::Delete))
     }
 
-    fn remove(&mut self, keys: Vec<Key>, change: Change) -> u64 {
+    pub(super) fn remove(&mut self, keys: Vec<Key>, change: Change) -> u64 {
         for key in &keys {
             self.keys.remove(key);
             self.changes.insert(key.clone(), change.clone());

@@ -8,6 +8,7 @@ use crate::{Backup, Error, Health, Version, Write};
 
 const STEPS: usize = 60;
 const DAY_AND_AN_HOUR_MILLIS: i64 = 25 * 60 * 60 * 1000;
+const YEAR_MILLIS: i64 = 365 * 24 * 60 * 60 * 1000;
 
 struct Run {
     trial: Trial,
@@ -63,7 +64,8 @@ impl Run {
             56..58 => drop(trial.excuse(housekeeper.compact())),
             58..66 => trial.audit(),
             66..73 => {
-                let millis = pick(&mut trial.rng, &[-30, -5, 1, 5, 10, 30, DAY_AND_AN_HOUR_MILLIS]);
+                let millis = [-YEAR_MILLIS, -2000, -30, -5, 1, 5, 10, 30, DAY_AND_AN_HOUR_MILLIS];
+                let millis = pick(&mut trial.rng, &millis);
                 match u64::try_from(millis) {
                     Ok(millis) if trial.rng.u8(..4) > 0 => trial.pass_time(millis),
                     _ => trial.step_clock(millis),
@@ -107,7 +109,8 @@ impl Run {
         loop {
             let crash = pick(&mut self.trial.rng, &[Crash::Kill, Crash::PowerCut]);
             self.trial.crash(crash);
-            let millis = pick(&mut self.trial.rng, &[-20, 0, 0, 20]);
+            let millis =
+                pick(&mut self.trial.rng, &[-YEAR_MILLIS, -20, 0, 0, 0, 0, 20, YEAR_MILLIS]);
             self.trial.step_clock(millis);
             self.trial.disk.machine().evicts_any_time = self.trial.rng.bool();
             if self.trial.rng.bool() {

@@ -107,15 +107,16 @@ impl Trial {
     /// from now on it is held to what it shows of a frame whose outcome was unknown.
     pub(crate) fn open(&mut self) -> Result<(), Error> {
         let mut store = self.open_unchecked()?;
-        self.model.restart_at(self.wall_clock.load(Relaxed));
-        if let Some(mut model) = self.if_stored.take() {
-            model.restart_at(self.model.now);
-            if store.reader().version() == model.present().version
-                && remembers_the_same(&mut store, &mut model)
-            {
-                self.model = model;
-            }
+        let now = self.wall_clock.load(Relaxed);
+        let mut ages_fit = self.model.restart_at(now, &store);
+        if let Some(mut model) = self.if_stored.take()
+            && store.reader().version() == model.present().version
+            && model.restart_at(now, &store)
+            && remembers_the_same(&mut store, &mut model)
+        {
+            (self.model, ages_fit) = (model, true);
         }
+        assert!(ages_fit, "a receipt has aged faster than time has passed");
         audit::present(&store.reader(), &self.model);
         assert!(remembers_the_same(&mut store, &mut self.model), "the receipts differ");
         assert_same_logs_are_closed(&mut store, &self.model);
@@ -157,7 +158,7 @@ impl Trial {
     pub(crate) fn pass_time(&mut self, millis: u64) {
         self.monotonic_clock.fetch_add(millis, Relaxed);
         self.wall_clock.fetch_add(millis, Relaxed);
-        self.model.pass_time(millis);
+        self.models().for_each(|model| model.pass_time(millis));
     }
 
     /// Sets the wall clock either way, while no time passes.
@@ -166,13 +167,18 @@ impl Trial {
         self.wall_clock.store(now, Relaxed);
         if let Some(store) = &self.store {
             store.reader().clock_steps();
-            self.model.step_to(now);
+            self.models().for_each(|model| model.step_to(now));
         }
+    }
+
+    fn models(&mut self) -> impl Iterator<Item = &mut Model> {
+        [&mut self.model].into_iter().chain(&mut self.if_stored)
     }
 
     /// Each answer must be the model's, or one that the disk gave cause for.
     pub(crate) fn commit(&mut self, writes: &[Write]) -> Vec<Answer> {
         let had_failed = self.if_stored.is_some();
+        self.model.follow_clock_back();
         let answers = self.store().commit(writes);
         assert_eq!(answers.len(), writes.len());
         for (write, answer) in writes.iter().zip(&answers) {

@@ -6,7 +6,7 @@ use bytes::Bytes;
 use fastrand::Rng;
 
 use super::picture::Picture;
-use super::{Model, key};
+use super::{Model, intervals, key};
 use crate::{Condition, DeadLetters, Key, Lifetime, Op, Version, Write};
 
 pub(super) const KEYS: [&str; 12] = [
@@ -32,6 +32,13 @@ pub(super) fn pick<T: Copy>(rng: &mut Rng, choices: &[T]) -> T {
     choices[rng.usize(..choices.len())]
 }
 
+/// One of [`KEYS`], or one that is not plain.
+pub(super) fn any_key(rng: &mut Rng) -> Key {
+    let odd: [&[u8]; 5] = [b"a\0", b"a/\xFF", b"a/\xFF/\xFF", b"a/\0/b", b"\xFF"];
+    let name = odd.get(rng.usize(..15)).copied();
+    Key::from_bytes(name.unwrap_or_else(|| pick(rng, &KEYS).as_bytes())).unwrap()
+}
+
 /// Each write is aimed at the store as the ones before it will have left it.
 pub(super) fn batch(rng: &mut Rng, model: &Model, length: usize) -> Vec<Write> {
     let mut model = model.clone();
@@ -46,6 +53,9 @@ pub(super) fn batch(rng: &mut Rng, model: &Model, length: usize) -> Vec<Write> {
 fn write(rng: &mut Rng, store: &Picture) -> Write {
     if rng.u8(..12) == 0 {
         return Write::sweep();
+    }
+    if rng.u8(..6) == 0 {
+        return Write { author: name(rng), ..Write::new([Op::Txn(intervals::txn(rng, store, 2))]) };
     }
     let mut ops = Vec::new();
     for _ in 0..pick(rng, &[0, 1, 1, 1, 1, 2, 3, 6]) {
@@ -98,7 +108,11 @@ fn coordinating_op(rng: &mut Rng, store: &Picture) -> Op {
     let (lease, prefix) = (lease(rng, store), pick(rng, &PREFIXES).into());
     let time = Duration::from_millis(pick(rng, &[1, 10, 35, 1 << 30]));
     match rng.u8(..20) {
-        0..3 => Op::GrantLease { ttl: time, owner: name(rng) },
+        0 => {
+            let alias = pick(rng, &[-1, i64::MAX, lease.get() as i64]);
+            Op::GrantLeaseAs { alias, ttl: time, owner: name(rng) }
+        }
+        1..3 => Op::GrantLease { ttl: time, owner: name(rng) },
         3 if rng.bool() => Op::RevokeLeaseUpTo { lease, max_keys: 1 },
         3 => Op::RevokeLease(lease),
         4..9 => Op::PutLeased { key, value: value(rng), lease },
@@ -147,7 +161,7 @@ fn condition(rng: &mut Rng, store: &Picture, key: &Key) -> Condition {
 }
 
 /// Mostly small; some span sectors, and a few outgrow a segment.
-fn value(rng: &mut Rng) -> Bytes {
+pub(super) fn value(rng: &mut Rng) -> Bytes {
     let length = match rng.u8(..60) {
         0..20 => return format!(" {}\n", rng.i8(-3..9)).into(),
         20..48 => rng.usize(..20),

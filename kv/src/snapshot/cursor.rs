@@ -22,7 +22,7 @@ pub(super) struct Cursor {
     last_lease: Version,
     serial: u64,
     last_serial: u64,
-    /// So that the times of versions do not go back after a restart.
+    /// The time of the version at which the history starts.
     stamp: Option<Record>,
 }
 
@@ -63,7 +63,7 @@ impl Cursor {
 
     /// Copies the next range into `records`, which is empty, and says whether there was one.
     pub(super) fn copy(&mut self, state: &State, sizes: Sizes, records: &mut Vec<Record>) -> bool {
-        let keys = state.keys.range(b"", self.keys.start());
+        let keys = state.keys.range((self.keys.start(), Bound::Unbounded));
         let keys = keys.take_while(|(key, _)| self.keys.includes(key));
         take(keys.map(|(key, entry)| Record::Key(key.clone(), entry.clone())), sizes, records);
         if let Some(Record::Key(key, _)) = records.last() {

@@ -14,9 +14,7 @@ use super::{Garbage, State};
 use crate::Entry;
 
 /// Four for each doubling, as allocators have them.
-const CLASSES: usize = 4 * 14;
-/// A larger value has whole pages to itself, which are freed with it.
-const MAX_SLAB_VALUE_BYTES: u64 = 14 << 10;
+const CLASSES: usize = 4 * 20;
 /// What looking at an entry costs, as a number of bytes copied.
 const VISIT_BYTES: u64 = 256;
 
@@ -47,10 +45,11 @@ enum Place {
 /// The size's power of two, and the two bits after its leading one. A tombstone has no class, nor
 /// has a value that is too large for a slab.
 fn class_of(entry: &Entry) -> Option<usize> {
-    let bytes = entry.heap_bytes();
+    // From three and a half pages on, a value has whole pages to itself, which are freed with it.
+    let (bytes, max_bytes) = (entry.heap_bytes(), rustix::param::page_size() as u64 * 7 / 2);
     let doublings = bytes.ilog2();
     let class = 4 * doublings as usize + (bytes >> (doublings - 2)) as usize % 4;
-    (bytes <= MAX_SLAB_VALUE_BYTES && !entry.is_tombstone()).then_some(class)
+    (bytes <= max_bytes && class < CLASSES && !entry.is_tombstone()).then_some(class)
 }
 
 impl Fragmentation {

@@ -5,11 +5,9 @@
 //! just a position in the ring. When the ring is over its budget, its oldest versions are dropped.
 
 use std::collections::{BTreeMap, VecDeque};
-use std::ops::Bound;
 
-use super::keys::below;
 use super::stamps::{Resolved, Stamps};
-use super::{Garbage, from_bound};
+use super::{Bounds, Garbage};
 use crate::clock::Timestamp;
 use crate::format::Stamp;
 use crate::{Entry, Key, Version};
@@ -77,24 +75,12 @@ impl History {
         self.tombstones.get(key)
     }
 
-    /// The tombstones of the keys that start with `prefix`, in order from `start`.
+    /// The tombstones within `bounds`, in order.
     pub(crate) fn tombstones<'a>(
         &'a self,
-        prefix: &'a [u8],
-        start: Bound<&[u8]>,
-    ) -> impl Iterator<Item = (&'a Key, &'a Entry)> + use<'a> {
-        let range = self.tombstones.range::<[u8], _>(from_bound(start));
-        range.take_while(|(key, _)| key.as_bytes().starts_with(prefix))
-    }
-
-    /// The same backwards, from the last key below `end`, which must not lie past the prefix.
-    pub(crate) fn tombstones_back<'a>(
-        &'a self,
-        prefix: &'a [u8],
-        end: &[u8],
-    ) -> impl Iterator<Item = (&'a Key, &'a Entry)> + use<'a> {
-        let range = self.tombstones.range::<[u8], _>(below(end)).rev();
-        range.take_while(|(key, _)| key.as_bytes().starts_with(prefix))
+        bounds: Bounds,
+    ) -> impl DoubleEndedIterator<Item = (&'a Key, &'a Entry)> + use<'a> {
+        self.tombstones.range::<[u8], _>(bounds)
     }
 
     /// The newest version up to `present` that was not made after `time`, if the history knows it. If

@@ -48,9 +48,9 @@ impl Index {
         })
     }
 
-    pub(super) fn get(&self, key: &Key) -> Option<&Entry> {
+    pub(super) fn get(&self, key: &[u8]) -> Option<&(Key, Entry)> {
         let hash = self.hasher.hash_one(key);
-        self.shards[shard_of(hash)].find(hash, |(stored, _)| stored == key).map(|(_, entry)| entry)
+        self.shards[shard_of(hash)].find(hash, |(stored, _)| stored.as_bytes() == key)
     }
 
     /// Brings what lookups of `keys` will need into the processor's cache. A lookup waits for three

@@ -15,13 +15,16 @@ use std::ops::Bound;
 
 use super::index::{Index, PREFETCH_KEYS};
 use crate::clock::Timestamp;
-use crate::entry::ATTRIBUTE_BYTES;
-use crate::{Entry, Key, Version};
+use crate::{Entry, Interval, Key, Version};
 
-/// A key's places in the tree and in the index, less what [`Entry::heap_bytes`] counts too much.
-const SLOT_BYTES: u64 = 40;
+/// A key's places in the tree and in the index, neither of which is full.
+const SLOT_BYTES: u64 = 72;
+/// Its place in the list of deadlines, or in that of claims.
+const TIME_SLOT_BYTES: u64 = 44;
+/// Its place in its lease's list.
+const LEASE_SLOT_BYTES: u64 = 30;
 /// The fields of a record besides its key, attributes and value.
-const RECORD_BYTES: u64 = 16;
+const RECORD_BYTES: u64 = 17;
 
 const IN_STEP: &str = "the trees and the index hold the same keys";
 
@@ -38,6 +41,8 @@ pub(crate) struct Keys {
     attached: BTreeMap<Version, BTreeSet<Key>>,
     /// The keys of the snapshot that is being read, with their hashes.
     loading: Vec<(u64, Key, Entry)>,
+    /// The latest time at which any key with a deadline or a claim was written.
+    latest_timed_write: Timestamp,
     memory_bytes: u64,
     snapshot_bytes: u64,
 }
@@ -47,10 +52,7 @@ pub(crate) fn from_bound(start: Bound<&[u8]>) -> (Bound<&[u8]>, Bound<&[u8]>) {
     (start, Bound::Unbounded)
 }
 
-/// The range of a map's keys below `end`.
-pub(super) fn below(end: &[u8]) -> (Bound<&[u8]>, Bound<&[u8]>) {
-    (Bound::Unbounded, Bound::Excluded(end))
-}
+pub(crate) type Bounds<'a> = (Bound<&'a [u8]>, Bound<&'a [u8]>);
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Tree {
@@ -78,9 +80,9 @@ impl Keys {
         if entry.is_tombstone() {
             return 0;
         }
-        // About one more place in a tree for each attribute.
-        let slots = 1 + (entry.packed_attributes().1.len() / ATTRIBUTE_BYTES) as u64;
-        slots * (SLOT_BYTES + key.heap_bytes()) + entry.heap_bytes()
+        let times = u64::from(entry.deadline().is_some()) + u64::from(entry.claim_end().is_some());
+        let lists = times * TIME_SLOT_BYTES + entry.lease().map_or(0, |_| LEASE_SLOT_BYTES);
+        SLOT_BYTES + lists + key.heap_bytes() + entry.budget_bytes()
     }
 
     pub(crate) fn len(&self) -> u64 {
@@ -88,7 +90,7 @@ impl Keys {
     }
 
     pub(crate) fn get(&self, key: &Key) -> Option<&Entry> {
-        self.index.get(key)
+        self.index.get(key.as_bytes()).map(|(_, entry)| entry)
     }
 
     /// Makes lookups of the first [`PREFETCH_KEYS`] of `keys` quicker.
@@ -96,24 +98,32 @@ impl Keys {
         self.index.prefetch(keys);
     }
 
-    /// The keys that start with `prefix`, in order from `start`, with their entries.
+    /// The keys within `bounds`, in order, with their entries.
     pub(crate) fn range<'a>(
         &'a self,
-        prefix: &'a [u8],
-        start: Bound<&[u8]>,
+        bounds: Bounds,
     ) -> impl Iterator<Item = (&'a Key, &'a Entry)> + use<'a> {
-        let [left, right] = self.trees().map(|tree| tree.range::<[u8], _>(from_bound(start)));
-        self.entries_under(prefix, merge(left, right, Ordering::Less))
+        let [left, right] = self.trees().map(|tree| tree.range::<[u8], _>(bounds));
+        self.with_entries(merge(left, right, Ordering::Less))
     }
 
-    /// The same backwards, from the last key below `end`, which must not lie past the prefix.
+    /// The same for an interval. One that is a single key needs no descent.
+    pub(crate) fn within<'a>(
+        &'a self,
+        interval: &Interval,
+    ) -> impl Iterator<Item = (&'a Key, &'a Entry)> + use<'a> {
+        let single = interval.as_key().and_then(|key| self.index.get(key));
+        let many = interval.as_key().is_none().then(|| self.range(interval.bounds()));
+        single.map(|(key, entry)| (key, entry)).into_iter().chain(many.into_iter().flatten())
+    }
+
+    /// [`Self::range`] backwards.
     pub(crate) fn range_back<'a>(
         &'a self,
-        prefix: &'a [u8],
-        end: &[u8],
+        bounds: Bounds,
     ) -> impl Iterator<Item = (&'a Key, &'a Entry)> + use<'a> {
-        let [left, right] = self.trees().map(|tree| tree.range::<[u8], _>(below(end)).rev());
-        self.entries_under(prefix, merge(left, right, Ordering::Greater))
+        let [left, right] = self.trees().map(|tree| tree.range::<[u8], _>(bounds).rev());
+        self.with_entries(merge(left, right, Ordering::Greater))
     }
 
     /// The keys under `prefix` that have no claim, or one that has [lapsed](Self::release_lapsed).
@@ -125,19 +135,17 @@ impl Keys {
     /// Like [`Self::range`], of only the other keys.
     pub(crate) fn claimed<'a>(
         &'a self,
-        prefix: &'a [u8],
-        start: Bound<&[u8]>,
+        bounds: Bounds,
     ) -> impl Iterator<Item = (&'a Key, &'a Entry)> + use<'a> {
-        self.entries_under(prefix, self.claimed.range::<[u8], _>(from_bound(start)))
+        self.with_entries(self.claimed.range::<[u8], _>(bounds))
     }
 
     fn trees(&self) -> [&BTreeSet<Key>; 2] {
         [&self.unclaimed, &self.claimed]
     }
 
-    fn entries_under<'a, I: Iterator<Item = &'a Key> + Clone>(
+    fn with_entries<'a, I: Iterator<Item = &'a Key> + Clone>(
         &'a self,
-        prefix: &'a [u8],
         mut keys: I,
     ) -> impl Iterator<Item = (&'a Key, &'a Entry)> + use<'a, I> {
         let keys = (0..).map_while(move |seen| {
@@ -145,7 +153,7 @@ impl Keys {
             if seen % PREFETCH_KEYS == PREFETCH_KEYS / 4 {
                 self.prefetch(keys.clone());
             }
-            keys.next().filter(|key| key.as_bytes().starts_with(prefix))
+            keys.next()
         });
         keys.map(|key| (key, self.get(key).expect(IN_STEP)))
     }
@@ -171,6 +179,30 @@ impl Keys {
         let (_, key) = self.lapses.pop_first()?;
         assert!(self.claimed.remove(&key) && self.unclaimed.insert(key.clone()), "{IN_STEP}");
         Some(key)
+    }
+
+    /// Whether the deadline of a key that is not swept has come.
+    pub(crate) fn has_expired(&self, now: Timestamp) -> bool {
+        self.deadlines.first().is_some_and(|(deadline, _)| *deadline <= now)
+    }
+
+    /// Whether a deadline or a claim may have been given by a clock that was ahead of `now`.
+    pub(crate) fn has_times_from_after(&self, now: Timestamp) -> bool {
+        self.latest_timed_write > now
+    }
+
+    /// Adapts to a clock that has been set back to `now`: deadlines and claims that were given later
+    /// count from now, and claims that had lapsed may run again. This needs no record, since opening the
+    /// store does the same.
+    pub(crate) fn set_clock_back(&mut self, now: Timestamp) {
+        let changed = self.range(from_bound(Bound::Unbounded)).filter_map(|(key, entry)| {
+            let running = || entry.is_claimed(now).then(|| entry.clone());
+            Some((key.clone(), entry.written_no_later_than(now).or_else(running)?))
+        });
+        for (key, entry) in Vec::from_iter(changed) {
+            self.set(key, &entry);
+        }
+        self.latest_timed_write = self.latest_timed_write.min(now);
     }
 
     /// The keys of a lease.
@@ -220,6 +252,10 @@ impl Keys {
     fn count(&mut self, key: &Key, entry: &Entry) -> Tree {
         self.memory_bytes += Self::cost(key, entry);
         self.snapshot_bytes += record_bytes(key, entry);
+        if entry.deadline().or(entry.claim_end()).is_some() {
+            self.latest_timed_write =
+                self.latest_timed_write.max(entry.write_time().unwrap_or_default());
+        }
         self.deadlines.extend(entry.deadline().map(|deadline| (deadline, key.clone())));
         if let Some(lease) = entry.lease() {
             self.attached.entry(lease).or_default().insert(key.clone());

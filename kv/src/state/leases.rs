@@ -20,11 +20,12 @@ use crate::clock::{Clock, Now};
 use crate::format::Grant;
 
 /// The fields of a grant's record besides its owner.
-const RECORD_BYTES: u64 = 19;
+const RECORD_BYTES: u64 = 27;
 
 #[derive(Default)]
 pub(crate) struct Leases {
     grants: BTreeMap<Version, Grant>,
+    aliases: HashMap<i64, Version>,
     /// Renewals change them under the read lock on the state.
     deadlines: Mutex<Deadlines>,
     snapshot_bytes: u64,
@@ -68,6 +69,12 @@ impl Leases {
     /// The lease, dead or not, unless its end has been logged.
     pub(crate) fn get(&self, id: Version) -> Option<&Grant> {
         self.grants.get(&id)
+    }
+
+    /// The id of the lease that goes by `alias`. One that was given none goes by its id.
+    pub(crate) fn with_alias(&self, alias: i64) -> Option<Version> {
+        let by_id = || self.get(Version::new(alias.cast_unsigned())?).filter(|it| it.alias == 0);
+        self.aliases.get(&alias).copied().or_else(|| Some(by_id()?.id))
     }
 
     /// The leases with an id above `id`, in order.
@@ -125,11 +132,19 @@ impl Leases {
         // The snapshot that is being replayed over may hold it already.
         self.end(grant.id);
         self.snapshot_bytes += record_bytes(&grant);
+        if grant.alias != 0 {
+            self.aliases.insert(grant.alias, grant.id);
+        }
         self.grants.insert(grant.id, grant);
     }
 
     pub(super) fn end(&mut self, id: Version) {
-        self.snapshot_bytes -= self.grants.remove(&id).map_or(0, |grant| record_bytes(&grant));
+        let Some(grant) = self.grants.remove(&id) else { return };
+        self.snapshot_bytes -= record_bytes(&grant);
+        // Replayed over a snapshot, the alias may belong to a later lease already.
+        if self.aliases.get(&grant.alias) == Some(&id) {
+            self.aliases.remove(&grant.alias);
+        }
         self.deadlines.get_mut().remove(id);
     }
 }

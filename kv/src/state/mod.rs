@@ -19,7 +19,7 @@ use std::sync::Arc;
 use defragment::Fragmentation;
 pub(crate) use history::{Change, History};
 pub(crate) use index::PREFETCH_KEYS;
-pub(crate) use keys::{Keys, from_bound};
+pub(crate) use keys::{Bounds, Keys, from_bound};
 pub(crate) use leases::Leases;
 use lineage::Lineage;
 pub(crate) use logs::{Log, LogStatus, Logs, Span};
@@ -145,7 +145,7 @@ impl State {
     fn amend(&mut self, key: Key, mut entry: Entry, garbage: &mut Garbage) {
         let Some(old) = self.keys.get(&key) else { return };
         if entry.value().is_empty() {
-            entry = Entry::new(entry.version(), entry.attributes(), old.value());
+            entry = entry.with_value(old.value());
         }
         self.set(key, entry, garbage);
     }

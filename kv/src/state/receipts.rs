@@ -3,6 +3,9 @@
 //! A receipt is logged in the same frame as its write, so the two survive a crash together. It is
 //! kept for a day of real time, whatever the wall clock does, or until newer ones need its memory.
 //! They leave oldest first, so the oldest that is left tells how far back a retry is safe.
+//!
+//! Ages run on the monotonic clock. Opening the store has only the times of day to go by, and any of
+//! those may be wrong, so it counts no gap between two of them for more than an hour.
 
 use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
@@ -14,6 +17,7 @@ use crate::clock::Now;
 use crate::format::Receipt;
 
 const LIFETIME: Duration = Duration::from_secs(24 * 60 * 60);
+const MAX_GAP_MILLIS: u64 = 60 * 60 * 1000;
 /// A receipt's two allocations, and its places in the queue and the index.
 const OVERHEAD_BYTES: u64 = 192;
 /// How many expired receipts each new record pushes out, which bounds the work after a quiet day.
@@ -21,16 +25,31 @@ const EXPIRED_PER_RECORD: usize = 8;
 
 pub(crate) struct Receipts {
     /// In order of their serials. Once it has one, it is never empty.
-    queue: VecDeque<Arc<Receipt>>,
-    by_id: BTreeMap<[u8; 16], Arc<Receipt>>,
+    queue: VecDeque<Stored>,
+    /// The serial of each id's newest receipt.
+    by_id: BTreeMap<[u8; 16], u64>,
+    /// The time of the batch that is being applied.
+    now: Now,
     bytes: u64,
     max_bytes: u64,
     /// Past this a new receipt pushes out old ones. But a disk that others fill forgets none.
     pub(crate) disk_bytes: u64,
 }
 
-fn has_expired(receipt: &Receipt, now: Now) -> bool {
-    now.since(receipt.stored_at) >= LIFETIME
+struct Stored {
+    receipt: Arc<Receipt>,
+    /// As [`Now::steady_millis`].
+    at: u64,
+}
+
+impl Stored {
+    fn age(&self, now: Now) -> Duration {
+        Duration::from_millis(now.steady_millis.saturating_sub(self.at))
+    }
+
+    fn has_expired(&self, now: Now) -> bool {
+        self.age(now) >= LIFETIME
+    }
 }
 
 fn cost(receipt: &Receipt) -> u64 {
@@ -39,34 +58,54 @@ fn cost(receipt: &Receipt) -> u64 {
 
 impl Receipts {
     pub(super) fn new(max_bytes: u64, disk_bytes: u64) -> Self {
-        Self { queue: VecDeque::new(), by_id: BTreeMap::new(), bytes: 0, max_bytes, disk_bytes }
+        let (queue, by_id, now) = Default::default();
+        Self { queue, by_id, now, bytes: 0, max_bytes, disk_bytes }
+    }
+
+    /// Works out the age of each receipt that was read from the disk.
+    pub(crate) fn start_at(&mut self, now: Now) {
+        let (mut later, mut at) = (now.time, now.steady_millis);
+        for stored in self.queue.iter_mut().rev() {
+            let time = stored.receipt.stored_at;
+            at = at.saturating_sub(later.0.saturating_sub(time.0).min(MAX_GAP_MILLIS));
+            (stored.at, later) = (at, time);
+        }
+    }
+
+    fn find(&self, id: &[u8; 16]) -> Option<&Stored> {
+        let serial = self.by_id.get(id)?;
+        self.queue.get(self.queue.binary_search_by_key(serial, |it| it.receipt.serial).ok()?)
     }
 
     pub(crate) fn get(&self, id: &[u8; 16], now: Now) -> Option<&Arc<Receipt>> {
-        self.by_id.get(id).filter(|receipt| !has_expired(receipt, now))
+        self.find(id).filter(|it| !it.has_expired(now)).map(|it| &it.receipt)
+    }
+
+    #[cfg(test)]
+    pub(crate) fn age_of(&self, id: &[u8; 16], now: Now) -> Option<Duration> {
+        self.find(id).map(|it| it.age(now))
     }
 
     /// Whether a write with this id that was sent `ago`, and has no valid receipt, may have had one.
     pub(crate) fn may_have_forgotten(&self, id: &[u8; 16], ago: Duration, now: Now) -> bool {
-        let is_before_oldest = |it: &Arc<Receipt>| it.serial > 1 && now.since(it.stored_at) <= ago;
-        // An expired receipt for a recent write means that the clock jumped during a restart.
+        let is_before_oldest = |it: &Stored| it.receipt.serial > 1 && it.age(now) <= ago;
         ago >= LIFETIME
             || self.by_id.contains_key(id)
             || self.queue.front().is_some_and(is_before_oldest)
     }
 
     pub(crate) fn oldest_age(&self, now: Now) -> Option<Duration> {
-        let oldest = self.queue.get(self.queue.partition_point(|it| has_expired(it, now)))?;
-        Some(now.since(oldest.stored_at))
+        Some(self.queue.get(self.queue.partition_point(|it| it.has_expired(now)))?.age(now))
     }
 
     pub(crate) fn last_serial(&self) -> u64 {
-        self.queue.back().map_or(0, |receipt| receipt.serial)
+        self.queue.back().map_or(0, |it| it.receipt.serial)
     }
 
     /// The receipts with a serial above `serial`.
     pub(crate) fn after(&self, serial: u64) -> impl Iterator<Item = &Arc<Receipt>> {
-        self.queue.range(self.queue.partition_point(|receipt| receipt.serial <= serial)..)
+        let first = self.queue.partition_point(|it| it.receipt.serial <= serial);
+        self.queue.range(first..).map(|it| &it.receipt)
     }
 
     /// A record's fields take under a third of a receipt's overhead.
@@ -90,18 +129,19 @@ impl Receipts {
             return;
         }
         self.bytes += cost(&receipt);
-        self.by_id.insert(receipt.idempotency.id, receipt.clone());
-        self.queue.push_back(receipt);
+        self.by_id.insert(receipt.idempotency.id, receipt.serial);
+        self.queue.push_back(Stored { receipt, at: self.now.steady_millis });
         while self.bytes > max_bytes && self.queue.len() > 1 {
             self.drop_oldest(garbage);
         }
     }
 
-    /// Drops some expired receipts, in proportion to a batch of this many records. The newest of
-    /// them stays, to show that nothing younger was forgotten.
-    pub(crate) fn expire(&mut self, now: Now, records: usize, garbage: &mut Garbage) {
+    /// Notes the time of a batch of this many records, and drops expired receipts in proportion. The
+    /// newest of them stays, to show that nothing younger was forgotten.
+    pub(crate) fn begin_batch(&mut self, now: Now, records: usize, garbage: &mut Garbage) {
+        self.now = now;
         for _ in 0..records * EXPIRED_PER_RECORD {
-            if !self.queue.get(1).is_some_and(|second| has_expired(second, now)) {
+            if !self.queue.get(1).is_some_and(|second| second.has_expired(now)) {
                 break;
             }
             self.drop_oldest(garbage);
@@ -109,10 +149,10 @@ impl Receipts {
     }
 
     fn drop_oldest(&mut self, garbage: &mut Garbage) {
-        let oldest = self.queue.pop_front().expect("the newest receipt stays");
+        let oldest = self.queue.pop_front().expect("the newest receipt stays").receipt;
         self.bytes -= cost(&oldest);
         let id = &oldest.idempotency.id;
-        if self.by_id.get(id).is_some_and(|newest| newest.serial == oldest.serial) {
+        if self.by_id.get(id) == Some(&oldest.serial) {
             self.by_id.remove(id);
         }
         garbage.receipts.push(oldest);

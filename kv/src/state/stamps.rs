@@ -3,6 +3,9 @@
 //! A version that changed keys keeps its stamp for as long as the history has those changes. Others,
 //! such as appends to a log, must not push changes out, so their stamps are kept only among the
 //! newest, which have a small budget of their own.
+//!
+//! Times are as the clock gave them, so they may go back. A version counts as no later than any version
+//! after it, and so a time stands for the newest version that was stamped no later.
 
 use std::collections::VecDeque;
 
@@ -52,12 +55,14 @@ impl Stamps {
     }
 
     pub(crate) fn resolve(&self, time: Timestamp) -> Resolved {
-        let first_after = |ring: &VecDeque<Stamp>| {
-            Some(ring.get(ring.partition_point(|stamp| stamp.time <= time))?.version)
-        };
-        match self.newest.front() {
-            Some(first) if first.time <= time => Resolved::Before(first_after(&self.newest)),
-            _ => Resolved::AtLastChangeBefore(first_after(&self.of_changes)),
+        let passed = |ring: &VecDeque<Stamp>| ring.iter().rposition(|stamp| stamp.time <= time);
+        let version = |ring: &VecDeque<Stamp>, index| ring.get(index).map(|it: &Stamp| it.version);
+        match passed(&self.newest) {
+            Some(last) => Resolved::Before(version(&self.newest, last + 1)),
+            None => {
+                let later = passed(&self.of_changes).map_or(0, |last| last + 1);
+                Resolved::AtLastChangeBefore(version(&self.of_changes, later))
+            }
         }
     }
 
@@ -67,10 +72,15 @@ impl Stamps {
             stamp.version > last.version && (stamp.time, &stamp.author) != (last.time, &last.author)
         };
         if self.last().is_none_or(is_news) {
+            let goes_back = self.last().is_some_and(|last| stamp.time < last.time);
             if self.newest.len() == self.max_newest {
                 self.newest.pop_front();
             }
             self.newest.push_back(stamp);
+            // It bounds the times of the changes before it, even if it has none itself.
+            if goes_back {
+                self.keep_last();
+            }
         }
     }
 

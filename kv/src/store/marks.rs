@@ -69,13 +69,12 @@ impl Store {
 
     /// The mark of a frame that is decided `now`, until its records raise the version.
     pub(super) fn mark_after(&self, last: Mark, state: &State, now: Now) -> Mark {
-        let stamped_ms = state.history.stamps.last().map_or(0, |stamp| stamp.time.0);
         Mark {
             store: last.store,
             run: self.run & Version::MAX.get(),
             serial: last.serial + 1,
             version: state.version,
-            time_ms: now.time.0.max(last.time_ms).max(stamped_ms),
+            time_ms: now.time.0,
         }
     }
 

@@ -12,6 +12,7 @@
 //! then releases the log and the state, and makes room or refuses the write.
 
 mod marks;
+mod sweeping;
 
 use std::fmt;
 use std::path::Path;
@@ -86,7 +87,7 @@ impl Store {
 
         let (survey, segment) = recovery::recover(&directory, &options)?;
         let recovered = survey.summary();
-        let state = survey.replay.state;
+        let mut state = survey.replay.state;
         let mut space =
             Space::new(options.sizes, survey.tail, state.live_bytes(), survey.snapshot_bytes);
         space.note_free(directory.free_bytes()?, &directory);
@@ -100,7 +101,14 @@ impl Store {
         space.note_wal(&wal, &directory);
         let run = if state.lineage.last().is_some() { directory.random()? } else { 0 };
         let clock = Clock::new(time);
+        let now = clock.now();
         state.leases.start_after(Version::default(), &clock);
+        state.receipts.start_at(now);
+        if state.keys.has_times_from_after(now.time) {
+            state.keys.set_clock_back(now.time);
+        }
+        let full_bytes = options.max_memory_bytes.max(state.memory_bytes());
+        options.max_memory_with_claims = full_bytes.saturating_add(full_bytes / 16);
         let shared = Arc::new(Shared {
             options,
             directory,
@@ -146,6 +154,7 @@ impl Store {
         let shared = self.shared.clone();
         let mut results = Vec::with_capacity(writes.len());
         let mut shortage = Shortage::default();
+        sweeping::follow_clock_back(&shared);
         (self.sync_time, self.began_at) = (None, shared.state.read().version);
         while results.len() < writes.len() {
             if shared.space.lock().write_allowance_used() > 1.0 {
@@ -169,6 +178,11 @@ impl Store {
         }
         self.defragment(&shared, writes);
         results
+    }
+
+    #[cfg(test)]
+    pub(crate) fn receipt_age(&self, id: &[u8; 16]) -> Option<Duration> {
+        self.shared.state.read().receipts.age_of(id, self.shared.clock.now())
     }
 
     /// How long the last [`Store::commit`] waited for the disk, if it did.
@@ -317,7 +331,7 @@ impl Store {
         let mut state = shared.state.write();
         state.receipts.disk_bytes = share_for_receipts(capacity_bytes, shared.options.sizes);
         let wakers = shared.subscribers.notify(records, &state);
-        state.receipts.expire(now, count, &mut self.garbage);
+        state.receipts.begin_batch(now, count, &mut self.garbage);
         let before = state.version;
         state.apply(records, self.began_at, &mut self.garbage);
         state.leases.start_after(before, &shared.clock);

@@ -79,3 +79,33 @@ fn many_keys_that_expire_at_once_are_swept_a_thousand_at_a_time() {
     }
     assert_eq!((store.reader().next_expiry(), store.reader().stats().keys), (None, 1));
 }
+
+#[test]
+fn sweeping_keeps_pace_with_the_writes_so_that_dead_keys_fill_no_budget() {
+    let mut trial = Trial::new(0, Options { max_memory_bytes: 2 << 20, ..Options::default() });
+    let mut store = trial.open_unchecked().unwrap();
+    for round in 0..10 {
+        let keys =
+            |client| (0..500).flat_map(move |n| put_for(&format!("{round}/{client}/{n}"), 1).ops);
+        let mut writes =
+            Vec::from_iter((0..8).map(|client| Write::new(Vec::from_iter(keys(client)))));
+        assert!(store.commit_and_sweep(&mut writes).iter().all(Result::is_ok));
+        assert_eq!((writes.len(), store.reader().stats().keys), (8, 4000));
+        trial.pass_time(1);
+    }
+    // This fits only once more than its share has been swept.
+    assert!(store.commit_and_sweep(&mut vec![put("large", vec![0; 3 << 19])])[0].is_ok());
+}
+
+#[test]
+fn a_claim_finds_its_job_behind_any_number_of_expired_ones() {
+    let mut trial = Trial::new(0, Options::default());
+    let mut store = trial.open_unchecked().unwrap();
+    let dead = (0..110_000).flat_map(|n| put_for(&format!("q/{n}"), 1).ops);
+    store.commit(&[Write::new(Vec::from_iter(dead)), put("q/live", "1")]);
+    trial.pass_time(1);
+    let answer = store.commit_and_sweep(&mut vec![claim("q/", 1, 100)]).remove(0).unwrap();
+    assert!(
+        matches!(&answer.results[0], OpResult::Claimed { jobs, .. } if jobs[0].0 == key("q/live"))
+    );
+}

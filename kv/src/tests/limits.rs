@@ -93,3 +93,19 @@ fn health_agrees_with_the_last_write_that_asked_for_memory() {
     assert_eq!(health_after(put("b", [1; 30_000])), (false, Health::MemoryFull));
     assert_eq!(health_after(Write::delete(key("a"))), (true, Health::Ok));
 }
+
+#[test]
+fn claims_empty_a_full_store_and_take_it_only_a_sixteenth_further() {
+    let mut store = store(Options { max_memory_bytes: 160_000, ..Options::default() });
+    store.commit(&Vec::from_iter((0..2000).map(|n| put(&format!("q/{n}"), ""))));
+    let answers = store.commit(&vec![claim("q/", 10, 1000); 200]);
+    assert!(matches!(answers[..], [Ok(_), .., Err(WriteError::MemoryFull)]));
+    assert!((169_000..=170_000).contains(&store.reader().stats().memory_bytes));
+}
+
+#[test]
+fn the_budget_counts_what_the_allocator_rounds_up() {
+    let mut store = store(Options::default());
+    store.commit(&[put("a", vec![1; 16_385])]);
+    assert!(store.reader().stats().memory_bytes > 20_480);
+}

@@ -1,6 +1,7 @@
 //! The store's behaviour on the simulated disk. Tests on real files are in `kv/tests`.
 
 mod batches;
+mod clocks;
 mod compaction;
 mod damaged_backup;
 mod damaged_log;

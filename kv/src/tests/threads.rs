@@ -69,7 +69,12 @@ fn every_thread_sees_whole_transactions_while_snapshots_come_and_go() {
                         reader.backup().unwrap().read_to_end(&mut bytes).unwrap();
                         let state = loader.load_backup(&bytes).unwrap().state;
                         assert_eq!(
-                            total(state.keys.range(b"", Bound::Unbounded).map(|it| it.1)),
+                            total(
+                                state
+                                    .keys
+                                    .range((Bound::Unbounded, Bound::Unbounded))
+                                    .map(|it| it.1)
+                            ),
                             0
                         );
                     });

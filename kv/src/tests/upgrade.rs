@@ -1,4 +1,4 @@
-//! From the frozen directory of format 1 to format 2, among crashes and on a full disk.
+//! From the frozen directories of older formats to today's, among crashes and on a full disk.
 
 use std::fs;
 
@@ -6,7 +6,7 @@ use super::every_crash_point::at_every_call;
 use crate::format::{FrameKind, decode_records};
 use crate::simulation::*;
 use crate::write::Idempotency;
-use crate::{Op, Topic, Write, WriteError};
+use crate::{FORMAT, Op, Topic, Write, WriteError};
 
 /// The fixture on a simulated disk, with a model of it. No store is open yet.
 fn format_1(seed: u64) -> Trial {
@@ -54,7 +54,7 @@ fn a_crash_at_any_file_operation_loses_nothing() {
             trial.commit_random(4);
             let compacted = trial.store().housekeeper().compact();
             trial.commit_random(2);
-            compacted.map(|_| assert!(formats(trial).iter().all(|format| *format == 2)))
+            compacted.map(|_| assert!(formats(trial).iter().all(|format| *format == FORMAT as u8)))
         };
         at_every_call(
             || source.with_files(&before),
@@ -73,7 +73,10 @@ fn a_crash_at_any_file_operation_loses_nothing() {
 fn a_backup_of_both_formats_restores() {
     let mut trial = format_1(0).opened();
     trial.commit_random(20);
-    assert_eq!(formats(&trial).first().zip(formats(&trial).iter().max()), Some((&1, &2)));
+    assert_eq!(
+        formats(&trial).first().zip(formats(&trial).iter().max()),
+        Some((&1, &(FORMAT as u8)))
+    );
     let mut restored = trial.fork(SimulatedDisk::new(0), trial.model.clone());
     restored.restore(&trial.backup(), version(1000)).unwrap();
     restored.open().unwrap();
@@ -107,6 +110,6 @@ fn a_disk_with_no_room_takes_deletes_in_the_old_format() {
 
     trial.disk.machine().capacity_bytes = u64::MAX;
     trial.write(put("new", "1")).unwrap();
-    assert!(formats(&trial).contains(&2));
+    assert!(formats(&trial).contains(&(FORMAT as u8)));
     trial.restart(Crash::PowerCut);
 }

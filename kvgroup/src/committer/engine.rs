@@ -67,10 +67,10 @@ impl Engine {
         }
         let Some(first) = self.jobs.first() else { return };
         let waited = first.arrived_at().elapsed();
-        let (writes, replies): (Vec<_>, Vec<_>) =
+        let (mut writes, replies): (Vec<_>, Vec<_>) =
             self.jobs.drain(..).map(|job| (job.write, job.reply)).unzip();
 
-        let results = self.store.commit(&writes);
+        let results = self.store.commit_and_sweep(&mut writes);
 
         assert_eq!(results.len(), replies.len(), "every write gets one result");
         let sync_time = self.store.sync_time();

@@ -11,7 +11,7 @@ use tokio::time::{sleep, timeout};
 
 use super::queue::Queue;
 
-/// Timers do not follow a step of the wall clock, so a distant deadline is looked at this often.
+/// Timers do not follow a step of the wall clock, so the clock is looked at this often.
 const MAX_SLEEP: Duration = Duration::from_secs(10);
 const RETRY_AFTER: Duration = Duration::from_secs(1);
 
@@ -23,13 +23,12 @@ pub(crate) async fn sweep_forever(reader: &Reader, queue: &Queue) {
         let due_in =
             if reader.is_fragmented() { Some(Duration::ZERO) } else { reader.next_expiry() };
         match due_in {
-            None => woken.await,
             Some(Duration::ZERO) => {
                 if queue.submit_sweep().await.is_none() {
                     sleep(RETRY_AFTER).await;
                 }
             }
-            Some(wait) => drop(timeout(wait.min(MAX_SLEEP), woken).await),
+            wait => drop(timeout(wait.unwrap_or(MAX_SLEEP).min(MAX_SLEEP), woken).await),
         }
     }
 }

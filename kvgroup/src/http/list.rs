@@ -75,7 +75,7 @@ pub(super) async fn keys(mut call: Call) -> Result<Response, Refusal> {
             .map(|(key, entry)| values.key_info(key, entry, with_values))
             .collect(),
         prefixes: is_folded.then_some(page.prefixes),
-        next_after: page.next_after,
+        next_after: page.next_after.map(|after| String::from_utf8_lossy(&after).into_owned()),
         version: page.version.get(),
     })
     .await
@@ -85,11 +85,14 @@ pub(super) async fn usage(call: Call) -> Result<Response, Refusal> {
     let list = range(&call.query)?;
     let usage = call.session.usage(&list).await?;
     let size = Size::of(usage.prefixes.iter().map(|it| (it.prefix.len(), 0)));
-    let describe =
-        |it: kv::PrefixUsage| PrefixUsage { prefix: it.prefix, keys: it.keys, bytes: it.bytes };
+    let describe = |it: kv::PrefixUsage| PrefixUsage {
+        prefix: it.prefix,
+        keys: it.totals.keys,
+        bytes: it.totals.bytes,
+    };
     call.respond(size, move |_| Usage {
-        keys: usage.keys,
-        bytes: usage.bytes,
+        keys: usage.totals.keys,
+        bytes: usage.totals.bytes,
         prefixes: usage.prefixes.into_iter().map(describe).collect(),
         next_after: usage.next_after,
     })
@@ -99,7 +102,7 @@ pub(super) async fn usage(call: Call) -> Result<Response, Refusal> {
 fn range(query: &Query) -> Result<List, Refusal> {
     let given = |text: &str| (!text.is_empty()).then(|| text.to_owned());
     let mut list = List::new(query.prefix("prefix")?);
-    list.after = given(query.prefix("after")?);
+    list.after = given(query.prefix("after")?).map(String::into_bytes);
     list.delimiter = given(query.prefix("delimiter")?);
     list.limit = query.limit()?;
     Ok(list)

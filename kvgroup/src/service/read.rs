@@ -145,7 +145,7 @@ mod tests {
             }
             tokio::task::yield_now().await;
         };
-        assert_eq!(usage.keys, 3000);
+        assert_eq!(usage.totals.keys, 3000);
         assert!(pauses >= 10, "{pauses}");
     }
 }
