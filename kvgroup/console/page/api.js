@@ -1,6 +1,6 @@
 // The routes that the console uses, and the types of their answers. All are in docs/api.md.
 
-import { Problem, hasStatus, request, send, token, unanswered } from "./http.js";
+import { Problem, hasStatus, request, send, unanswered } from "./http.js";
 
 /**
  * @typedef {{value?: string, value_base64?: string}} Payload
@@ -75,19 +75,12 @@ export async function deleteKey({ key, version }) {
   await named((it) => `v1/keys/${it}`, key, { method: "DELETE", headers: condition(version) });
 }
 
-/** Asks with a transaction whose checks contradict each other, so it can never change anything.
- * @param {string} key @param {AbortSignal} signal */
-export async function mayWrite(key, signal) {
-  if (!token.get()) return true;
-  const checks = [true, false].map((exists) => ({ key, exists }));
-  const body = JSON.stringify({ checks, ops: [{ op: "touch", key, ttl: null }] });
-  return request("v1/txn", { method: "POST", body, signal }).then(
-    () => true,
-    (error) => !hasStatus(error, 403),
-  );
+/** @param {{checks?: object[], ops: object[]}} txn @param {AbortSignal} signal */
+export async function transact(txn, signal) {
+  await request("v1/txn", { method: "POST", body: JSON.stringify(txn), signal });
 }
 
-/** @param {{prefix: string, delimiter?: string, after?: string | null}} query
+/** @param {{prefix: string, delimiter?: string, after?: string | null, limit: number}} query
  * @param {AbortSignal} signal @returns {Promise<Usage>} */
 export function usage(query, signal) {
   return get("v1/usage", query, signal);
@@ -134,6 +127,16 @@ export async function scanLog(name, query, signal) {
   return (await named((it) => `v1/logs/${it}/entries`, name, { query, signal }))
     .json()
     .catch(unanswered);
+}
+
+/** A read takes a closed log for a missing one. An append tells them apart, and at this number it
+ * can never succeed. @param {string} log @param {AbortSignal} signal
+ * @returns {Promise<boolean | undefined>} nothing if the server does not tell */
+export function isLogClosed(log, signal) {
+  const ops = [{ op: "append", log, seqno: Number.MAX_SAFE_INTEGER, value: "" }];
+  const closed = (/** @type {unknown} */ error) =>
+    hasStatus(error, 409, 410) ? hasStatus(error, 410) : undefined;
+  return transact({ ops }, signal).then(() => undefined, closed);
 }
 
 /** @param {AbortSignal} signal @returns {Promise<Health>} */

@@ -8,9 +8,15 @@ export const SPAN_MS = 120_000;
 export const MAX_GAP_MS = 15_000;
 
 /**
- * @typedef {{time: number, rates: import("./metrics.js").Rates}} Sample
- * @typedef {{title: string, about: string, unit: (value: number) => string, lines: Record<string, string>}} Spec
- *   `lines` has the label of each measure that is drawn.
+ * @typedef {import("./metrics.js").Scrape} Scrape
+ * @typedef {import("./metrics.js").Rates} Rates
+ * @typedef {{time: number, seconds: number, rates: Rates}} Sample The `seconds` that ended at `time`.
+ * @typedef {object} Spec
+ * @property {string} title
+ * @property {string} about
+ * @property {(value: number) => string} unit
+ * @property {Record<string, string>} lines The label of each measure that is drawn.
+ * @property {(samples: Sample[], newest?: Scrape) => Rates} [figures] More for the legend, by label.
  */
 
 /** The next number that is 1, 2, 4, 6 or 8 times a power of ten. @param {number} value */
@@ -20,10 +26,12 @@ function roundUp(value) {
 }
 
 /** @param {Spec} spec */
-export function chart({ title, about, unit, lines }) {
+export function chart({ title, about, unit, lines, figures }) {
   const [legend, plot] = [h("dl", { class: "legend" }), h("div", { class: "plot" })];
   /** @type {Sample[]} */
   let samples = [];
+  /** @type {Scrape | undefined} */
+  let newest;
   /** How far across the pointer is, from 0 to 1. @type {number | undefined} */
   let pointer;
 
@@ -46,16 +54,21 @@ export function chart({ title, about, unit, lines }) {
     const pointed = samples.find((it) => pointer !== undefined && x(it) >= 100 * pointer);
     const shown = pointed ?? samples.at(-1);
 
-    const entries = Object.entries(lines).map(([measure, label], index) => {
-      const value = shown?.rates[measure];
-      return h(
+    /** @param {string} label @param {number | undefined} value @param {string} [line] */
+    const entry = (label, value, line) =>
+      h(
         "div",
-        { class: `line-${index}` },
+        { class: line },
         h("dt", {}, label),
         h("dd", {}, value === undefined ? "–" : unit(value)),
       );
-    });
-    update(legend, entries);
+    update(
+      legend,
+      Object.entries(lines).map(([it, label], index) =>
+        entry(label, shown?.rates[it], `line-${index}`),
+      ),
+      Object.entries(figures?.(samples, newest) ?? {}).map(([label, value]) => entry(label, value)),
+    );
     update(
       plot,
       svg(
@@ -95,9 +108,9 @@ export function chart({ title, about, unit, lines }) {
       h("header", {}, caption, legend),
       plot,
     ),
-    /** @param {Sample[]} next */
-    show(next) {
-      samples = next;
+    /** @param {Sample[]} next @param {Scrape} [scrape] */
+    show(next, scrape) {
+      [samples, newest] = [next, scrape];
       draw();
     },
   };

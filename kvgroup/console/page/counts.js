@@ -37,7 +37,11 @@ export class Counts {
     do {
       // Past the folders that are shown, only the sum is needed, and that takes one request.
       const delimiter = seen < folders.length ? "/" : undefined;
-      const page = await api.usage({ prefix, delimiter, after: delimiter ? after : null }, signal);
+      const limit = Math.max(folders.length, 100);
+      const page = await api.usage(
+        { prefix, delimiter, after: delimiter ? after : null, limit },
+        signal,
+      );
       for (const folder of page.prefixes) this.#ofPrefix.set(folder.prefix, folder);
       total.keys = page.keys + (delimiter ? total.keys : 0);
       total.bytes = page.bytes + (delimiter ? total.bytes : 0);

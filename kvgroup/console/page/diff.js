@@ -12,6 +12,8 @@ import { indented, isJson, valueView } from "./value.js";
 /** Past this many pairs of lines, all between the common start and end counts as replaced. */
 const MAX_PAIRS = 4_000_000;
 const MAX_ROWS = 2000;
+/** Each mark is an element, and a line may have a thousand. */
+const MAX_MARKED_ROWS = 200;
 const MAX_LINE_CHARS = 2000;
 const CONTEXT_LINES = 4;
 const CONTEXT_CHARS = 100;
@@ -80,6 +82,17 @@ function excerpt(text, other = "") {
   return `${start > 0 ? "…" : ""}${text.slice(start, end)}${end < text.length ? "…" : ""}`;
 }
 
+/** A changed line, with marks on the white space and on the characters that have no shape.
+ * @param {string} text */
+function marked(text) {
+  return text.split(/( +|\t|[\p{Z}\p{Cf}])/u).map((part, index) => {
+    if (index % 2 === 0) return part;
+    if (part.startsWith(" ")) return h("span", { class: "spaces" }, part);
+    const code = part.codePointAt(0)?.toString(16).toUpperCase().padStart(4, "0");
+    return h("span", part === "\t" ? { class: "tab" } : { "data-code": `U+${code}` }, part);
+  });
+}
+
 /** @param {Line[]} lines */
 function rows(lines) {
   const pairs = counterparts(lines);
@@ -99,8 +112,9 @@ function rows(lines) {
     if (shown.length >= MAX_ROWS) return [...shown, h("div", { class: "gap" }, "and more")];
     if (skipped > 0) shown.push(gap());
     skipped = 0;
-    const cut = excerpt(line.text, pairs.get(line)?.text);
-    shown.push(h(line.kind === "same" ? "div" : line.kind, {}, cut.replaceAll("\r", "␍")));
+    const cut = excerpt(line.text, pairs.get(line)?.text).replaceAll("\r", "␍");
+    if (line.kind === "same") shown.push(h("div", {}, cut));
+    else shown.push(h(line.kind, {}, shown.length < MAX_MARKED_ROWS ? marked(cut) : cut));
   }
   return skipped > 0 ? [...shown, gap()] : shown;
 }
@@ -118,12 +132,19 @@ export function diffView(before, after) {
       payload ? [h("h4", {}, title), ...valueView(payload)] : [];
     return [...side("Before", before), ...side("After", after)];
   }
-  let texts = [before?.value, after?.value];
-  // JSON is often one long line. But if only its layout changed, that is what there is to show.
-  if (texts.every((text) => text === undefined || isJson(text))) {
-    const laidOut = texts.map((text) => text && indented(text));
-    if (laidOut[0] !== laidOut[1]) texts = laidOut;
-  }
+  const stored = [before?.value, after?.value];
+  const laidOut =
+    stored.some(isOneLine) &&
+    stored.every((it) => it === undefined || isJson(it)) &&
+    stored.map((text) => text && indented(text));
+  // If only the layout has changed, that is what there is to show.
+  const texts = laidOut && laidOut[0] !== laidOut[1] ? laidOut : stored;
   const [old = [], now = []] = texts.map((text) => text?.split("\n"));
-  return [h("div", { class: "diff" }, rows(compare(old, now)))];
+  const hint = texts !== stored && h("p", { class: "hint" }, "The JSON is indented for this diff.");
+  return [h("div", { class: "diff" }, rows(compare(old, now))), hint];
+}
+
+/** @param {string | undefined} text */
+function isOneLine(text) {
+  return text !== undefined && !text.trim().includes("\n");
 }

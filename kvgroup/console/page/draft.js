@@ -4,6 +4,7 @@
 // seen. It outlives its editor, so leaving the key or signing in again loses nothing.
 
 import * as api from "./api.js";
+import { bytes } from "./format.js";
 import { Problem, hasStatus } from "./http.js";
 import { LifetimeError, lifetimeQuery } from "./lifetime.js";
 import { bytesOf } from "./value.js";
@@ -59,8 +60,22 @@ async function refuseClaimed(entry) {
   );
 }
 
+/** A browser will not read a file that has changed since it was chosen, and a request that sends one
+ * fails as if the server were gone. @param {File | undefined} file */
+async function refuseChanged(file) {
+  if (!file) return;
+  const reader = file.stream().getReader();
+  await reader.read().catch(() => {
+    throw new Error(
+      `the file ${file.name} has changed or moved since you chose it; choose it again`,
+    );
+  });
+  await reader.cancel();
+}
+
 /** @param {Draft} draft @param {api.KeyInfo | null} replaced what the key must still hold */
 export async function store(draft, replaced) {
+  await refuseChanged(draft.file);
   await refuseClaimed(replaced);
   const lifetime = lifetimeQuery(draft);
   const body = draft.file ?? new Blob([bytesOf(valueOf(draft))]);
@@ -71,6 +86,10 @@ export async function store(draft, replaced) {
   } catch (error) {
     // An earlier attempt is stored. It differs only in the time that was left until the deadline.
     if (hasStatus(error, 422)) return;
+    if (error instanceof Problem && error.status === 507) {
+      const cure = error.message.split("; ").at(-1);
+      throw new Error(`the store has no room for this value of ${bytes(body.size)}; ${cure}`);
+    }
     const isOfLease = lifetime.lease && error instanceof Problem && hasStatus(error, 403, 404);
     if (!isOfLease) throw error;
     const cause = error.status === 404 ? `lease ${lifetime.lease} has ended` : error.message;

@@ -3,12 +3,14 @@
 // If another write came first, the editor shows it beside the draft, and the user decides. While a
 // save is under way the draft is frozen, since a request that has left cannot be called back.
 
+import * as api from "./api.js";
 import { diffView } from "./diff.js";
 import { h, update } from "./dom.js";
 import { attempt, drafts, isChanged, valueOf } from "./draft.js";
 import { bytes, plural } from "./format.js";
 import { mayHaveApplied } from "./http.js";
 import { chosenText, lifetimeChange, lifetimeField, lifetimeText } from "./lifetime.js";
+import { poll } from "./live.js";
 import { indented, isJson, valueView } from "./value.js";
 import { button, confirm, errorBox, toast, underWay } from "./widgets.js";
 
@@ -16,6 +18,13 @@ import { button, confirm, errorBox, toast, underWay } from "./widgets.js";
  * @typedef {import("./api.js").KeyInfo} KeyInfo
  * @typedef {import("./draft.js").Draft} Draft
  */
+
+/** How long a conflict is shown before it can be overwritten. So neither a save that is pressed twice,
+ * nor one that is pressed as another write arrives, replaces a value that nobody has seen. */
+const SETTLE_MS = 1000;
+/** Above this length, the remarks and the diff wait for a pause in the typing. */
+const MAX_EAGER_CHARS = 20_000;
+const PAUSE_MS = 400;
 
 /** What to tell the user of the value that would be stored. @param {Draft} draft */
 function remarkOn({ base, text, file }) {
@@ -35,13 +44,16 @@ function field(label, control) {
 
 /**
  * @param {string} id the draft's name in `drafts` @param {Draft} draft
- * @param {(saved: boolean) => void} onClose
+ * @param {AbortSignal} signal @param {(saved: boolean) => void} onClose
  */
-export function editor(id, draft, onClose) {
+export function editor(id, draft, signal, onClose) {
   drafts.set(id, draft);
   /** What the server has in place of the draft's base, if that is known to differ.
    * @type {KeyInfo | null | undefined} */
   let theirs;
+  let isSettling = false;
+  let [settleTimer, drawTimer] = [0, 0];
+  const closed = new AbortController();
 
   const plain = { spellcheck: "false", autocapitalize: "off", autocomplete: "off" };
   const key = h("input", {
@@ -79,7 +91,11 @@ export function editor(id, draft, onClose) {
       actions,
       theirs === undefined
         ? h("button", { class: "primary", title: "Ctrl+Enter" }, "Save")
-        : overwriteButton(theirs),
+        : button(theirs ? `Save over version ${theirs.version}` : "Create it again", save, {
+            class: "primary",
+            title: "Ctrl+Enter",
+            "aria-disabled": isSettling && "true",
+          }),
       button(theirs === undefined ? "Cancel" : "Discard mine", cancel),
       // One button, so that it keeps the focus.
       file
@@ -130,14 +146,36 @@ export function editor(id, draft, onClose) {
   function edit(change) {
     if (change.key !== undefined && change.key !== draft.key) theirs = undefined;
     Object.assign(draft, change, { retryId: undefined });
-    draw();
+    clearTimeout(drawTimer);
+    const isTypingInLargeText =
+      document.activeElement === text && draft.text.length > MAX_EAGER_CHARS;
+    if (isTypingInLargeText) drawTimer = setTimeout(draw, PAUSE_MS);
+    else draw();
   }
 
-  /** It submits no form and ignores a double click, so saving twice in haste overwrites nothing.
-   * @param {KeyInfo | null} entry */
-  function overwriteButton(entry) {
-    const label = entry ? `Save over version ${entry.version}` : "Create it again";
-    return button(label, ({ detail }) => detail < 2 && save(entry), { class: "primary" });
+  /** @param {KeyInfo | null} found what the server has now */
+  function noteConflict(found) {
+    const next = found?.version === draft.base?.version ? undefined : found;
+    if (next === theirs || (next && next.version === theirs?.version)) return;
+    [theirs, isSettling] = [next, true];
+    clearTimeout(settleTimer);
+    settleTimer = setTimeout(() => {
+      isSettling = false;
+      draw();
+    }, SETTLE_MS);
+  }
+
+  /** Keeps a conflict up to date. It polls, since a watch would take one more connection.
+   * @param {AbortSignal} signal */
+  async function followConflict(signal) {
+    const [seen, { key }] = [theirs, draft];
+    if (seen === undefined) return;
+    const { keys } = await api.listKeys({ prefix: key, limit: 1 }, signal);
+    if (keys.find((it) => it.key === key)?.version === seen?.version) return;
+    const { entry } = await api.readKey(key, { signal });
+    if (theirs !== seen || draft.saving) return;
+    noteConflict(entry);
+    draw();
   }
 
   function indent() {
@@ -155,6 +193,7 @@ export function editor(id, draft, onClose) {
   /** @param {boolean} saved */
   function close(saved) {
     if (drafts.get(id) === draft) drafts.delete(id);
+    closed.abort();
     onClose(saved);
   }
 
@@ -165,10 +204,9 @@ export function editor(id, draft, onClose) {
     confirm("Discard", ["Discard what you have written?", doubt], async () => close(false));
   }
 
-  /** @param {KeyInfo | null} replaced */
-  function save(replaced) {
-    if (draft.saving) return;
-    draft.saving = attempt(draft, replaced);
+  function save() {
+    if (draft.saving || (theirs !== undefined && isSettling)) return;
+    draft.saving = attempt(draft, theirs === undefined ? draft.base : theirs);
     void draft.saving.then(({ isStored }) => isStored && toast("Saved"));
     void showOutcome(draft.saving);
   }
@@ -182,7 +220,7 @@ export function editor(id, draft, onClose) {
     const { isStored, error, found } = await saving;
     draft.saving = undefined;
     if (isStored) return close(true);
-    if (found !== undefined) theirs = found?.version === draft.base?.version ? undefined : found;
+    if (found !== undefined) noteConflict(found);
     draft.mayBeStored ||= mayHaveApplied(error);
     const unknown =
       "the server did not confirm this, so it may or may not be stored. It is safe to save again";
@@ -197,24 +235,27 @@ export function editor(id, draft, onClose) {
     conflict,
     h("div", { class: "sides" }, other, h("div", {}, mine, text, remarks)),
     difference,
-    ttl.element,
-    progress,
-    errors.element,
-    actions,
+    h("footer", {}, ttl.element, progress, errors.element, actions),
     picker,
   );
   form.oninput = () => edit({ key: key.value, text: text.value });
   picker.onchange = () => choose(picker.files?.[0]);
   form.onkeydown = (event) => {
-    if (event.key === "Enter" && (event.ctrlKey || event.metaKey)) form.requestSubmit();
-    else if (event.key === "Escape") cancel();
+    if (event.isComposing) return;
+    if (event.key === "Escape") cancel();
+    else if (event.key !== "Enter") return;
+    else if (event.ctrlKey || event.metaKey) {
+      if (!event.repeat && form.reportValidity()) save();
+    } else if (event.target === key) (text.hidden ? ttl.input : text).focus();
     else return;
     event.preventDefault();
   };
   form.onsubmit = (event) => {
     event.preventDefault();
-    save(draft.base);
+    // Enter in a field never overwrites another's write.
+    if (theirs === undefined) save();
   };
+  poll(500, AbortSignal.any([signal, closed.signal]), () => {}, followConflict);
   if (draft.saving) void showOutcome(draft.saving);
   else draw();
   queueMicrotask(() => {

@@ -14,12 +14,12 @@ const ADVICE = {
     "What you see may be out of date. The console keeps trying, and keeps your edits.",
   ],
   "disk-full": [
-    "The disk is full.",
-    "Delete keys or free some space, and writes resume by themselves. Reads and deletes work.",
+    "The disk has too little room.",
+    "Writes that do not fit are refused. Reads and deletes work. Delete keys or free some space, and writes resume by themselves.",
   ],
   "memory-full": [
-    "The data has reached --max-memory.",
-    "Delete keys, truncate logs, or restart with a larger budget.",
+    "There is too little room in --max-memory.",
+    "Writes that do not fit are refused; smaller ones may still be stored. Delete keys, truncate logs, or restart with a larger budget.",
   ],
   unavailable: [
     "Writes cannot be stored for now.",
@@ -48,6 +48,8 @@ const ADVICE = {
 const LABELS = {
   ok: "Healthy",
   gone: "No answer",
+  "disk-full": "Short of disk",
+  "memory-full": "Short of memory",
   "archive-failing": "Archive failing",
   "archive-away": "Archive away",
 };
@@ -56,7 +58,9 @@ const LABELS = {
 
 /** @param {Pick<api.Health, "status" | "detail" | "archive_error">} health @returns {Trouble[]} */
 function troublesOf({ status, detail, archive_error }) {
-  const own = status === "ok" ? [] : [{ state: status, cause: detail }];
+  // The server reports a full store after a single write that did not fit, however large that was.
+  const cause = status.endsWith("-full") ? undefined : detail;
+  const own = status === "ok" ? [] : [{ state: status, cause }];
   if (!archive_error || status === "fenced") return own;
   if (status === "unavailable" && detail?.includes("--archive-wait")) {
     return [{ state: "archive-away", cause: archive_error }];

@@ -95,6 +95,14 @@ export class History {
       update(this.#diff, this.#sides && changeView(this.#sides));
     }
 
+    if (this.#sides && !items.some((it) => it.version === version)) {
+      const { changes } = await api.history(
+        { key, before: this.#sides.version + 1, limit: 1 },
+        signal,
+      );
+      items.push(...changes.filter((it) => it.version === version));
+    }
+
     const rows = items.map((change) => {
       const href = keyLink(key, { tab: "history", version: change.version });
       return h(
@@ -125,7 +133,13 @@ export class History {
     }
 
     const { before, after } = this.#sides;
-    const time = items.find((it) => it.version === version)?.time;
+    const { time, by } = items.find((it) => it.version === version) ?? {};
+    const origin = h(
+      "small",
+      {},
+      time && new Date(time).toLocaleString(),
+      by && [" by ", name(by)],
+    );
     // The version before is on offer too, since its own change may have left the history.
     const offers = [after, before].flatMap((it) =>
       it && it.version !== entry?.version ? [it] : [],
@@ -136,7 +150,7 @@ export class History {
     const shown = after ?? before;
     update(
       this.#detail,
-      h("h3", {}, `Version ${version} `, time && h("small", {}, new Date(time).toLocaleString())),
+      h("h3", {}, `Version ${version} `, origin),
       this.#diff,
       h("div", { class: "actions" }, actions, shown && button("Download", () => download(shown))),
     );

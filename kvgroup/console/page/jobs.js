@@ -4,23 +4,33 @@ import { keyLink } from "./address.js";
 import * as api from "./api.js";
 import { h, update } from "./dom.js";
 import { bytes, count } from "./format.js";
+import { mayWrite } from "./grants.js";
 import { poll, readPages } from "./live.js";
 import {
   button,
   clock,
   confirm,
-  curl,
   empty,
   name,
   prefixSearch,
+  sampleName,
+  samples,
   table,
   toast,
 } from "./widgets.js";
 
-/** @param {AbortSignal} signal @returns {import("./address.js").Screen} */
-export function jobsScreen(signal) {
+/** @param {AbortSignal} life @returns {import("./address.js").Screen} */
+export function jobsScreen(life) {
   const [content, search] = [h("div"), prefixSearch("Queue, by prefix")];
   let [prefix, pages] = ["", 1];
+
+  /** Whether the token may write, by queue. @type {Map<string, boolean>} */
+  const writable = new Map();
+
+  /** The job's folder, or the search if that is longer. @param {api.KeyInfo} job */
+  function queueOf({ key }) {
+    return key.slice(0, Math.max(prefix.length, key.lastIndexOf("/") + 1)) || key;
+  }
 
   /** @param {api.KeyInfo} job */
   function row(job) {
@@ -42,11 +52,11 @@ export function jobsScreen(signal) {
       h("td", { class: "number" }, bytes(job.size)),
       h("td", { class: "number" }, count(job.attempts ?? 0)),
       h("td", { class: "number" }, job.claimed_until && clock(job.claimed_until, "left")),
-      h("td", { class: "number" }, button("Give back", release)),
+      h("td", { class: "number" }, writable.get(queueOf(job)) && button("Give back", release)),
     );
   }
 
-  const reload = poll(1000, signal, search.report, async (signal) => {
+  const reload = poll(1000, life, search.report, async (signal) => {
     const { items, hasMore } = await readPages(pages, async (/** @type {string?} */ after) => {
       const page = await api.listKeys({ prefix, after, claimed: true, limit: 100 }, signal);
       return [page.keys, page.next_after];
@@ -55,15 +65,20 @@ export function jobsScreen(signal) {
       pages += 1;
       reload();
     };
-    const example = [
-      curl("-d 'resize a.png'", "v1/keys/jobs/"),
-      curl("-X POST", "v1/claim?prefix=jobs/&for=60s"),
-    ];
+    for (const queue of items.map(queueOf)) {
+      if (!writable.has(queue)) writable.set(queue, await mayWrite(queue, life));
+    }
+    const example = await samples(
+      "These push one and claim it:",
+      ["-d 'resize a.png'", `v1/keys/${sampleName("jobs/")}`],
+      ["-X POST", `v1/claim?prefix=${sampleName("jobs/")}&for=60s`],
+    );
+    signal.throwIfAborted();
     update(
       content,
       items.length > 0
         ? table(["Job", " Size", " Attempts", " Time left", " "], items.map(row))
-        : empty("No job is claimed", h("p", {}, "These push one and claim it:"), example),
+        : empty("No job is claimed", example),
       hasMore && button("Show more", more),
     );
   });

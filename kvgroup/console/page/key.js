@@ -6,6 +6,7 @@ import { h, update } from "./dom.js";
 import { draftOf, drafts } from "./draft.js";
 import { editor } from "./editor.js";
 import { bytes } from "./format.js";
+import { mayWrite } from "./grants.js";
 import { History } from "./history.js";
 import { now } from "./http.js";
 import { follow } from "./live.js";
@@ -79,7 +80,7 @@ export function keyPane(key, signal) {
     return read.version;
   });
   const history = new History(key, reload);
-  void api.mayWrite(key, signal).then((may) => {
+  void mayWrite(key, signal).then((may) => {
     isWritable = may;
     if (!may) reload();
   });
@@ -144,7 +145,7 @@ export function keyPane(key, signal) {
     const content = isHistory
       ? history.element
       : draft
-        ? (form ??= editor(key, draft, closeEditor))
+        ? (form ??= editor(key, draft, signal, closeEditor))
         : value;
     if (body.firstChild !== content) body.replaceChildren(content);
   }

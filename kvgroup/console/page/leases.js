@@ -5,7 +5,7 @@ import { h, update } from "./dom.js";
 import { count, duration, plural } from "./format.js";
 import { hasStatus } from "./http.js";
 import { poll, readPages } from "./live.js";
-import { button, confirm, curl, empty, errorBox, name, table, toast } from "./widgets.js";
+import { button, confirm, empty, errorBox, name, samples, table, toast } from "./widgets.js";
 
 /** The question follows the lease's keys, and the server refuses to delete more than it names.
  * @param {api.Lease} lease @param {AbortSignal} signal @param {() => void} onRevoked */
@@ -67,7 +67,7 @@ export function leasesScreen(signal) {
       content,
       items.length > 0
         ? table(["Lease", "", " Time left", " Of", " Keys", " "], items.map(row))
-        : empty("No leases", h("p", {}, "This grants one:"), curl("-X POST", "v1/leases?ttl=60s")),
+        : empty("No leases", await samples("This grants one:", ["-X POST", "v1/leases?ttl=60s"])),
       hasMore && button("Show more", more),
     );
   });

@@ -6,7 +6,7 @@ import { h, update } from "./dom.js";
 import { count } from "./format.js";
 import { Scope, poll, readPages } from "./live.js";
 import { tailPane } from "./tail.js";
-import { button, curl, empty, name, prefixSearch } from "./widgets.js";
+import { button, empty, name, prefixSearch, sampleName, samples } from "./widgets.js";
 
 /** @param {api.LogInfo} log */
 function row({ name: log, first, head }) {
@@ -19,6 +19,13 @@ function row({ name: log, first, head }) {
     name(log),
     size,
   );
+}
+
+function invitation() {
+  const element = empty("Choose a log to follow it");
+  const path = `v1/logs/${sampleName("orders").replaceAll("/", "%2F")}/entries`;
+  void samples("This appends to one:", ["-d created", path]).then((it) => element.append(...it));
+  return element;
 }
 
 /** @param {AbortSignal} signal @returns {import("./address.js").Screen} */
@@ -68,11 +75,7 @@ export function logsScreen(signal) {
       if (log === chosen) return;
       chosen = log;
       const life = scope.renew(signal);
-      const example = [
-        h("p", {}, "This appends to one:"),
-        curl("-d created", "v1/logs/orders/entries"),
-      ];
-      main.replaceChildren(log ? tailPane(log, life) : empty("Choose a log to follow it", example));
+      main.replaceChildren(log ? tailPane(log, life) : invitation());
     },
   };
 }

@@ -6,6 +6,7 @@
 import { current, link } from "./address.js";
 import { h, update } from "./dom.js";
 import { drafts, isChanged } from "./draft.js";
+import { mayWriteAnywhere } from "./grants.js";
 import { healthMonitor } from "./health.js";
 import { homePrefix, token } from "./http.js";
 import { jobsScreen } from "./jobs.js";
@@ -35,15 +36,22 @@ const scope = new Scope();
 /** @type {{id: string, screen: import("./address.js").Screen} | undefined} */
 let shown;
 
-function route() {
-  const { screen, params } = current();
-  const { id, title, open } = SCREENS.find((it) => it.id === screen) ?? HOME;
-  document.title = `${params.key ?? params.log ?? title} · kvgroup`;
+/** @param {string} id the screen that is shown */
+async function drawTabs(id) {
+  const isWriter = await mayWriteAnywhere();
   const tabs = SCREENS.map((it, index) => {
+    if (it.id === "leases" && !isWriter) return null;
     const state = { "aria-current": it.id === id && "page", "aria-keyshortcuts": index + 1 };
     return h("a", { href: link(it.id), ...state }, it.title);
   });
   update(nav, tabs);
+}
+
+function route() {
+  const { screen, params } = current();
+  const { id, title, open } = SCREENS.find((it) => it.id === screen) ?? HOME;
+  document.title = `${params.key ?? params.log ?? title} · kvgroup`;
+  void drawTabs(id);
   update(account, token.get() && button("Sign out", signOut, { class: "quiet" }));
   if (shown?.id !== id) {
     shown = { id, screen: open(scope.renew()) };

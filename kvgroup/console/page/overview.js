@@ -1,16 +1,12 @@
 // The overview: what the store holds, how full it is, and group commit at work.
-//
-// The server keeps no series, so the page scrapes it each second while this screen is open. A token
-// that may not read the metrics still gets what `/healthz` tells anyone.
 
-import * as api from "./api.js";
-import { MAX_GAP_MS, SPAN_MS, chart } from "./chart.js";
+import { chart } from "./chart.js";
 import { h, update } from "./dom.js";
 import { bytes, count, duration, latency, rounded } from "./format.js";
-import { hasStatus } from "./http.js";
-import { poll } from "./live.js";
-import { changeRate, parse, rates } from "./metrics.js";
+import { viewRecording } from "./recorder.js";
 import { errorBox } from "./widgets.js";
+
+/** @typedef {import("./api.js").Status} Status */
 
 /** @type {import("./chart.js").Spec[]} */
 const CHARTS = [
@@ -24,7 +20,8 @@ const CHARTS = [
     title: "Batch size",
     about: "Writes that share one sync.",
     unit: rounded,
-    lines: { batch: "Mean" },
+    lines: { batch: "Now" },
+    figures: batchMeans,
   },
   {
     title: "Write latency",
@@ -47,8 +44,16 @@ const PUBLIC_CHART = {
   lines: { changes: "Changes" },
 };
 
-/** They outlast the screen. @type {import("./chart.js").Sample[]} */
-let samples = [];
+/** The batch size of a whole run. @type {NonNullable<import("./chart.js").Spec["figures"]>} */
+function batchMeans(samples, scrape) {
+  const total = (/** @type {string} */ measure) =>
+    samples.reduce((sum, { rates, seconds }) => sum + (rates[measure] ?? 0) * seconds, 0);
+  const mean = (writes = 0, syncs = 0) => (syncs > 0 ? writes / syncs : undefined);
+  return {
+    "This chart": mean(total("writes"), total("syncs")),
+    "Since start": mean(scrape?.get("kv_writes_total"), scrape?.get("kv_syncs_total")),
+  };
+}
 
 /** @param {string} title @param {string} figure @param {...import("./dom.js").Child} more */
 function tile(title, figure, ...more) {
@@ -78,7 +83,7 @@ function meter(title, used, budget, unit, about = "", fullness = used / budget) 
   return tile(title, unit(used), bar, hint(`of ${unit(budget)}${about}`));
 }
 
-/** @param {api.Status} status */
+/** @param {Status} status */
 function archiveTile({ archive, version }) {
   if (!archive) return tile("Archive", "Off", hint("--archive keeps a copy off this machine"));
   const lag = archive.lag_ms < 1000 ? `${archive.lag_ms} ms` : duration(archive.lag_ms);
@@ -92,7 +97,7 @@ function archiveTile({ archive, version }) {
   );
 }
 
-/** @param {api.Status} status @param {import("./metrics.js").Scrape} scrape */
+/** @param {Status} status @param {import("./metrics.js").Scrape} scrape */
 function tiles(status, scrape) {
   const { limits, disk_bytes, disk_capacity_bytes } = status;
   // The files rise and fall with the log, so the data's size in memory is the better guide.
@@ -138,62 +143,24 @@ export function overviewScreen(signal) {
     h("div"),
   ];
   const errors = errorBox();
-  let charts = CHARTS.map(chart);
-  let isPublic = false;
-  /** @type {{time: number, scrape: import("./metrics.js").Scrape} | undefined} */
-  let last;
+  const [allCharts, publicCharts] = [CHARTS.map(chart), [chart(PUBLIC_CHART)]];
+  let charts = allCharts;
 
-  /** @param {AbortSignal} signal */
-  async function read(signal) {
-    if (isPublic) {
-      const { keys, last_sequence } = await api.health(signal);
+  /** @type {import("./recorder.js").Viewer["show"]} */
+  function show(reading, samples) {
+    if (reading && "status" in reading) update(figures, tiles(reading.status, reading.scrape));
+    else if (reading) {
+      const { keys, last_sequence } = reading.health;
+      const limit = "Syncs, latency and budgets need a token with the grant metrics or admin.";
       update(figures, tile("Keys", count(keys)), tile("Version", String(last_sequence)));
-      return new Map([["version", last_sequence]]);
+      update(note, h("p", { class: "notice" }, limit));
+      charts = publicCharts;
     }
-    try {
-      const [status, scrape] = await Promise.all([
-        api.status(signal),
-        api.metrics(signal).then(parse),
-      ]);
-      update(figures, tiles(status, scrape));
-      return scrape;
-    } catch (error) {
-      if (!hasStatus(error, 403)) throw error;
-      [isPublic, charts, last] = [true, [chart(PUBLIC_CHART)], undefined];
-      update(
-        note,
-        h(
-          "p",
-          { class: "notice" },
-          "Syncs, latency and budgets need a token with the grant metrics or admin.",
-        ),
-      );
-      return read(signal);
-    }
-  }
-
-  /** @param {import("./metrics.js").Scrape} [scrape] none leaves a gap in the charts */
-  function record(scrape) {
-    const time = performance.now();
-    if (!scrape) samples.push({ time, rates: {} });
-    else if (last && time - last.time < MAX_GAP_MS) {
-      const seconds = (time - last.time) / 1000;
-      samples.push({ time, rates: (isPublic ? changeRate : rates)(last.scrape, scrape, seconds) });
-    }
-    last = scrape && { time, scrape };
-    samples = samples.filter((it) => it.time >= time - SPAN_MS);
-    for (const it of charts) it.show(samples);
+    for (const it of charts) it.show(samples, reading?.scrape);
     if (plots.firstChild !== charts[0]?.element)
       plots.replaceChildren(...charts.map((it) => it.element));
   }
 
-  poll(1000, signal, errors.report, async (signal) => {
-    try {
-      record(await read(signal));
-    } catch (error) {
-      if (!signal.aborted) record();
-      throw error;
-    }
-  });
+  viewRecording({ show, report: errors.report }, signal);
   return { element: h("div", { class: "page" }, errors.element, note, figures, plots) };
 }

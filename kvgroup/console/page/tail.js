@@ -6,11 +6,12 @@
 import * as api from "./api.js";
 import { h, update } from "./dom.js";
 import { bytes, count } from "./format.js";
+import { mayWriteAnywhere } from "./grants.js";
 import { repeat, sleep } from "./live.js";
-import { bytesOf } from "./value.js";
-import { button, empty, errorBox } from "./widgets.js";
+import { bytesOf, download, valueView } from "./value.js";
+import { button, empty, errorBox, sentence, toast } from "./widgets.js";
 
-/** @typedef {{seqno: number, text: string}} Line */
+/** @typedef {{seqno: number, text: string, isWhole: boolean}} Line */
 
 const WINDOW_ENTRIES = 200;
 const MAX_ENTRY_CHARS = 2000;
@@ -20,6 +21,43 @@ function summary(entry) {
   const { value } = entry;
   if (value === undefined) return `(${bytes(bytesOf(entry).length)} that are not text)`;
   return value.length > MAX_ENTRY_CHARS ? `${value.slice(0, MAX_ENTRY_CHARS)}…` : value;
+}
+
+/** @param {api.LogEntry} entry @returns {Line} */
+function lineOf(entry) {
+  const text = summary(entry);
+  return { seqno: entry.seqno, text, isWhole: text === entry.value };
+}
+
+/** @param {string} log @param {number} seqno @param {AbortSignal} signal */
+async function showEntry(log, seqno, signal) {
+  const [entry] = (await api.scanLog(log, { from: seqno, limit: 1 }, signal)).entries;
+  if (entry?.seqno !== seqno) throw new Error(`the log no longer has entry ${seqno}`);
+  const title = `Entry ${seqno}`;
+  const dialog = h("dialog", { class: "entry", "aria-label": title });
+  dialog.onclose = () => dialog.remove();
+  update(
+    dialog,
+    h("h2", {}, title),
+    valueView(entry),
+    h(
+      "div",
+      { class: "actions" },
+      button("Download", () => download({ ...entry, key: `${log}-${seqno}` })),
+      button("Close", () => dialog.close(), { autofocus: true }),
+    ),
+  );
+  document.body.append(dialog);
+  dialog.showModal();
+}
+
+/** @param {boolean | undefined} isClosed */
+function absence(isClosed) {
+  const closed = "Its name is closed to new entries, until a DELETE with forget=true frees it.";
+  if (isClosed) return empty("This log was deleted", h("p", {}, closed));
+  if (isClosed === false)
+    return empty("This log does not exist", h("p", {}, "Its entries appear here once it does."));
+  return empty("This log was deleted, or never started");
 }
 
 /** A number gets another entry if its log is forgotten and started again, or the store is restored.
@@ -34,7 +72,7 @@ async function isStillThere(log, line, signal) {
 export function tailPane(log, signal) {
   /** @type {Line[]} */
   let entries = [];
-  /** Where the window starts while it is paused. @type {number | undefined} */
+  /** Where the window ends while it is paused. @type {number | undefined} */
   let pausedAt;
   const [actions, extent, absent] = [
     h("div", { class: "actions" }),
@@ -47,39 +85,39 @@ export function tailPane(log, signal) {
   let isAtEnd = true;
   lines.onscroll = () => (isAtEnd = lines.scrollHeight - lines.scrollTop - lines.clientHeight < 40);
 
-  /** @param {number | undefined} start */
-  function moveTo(start) {
-    pausedAt = start;
-    if (start === undefined) isAtEnd = true;
+  /** @param {number | undefined} end */
+  function moveTo(end) {
+    pausedAt = end;
+    if (end === undefined) isAtEnd = true;
     reload();
+  }
+
+  /** @param {Line} line */
+  function row({ seqno, text, isWhole }) {
+    const open = () => showEntry(log, seqno, signal).catch((error) => toast(sentence(error)));
+    const more = !isWhole && button("Show all", open, { class: "quiet" });
+    return h("div", { "data-id": seqno }, h("small", {}, String(seqno)), h("bdi", {}, text), more);
   }
 
   /** @param {api.LogInfo | undefined} info @param {number} oldStart */
   function draw(info, oldStart) {
-    const row = (/** @type {Line} */ { seqno, text }) =>
-      h("div", { "data-id": seqno }, h("small", {}, String(seqno)), h("bdi", {}, text));
     update(lines, entries.map(row));
     lines.hidden = !info;
-
-    update(
-      absent,
-      !info &&
-        empty("This log does not exist", h("p", {}, "Its entries appear here once it does.")),
-    );
     update(extent, info && `Entries ${count(info.first)} to ${count(info.head)}`);
-    const [start = 0, end = 0] = [entries[0]?.seqno, entries.at(-1)?.seqno];
+    const start = entries[0]?.seqno ?? info?.first ?? 0;
+    const end = start + entries.length - 1;
     update(
       actions,
       info && [
-        button("Earlier", () => moveTo(Math.max(0, start - WINDOW_ENTRIES)), {
+        button("Earlier", () => moveTo(start - 1), {
           disabled: start <= info.first,
         }),
-        button("Later", () => moveTo(end + 1), {
+        button("Later", () => moveTo(Math.min(info.head, end + WINDOW_ENTRIES)), {
           disabled: pausedAt === undefined || end >= info.head,
         }),
         button(
           pausedAt === undefined ? "Pause" : "Follow",
-          () => moveTo(pausedAt === undefined ? start : undefined),
+          () => moveTo(pausedAt === undefined ? end : undefined),
           { "data-id": "follow" },
         ),
       ],
@@ -92,8 +130,8 @@ export function tailPane(log, signal) {
     const { logs } = await api.listLogs({ prefix: log, limit: 1 }, signal);
     const info = logs.find((it) => it.name === log);
     const { first = 0, head = -1 } = info ?? {};
-    const start = Math.max(first, pausedAt ?? head + 1 - WINDOW_ENTRIES);
-    const end = Math.min(head, start + WINDOW_ENTRIES - 1);
+    const end = Math.min(head, pausedAt ?? head);
+    const start = Math.max(first, end + 1 - WINDOW_ENTRIES);
     const oldStart = entries[0]?.seqno ?? 0;
     let kept = oldStart > start ? [] : entries.filter((it) => it.seqno >= start && it.seqno <= end);
     if (!(await isStillThere(log, kept.at(-1), signal))) kept = [];
@@ -101,12 +139,15 @@ export function tailPane(log, signal) {
     let from = start + kept.length;
     while (from !== null && from <= end) {
       const page = await api.scanLog(log, { from, limit: end + 1 - from }, signal);
-      kept.push(...page.entries.map((entry) => ({ seqno: entry.seqno, text: summary(entry) })));
+      kept.push(...page.entries.map(lineOf));
       from = page.next_from;
     }
     entries = kept;
     errors.report(null);
     draw(info, oldStart);
+    const isClosed =
+      !info && (await mayWriteAnywhere()) ? await api.isLogClosed(log, signal) : undefined;
+    update(absent, !info && absence(isClosed));
     await sleep(250, signal);
     // A truncation or a deletion ends no wait, so it is short.
     await api.scanLog(log, { from: head + 1, limit: 1, wait: "5s" }, signal);

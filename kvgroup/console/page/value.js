@@ -10,7 +10,6 @@ const MAX_SHOWN_BYTES = 4096;
 /** Indentation makes deeper JSON grow with the square of its length. */
 const MAX_INDENT = 32;
 const BYTE_ORDER_MARK = /^\ufeff/;
-const JSON_TOKEN = /"[^"\\]*(?:\\.[^"\\]*)*"|\{\s*\}|\[\s*\]|[{}[\],:]|[^\s"{}[\],:]+/g;
 
 /** @param {Payload} payload */
 export function bytesOf({ value, value_base64 = "" }) {
@@ -28,12 +27,30 @@ export function isJson(text) {
   }
 }
 
+/** Splits JSON, which may end anywhere, into tokens and runs of white space. Strings are scanned by
+ * hand, since a regular expression overflows its stack on a long one. @param {string} json */
+function* tokens(json) {
+  const pattern = /\s+|\{\s*\}|\[\s*\]|["{}[\],:]|[^\s"{}[\],:]+/y;
+  for (let start = 0, end; start < json.length; start = end) {
+    pattern.lastIndex = start;
+    pattern.test(json);
+    end = pattern.lastIndex;
+    if (json[start] === '"') {
+      while (end < json.length && json[end] !== '"') end += json[end] === "\\" ? 2 : 1;
+      end += 1;
+    }
+    yield json.slice(start, end);
+  }
+}
+
 /** Changes only white space. Parsing and printing would round large numbers and reorder members.
- * @param {string} json */
-export function indented(json) {
+ * @param {string} json @param {number} [enough] a length at which it may stop */
+export function indented(json, enough = Infinity) {
   let [text, depth] = [BYTE_ORDER_MARK.exec(json)?.[0] ?? "", 0];
   const newLine = () => `\n${"  ".repeat(Math.min(depth, MAX_INDENT))}`;
-  for (const [token] of json.matchAll(JSON_TOKEN)) {
+  for (const token of tokens(json)) {
+    if (text.length > enough) break;
+    if (/^\s/.test(token)) continue;
     const opens = token === "{" || token === "[";
     const closes = token === "}" || token === "]";
     depth += Number(opens) - Number(closes);
@@ -46,11 +63,11 @@ export function indented(json) {
 
 /** @param {string} json */
 function highlighted(json) {
-  // The text may have been cut within a string.
-  const parts = json.split(/("[^"\\]*(?:\\.[^"\\]*)*"?:?|[^\s"{}[\],]+)/);
-  const kind = (/** @type {string} */ token) =>
-    token.endsWith(":") ? "member" : token.startsWith('"') ? "string" : "literal";
-  return parts.map((part, index) => (index % 2 ? h("span", { class: kind(part) }, part) : part));
+  return [...tokens(json)].map((token, index, all) => {
+    if (/^[\s{}[\],:]/.test(token)) return token;
+    const kind = all[index + 1] === ":" ? "member" : token.startsWith('"') ? "string" : "literal";
+    return h("span", { class: kind }, token);
+  });
 }
 
 /** @param {Uint8Array} bytes */
@@ -80,7 +97,7 @@ export function valueView(payload, raw) {
   }
   if (payload.value === "") return [h("p", { class: "hint" }, "The value is empty.")];
   const asJson = !raw && isJson(payload.value);
-  const text = asJson ? indented(payload.value) : payload.value;
+  const text = asJson ? indented(payload.value, MAX_SHOWN_CHARS) : payload.value;
   const shown = text.slice(0, MAX_SHOWN_CHARS);
   return [
     h("pre", { class: "value" }, asJson ? highlighted(shown) : shown),
@@ -88,7 +105,7 @@ export function valueView(payload, raw) {
   ];
 }
 
-/** @param {import("./api.js").KeyInfo} entry */
+/** @param {Payload & {key: string}} entry */
 export function download(entry) {
   const url = URL.createObjectURL(new Blob([bytesOf(entry)], { type: "application/octet-stream" }));
   h("a", { href: url, download: entry.key.split("/").findLast(Boolean) ?? "value" }).click();

@@ -3,6 +3,7 @@
 import { current, link, prefixOf } from "./address.js";
 import { h, update } from "./dom.js";
 import { duration } from "./format.js";
+import { grantedPrefix, mayWriteAnywhere } from "./grants.js";
 import { access, hasStatus, homePrefix, mayHaveApplied, now, token } from "./http.js";
 
 /** @typedef {import("./dom.js").Child} Child */
@@ -22,11 +23,22 @@ export function empty(title, ...more) {
   return h("div", { class: "empty" }, h("h3", {}, title), ...more);
 }
 
-/** A command to copy. @param {string} options @param {string} path */
-export function curl(options, path) {
-  const url = new URL(path, document.baseURI).href.replaceAll("'", "%27");
+/** A name under the token's prefix, as a URL has it. @param {string} name */
+export function sampleName(name) {
+  return encodeURIComponent(homePrefix.get() + name).replaceAll("%2F", "/");
+}
+
+/** Commands to copy, unless the token may not write.
+ * @param {string} intro @param {...[string, string]} commands
+ *   curl's options, and the path */
+export async function samples(intro, ...commands) {
+  if (!(await mayWriteAnywhere())) return [];
   const credentials = token.get() && '-u ":$TOKEN" ';
-  return h("pre", { class: "command" }, `curl ${credentials}${options} '${url}'`);
+  const lines = commands.map(([options, path]) => {
+    const url = new URL(path, document.baseURI).href.replaceAll("'", "%27");
+    return h("pre", { class: "command" }, `curl ${credentials}${options} '${url}'`);
+  });
+  return [h("p", {}, intro), ...lines];
 }
 
 /** @param {string[]} headings those that start with a space are of numbers @param {HTMLElement[]} rows */
@@ -57,7 +69,8 @@ export function errorBox() {
 
 /**
  * The search box of a list, with the place for that list's errors. The API does not tell which prefix
- * a token is bound to, so when the list is refused this asks, and remembers the first that works.
+ * a token is bound to, so when the list is refused this asks for a search. The first that
+ * works shows the way to the prefix.
  * @param {string} label
  */
 export function prefixSearch(label) {
@@ -101,7 +114,10 @@ export function prefixSearch(label) {
         ];
         return update(errors.element, h("p", { class: "notice" }, advice));
       }
-      if (!error && wasRefused && !homePrefix.get()) homePrefix.set(prefixOf(current().params));
+      if (!error && wasRefused && !homePrefix.get()) {
+        wasRefused = false;
+        void grantedPrefix(prefixOf(current().params)).then(homePrefix.set);
+      }
       errors.report(error);
     },
   };

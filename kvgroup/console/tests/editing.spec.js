@@ -1,4 +1,17 @@
-import { button, confirm, edit, expect, link, row, save, test, valueBox } from "./fixtures.js";
+import { utimes, writeFile } from "node:fs/promises";
+import { join } from "node:path";
+import {
+  button,
+  confirm,
+  edit,
+  expect,
+  link,
+  row,
+  save,
+  signIn,
+  test,
+  valueBox,
+} from "./fixtures.js";
 
 test("a conflict shows both sides and loses neither", async ({ page, server }) => {
   await server.put("k", "base");
@@ -10,17 +23,93 @@ test("a conflict shows both sides and loses neither", async ({ page, server }) =
   await expect(valueBox(page)).toHaveValue("mine");
   expect(await server.value("k")).toBe("theirs");
 
-  await valueBox(page).press("Control+Enter");
-  await expect(valueBox(page)).toBeEditable();
-  expect(await server.value("k")).toBe("theirs");
-
   await server.put("k", "a third");
-  await button(page, "Save over version 2").click();
   await expect(page.locator(".sides .value")).toHaveText("a third");
   await valueBox(page).fill("a third\nmine");
   await expect(page.locator("ins")).toHaveText("mine");
-  await save(page, "Save over version 3");
+  await expect(button(page, "Save over version 3")).toBeEnabled();
+  await valueBox(page).press("Control+Enter");
+  await expect(valueBox(page)).toBeHidden();
   expect(await server.value("k")).toBe("a third\nmine");
+});
+
+test("a conflict is not overwritten in the moment that it appears", async ({ page, server }) => {
+  await server.put("k", "base");
+  await page.clock.install();
+  await edit(page, "k", "mine");
+  await server.put("k", "theirs");
+  await page.clock.pauseAt(Date.now() + 60_000);
+  await valueBox(page).press("Control+Enter");
+  await expect(button(page, "Save over version 2")).toBeDisabled();
+  await valueBox(page).press("Control+Enter");
+  await button(page, "Save over version 2").dispatchEvent("click");
+  await page.clock.resume();
+  await expect(button(page, "Save over version 2")).toBeEnabled();
+  await page.getByLabel("Expires in").press("Enter");
+  await expect(valueBox(page)).toBeEditable();
+  expect(await server.value("k")).toBe("theirs");
+});
+
+test("a conflict's buttons stay in view, however long its diff is", async ({ page, server }) => {
+  await server.put("k", "base");
+  await edit(page, "k", "mine\n".repeat(100));
+  await server.put("k", "theirs\n".repeat(100));
+  await valueBox(page).press("Control+Enter");
+  await expect(button(page, "Save over version 2")).toBeInViewport({ ratio: 1 });
+  await expect(page.getByText("changed by another write")).toBeInViewport();
+});
+
+test("Enter in a new key's name goes on to its value", async ({ page, server }) => {
+  await page.goto("#/keys?new=");
+  await page.getByRole("textbox", { name: "Key", exact: true }).pressSequentially("k\n");
+  await expect(valueBox(page)).toBeFocused();
+  await page.keyboard.type("v");
+  await save(page);
+  expect(await server.entry("k")).toMatchObject({ value: "v", version: 1 });
+});
+
+test("a file that changed after it was chosen is named", async ({ page, server }) => {
+  const path = join(server.directory, "notes");
+  await page.goto("#/keys?new=");
+  for (const text of ["", "old"]) {
+    await writeFile(path, text);
+    await utimes(path, 1, 1);
+    await page.locator("input[type=file]").setInputFiles(path);
+    await expect(page.getByText(`the file notes, of ${text.length} B`)).toBeVisible();
+    await writeFile(path, "newer");
+    await button(page, "Save").click();
+    await expect(page.getByText("The file notes has changed")).toBeVisible();
+  }
+  await page.locator("input[type=file]").setInputFiles(path);
+  await button(page, "Save").click();
+  await expect(page.locator(".value")).toHaveText("newer");
+});
+
+test("a long value is checked at a pause in the typing, not at each key", async ({
+  page,
+  server,
+}) => {
+  await server.put("k", JSON.stringify(["x".repeat(1 << 20)]));
+  await page.clock.install();
+  await page.goto("#/keys?key=k");
+  await button(page, "Edit").click();
+  await page.clock.pauseAt(Date.now() + 60_000);
+  await page.keyboard.type("ab");
+  const remark = page.getByText("This was JSON, and now it is not");
+  await expect(remark).toBeHidden();
+  await page.clock.resume();
+  await expect(remark).toBeVisible();
+});
+
+test("a diff marks white space, and says when it has indented JSON", async ({ page, server }) => {
+  await server.put("k", '{\n  "a": "x y"\n}');
+  await server.put("k", '{\n\t"a": "x\u00a0y" \n}');
+  await page.goto("#/keys?key=k&tab=history");
+  await expect(page.locator("ins .tab")).toHaveCount(1);
+  await expect(page.locator("ins .spaces")).toHaveCount(2);
+  await expect(page.locator("ins [data-code]")).toHaveAttribute("data-code", "U+00A0");
+  await server.put("k", '{"a":1}');
+  await expect(page.getByText("The JSON is indented for this diff")).toBeVisible();
 });
 
 test("a new key does not replace one, and a deleted one does not come back unasked", async ({
@@ -94,7 +183,7 @@ test("JSON can be indented, and a slip in it is pointed out", async ({ page, ser
 test("JSON after a byte order mark is JSON, and keeps the mark", async ({ page, server }) => {
   await server.put("k", '\ufeff{"a":1}');
   await page.goto("#/keys?key=k");
-  await expect(page.locator(".member")).toHaveText('"a":');
+  await expect(page.locator(".member")).toHaveText('"a"');
   await button(page, "Edit").click();
   await button(page, "Indent").click();
   await save(page);
@@ -155,5 +244,13 @@ test.describe(() => {
     await confirm(page, "Put back version 1", "Put back");
     await expect(page.locator(".value")).toContainText('"b": 2,');
     expect(await server.value("k")).toBe('{"a":1,"b":2,"c":3}');
+  });
+
+  test("a link to an old version shows its author", async ({ page, server }) => {
+    for (let n = 0; n < 55; n += 1) await server.put("k", `${n}`);
+    await page.goto("#/keys?key=k&tab=history&version=2");
+    await signIn(page, "admin-token");
+    await expect(page.getByRole("heading", { name: /^Version 2 .* by ops$/ })).toBeVisible();
+    await expect(page.locator(".history [aria-current]")).toHaveText(/^2written/);
   });
 });

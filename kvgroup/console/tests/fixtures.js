@@ -2,17 +2,19 @@
 // Content-Security-Policy, opens a dialog of the browser's, or asks another origin.
 
 import { test as base, expect } from "@playwright/test";
-import { spawn } from "node:child_process";
+import { execFileSync, spawn } from "node:child_process";
 import { once } from "node:events";
 import { mkdtemp, rm, writeFile } from "node:fs/promises";
 import { tmpdir } from "node:os";
-import { join, resolve } from "node:path";
+import { basename, join, resolve } from "node:path";
 import { createInterface } from "node:readline";
 
+const DISK_FAULTS = resolve(import.meta.dirname, "../../tests/harness/disk.c");
 const TARGET = resolve(import.meta.dirname, "../../..", process.env.CARGO_TARGET_DIR ?? "target");
 
 class Server {
   address = "127.0.0.1:0";
+  env = {};
 
   constructor(directory, flags) {
     Object.assign(this, { directory, flags });
@@ -24,7 +26,7 @@ class Server {
 
   async start() {
     const flags = ["--listen", this.address, ...this.flags];
-    const options = { cwd: this.directory, env: {}, stdio: ["ignore", "pipe", "ignore"] };
+    const options = { cwd: this.directory, env: this.env, stdio: ["ignore", "pipe", "ignore"] };
     this.process = spawn(join(TARGET, "debug/kvgroup"), flags, options);
     this.exited = once(this.process, "exit");
     for await (const line of createInterface(this.process.stdout)) {
@@ -43,6 +45,21 @@ class Server {
     this.process.kill("SIGSTOP");
     await steps();
     this.process.kill("SIGCONT");
+  }
+
+  /** Restarts it on a disk that takes no new file. Gives the function that makes room again. */
+  async fillDisk() {
+    const [library, cue] = ["disk.so", "full"].map((it) => join(this.directory, it));
+    execFileSync("cc", ["-shared", "-fPIC", "-o", library, DISK_FAULTS, "-ldl"]);
+    this.env = { LD_PRELOAD: library, DISK_CUES: this.directory };
+    await this.kill();
+    await this.start();
+    await writeFile(cue, "");
+    for (let n = 0; n < 1000; n += 1) {
+      const { status } = await this.fetch("PUT", `v1/keys/ballast/${n}`, "x".repeat(20_000));
+      if (status === 507) return () => rm(cue);
+    }
+    throw new Error("the disk did not fill");
   }
 
   setTokens(text) {
@@ -80,6 +97,11 @@ class Server {
   }
 }
 
+function fromDisk(route) {
+  const path = resolve(import.meta.dirname, "../page", basename(route.request().url()));
+  return route.fulfill({ path });
+}
+
 export const test = base.extend({
   flags: ["", { option: true }],
   tokens: ["", { option: true }],
@@ -111,6 +133,8 @@ export const test = base.extend({
       const url = request.url();
       if (!/^(blob:)?http:\/\/127\.0\.0\.1:/.test(url) || url.includes("-token")) faults.push(url);
     });
+    // With CONSOLE_FROM_DISK=1, a change to the page needs no new build of the server.
+    if (process.env.CONSOLE_FROM_DISK) await page.context().route("**/console/*", fromDisk);
     await use(page);
     expect(faults).toEqual([]);
   },

@@ -26,7 +26,7 @@ test("the tree counts, pages, searches and follows changes", async ({ page, serv
   ]);
   await page.goto("/");
   await expect(row(page, "a/")).toHaveText("a/2 · 10 B");
-  await expect(page.locator("aside footer")).toHaveText("153 keys · 1.3 KiB");
+  await expect(page.locator("aside footer span")).toHaveText("153 keys · 1.3 KiB");
 
   await row(page, "many/").click();
   await expect(row(page, "many/199")).toBeVisible();
@@ -145,4 +145,59 @@ test("awkward names reach their own keys, and invalid ones are refused", async (
     await button(page, "Save").click();
     await expect(page.locator(".editor")).toContainText(error);
   }
+});
+
+test("the tree sorts by size, also past the first page of names", async ({ page, server }) => {
+  await server.putAll(Array.from({ length: 150 }, (_, n) => `f${100 + n}/k`));
+  await server.put("f249/large", "x".repeat(5000));
+  await server.put("z", "x".repeat(1000));
+  await page.goto("/");
+  await button(page, "Largest first").click();
+  const rows = page.getByRole("treeitem");
+  await expect(rows.first()).toContainText("f249/");
+  await expect(rows.nth(1)).toHaveAttribute("title", "z");
+  await expect(rows).toHaveCount(101);
+  await button(page, "Largest first").click();
+  await expect(rows.first()).toContainText("f100/");
+});
+
+test("a key past the first page of its folder has a row", async ({ page, server }) => {
+  await server.putAll(Array.from({ length: 300 }, (_, n) => `a/${100 + n}`).concat("a/z/k"));
+  for (const key of ["a/350", "a/399", "a/z/k"]) {
+    await page.goto(`#/keys?key=${key}`);
+    await expect(row(page, key)).toHaveAttribute("aria-selected", "true");
+    await expect(row(page, key)).toBeInViewport();
+  }
+});
+
+test("the latest changes follow the open folder, and show more of a large version", async ({
+  page,
+  server,
+}) => {
+  await server.put("b/k", "");
+  await server.putAll(Array.from({ length: 50 }, (_, n) => `a/${n}`));
+  await page.goto("/");
+  const changes = page.locator("tbody tr");
+  await expect(changes).toHaveCount(30);
+  await button(page, "Show more").click();
+  await expect(changes).toHaveCount(51);
+  await expect(button(page, "Show more")).toBeHidden();
+
+  await row(page, "b/").click();
+  await expect(page.getByRole("heading", { level: 2 })).toHaveText("Latest changes in b/");
+  await page.reload();
+  await expect(changes).toHaveText([/^b\/k/]);
+  await expect(row(page, "b/k")).toBeVisible();
+  await row(page, "b/").click();
+  await expect(changes).toHaveCount(30);
+});
+
+test("a JSON string of 7 MiB is shown and compared", async ({ page, server }) => {
+  const json = (end) => JSON.stringify({ text: "\n".repeat(3_670_000), end });
+  await server.put("k", json(1));
+  await server.put("k", json(2));
+  await page.goto("#/keys?key=k");
+  await expect(page.locator(".member")).toHaveText('"text"');
+  await link(page, "History").click();
+  await expect(page.locator("ins")).toHaveText('"end": 2');
 });

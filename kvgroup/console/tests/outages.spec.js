@@ -83,6 +83,28 @@ test("a delete that got no answer is not offered as cancellable", async ({ page,
   await expect(page.getByRole("dialog")).toBeHidden();
 });
 
+test("a full disk refuses a save, keeps its draft, and lets keys be deleted", async ({
+  page,
+  server,
+}) => {
+  await server.put("k", "base");
+  const makeRoom = await server.fillDisk();
+  const text = "mine ".repeat(5000);
+  await edit(page, "k", text);
+  await expect(page.locator(".banner")).toContainText("The disk has too little room");
+  await button(page, "Save").click();
+  await expect(page.locator(".editor")).toContainText(/no room for this value.*free some space/);
+
+  await page.goto("#/keys?key=ballast/0");
+  await confirm(page, "Delete");
+  await expect(page.getByText("This key does not exist")).toBeVisible();
+  await makeRoom();
+  await expect(page.locator(".light")).toHaveText("Healthy");
+  await page.goBack();
+  await save(page);
+  expect(await server.value("k")).toBe(text);
+});
+
 test("a restart leaves a gap in the charts", async ({ page, server }) => {
   await page.goto("#/overview");
   const chart = page.getByRole("figure", { name: "Writes and syncs" });

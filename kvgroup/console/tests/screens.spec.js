@@ -1,4 +1,4 @@
-import { button, confirm, expect, test } from "./fixtures.js";
+import { button, confirm, expect, link, test } from "./fixtures.js";
 
 test("a lease shows its time left, and can be revoked", async ({ page, server }) => {
   await page.goto("#/leases");
@@ -75,6 +75,55 @@ test("a log is followed at its end, and can be read backwards", async ({ page, s
   await expect(entries.last()).toHaveText("(3 B that are not text)");
 });
 
+test("a short log can be paused", async ({ page, server }) => {
+  await server.ask("POST", "v1/logs/l/entries", "a");
+  await page.goto("#/logs?log=l");
+  const entries = page.getByRole("log").locator("bdi");
+  await button(page, "Pause").click();
+  await server.ask("POST", "v1/logs/l/entries", "b");
+  await expect(page.getByText("Entries 0 to 1")).toBeVisible();
+  await expect(entries).toHaveText(["a"]);
+  await button(page, "Follow").click();
+  await expect(entries).toHaveText(["a", "b"]);
+});
+
+test("a long entry, or one that is not text, can be read whole", async ({ page, server }) => {
+  const long = `${"x".repeat(5000)} end`;
+  for (const value of ["short", long, new Uint8Array([0, 255])])
+    await server.ask("POST", "v1/logs/l/entries", value);
+  await page.goto("#/logs?log=l");
+  for (const [index, text] of [long, "00 ff"].entries()) {
+    await button(page, "Show all").nth(index).click();
+    await expect(page.getByRole("dialog").locator(".value")).toContainText(text);
+    await button(page, "Close").click();
+  }
+});
+
+test("a closed log is told from one that does not exist yet", async ({ page, server }) => {
+  await server.ask("POST", "v1/logs/closed/entries", "a");
+  await server.ask("DELETE", "v1/logs/closed");
+  await page.goto("#/logs?log=closed");
+  await expect(page.getByText("Its name is closed")).toBeVisible();
+  await page.goto("#/logs?log=new");
+  await expect(page.getByText("This log does not exist")).toBeVisible();
+  expect((await server.ask("GET", "v1/status")).version).toBe(2);
+});
+
+test("the overview records behind other screens, and has a run's batch size", async ({
+  page,
+  server,
+}) => {
+  await page.goto("#/overview");
+  const figures = page.getByRole("figure", { name: "Batch size" }).locator("dd");
+  await expect(page.getByRole("figure").first().locator("dd")).toHaveText(["0", "0"]);
+  await link(page, "Leases").click();
+  await expect(page.getByText("No leases")).toBeVisible();
+  await server.put("k", "");
+  for (let n = 0; n < 3; n += 1) await page.waitForResponse("**/metrics");
+  await link(page, "Overview").click();
+  await expect(figures).toHaveText(["–", "1", "1"]);
+});
+
 test("a log that was started again shows none of its old entries", async ({ page, server }) => {
   await server.ask("POST", "v1/logs/l/entries", "old");
   await page.goto("#/logs?log=l");
@@ -112,7 +161,7 @@ test.describe(() => {
     await expect(async () => {
       await Promise.all(["a", "b", "c"].map((key) => server.put(key, "")));
       const figures = await page.locator(".legend dd").allTextContents();
-      expect(figures.map((it) => parseFloat(it) > 0)).toEqual(Array(7).fill(true));
+      expect(figures.map((it) => parseFloat(it) > 0)).toEqual(Array(9).fill(true));
     }).toPass({ intervals: [100] });
 
     for (let n = 0; n < 20; n += 1) await server.fetch("PUT", `v1/keys/${n}`, "x".repeat(100_000));
@@ -120,6 +169,17 @@ test.describe(() => {
     await expect(
       page.getByRole("region", { name: "Memory" }).locator("progress.warn"),
     ).toBeVisible();
+  });
+
+  test("one write that does not fit is not called a full store", async ({ page, server }) => {
+    await server.put("half", "x".repeat(512 << 10));
+    await page.goto("#/keys?new=");
+    const file = { name: "f", mimeType: "text/plain", buffer: Buffer.alloc(600 << 10) };
+    await page.locator("input[type=file]").setInputFiles(file);
+    await button(page, "Save").click();
+    await expect(page.locator(".editor")).toContainText("no room for this value of 600 KiB");
+    await expect(page.locator(".banner")).toContainText("smaller ones may still be stored");
+    await expect(page.locator("body")).not.toContainText(/full|has reached/);
   });
 });
 

@@ -1,7 +1,9 @@
+import { execSync } from "node:child_process";
 import { button, expect, link, row, signIn, test, valueBox } from "./fixtures.js";
 
 test.use({
-  tokens: "admin-token admin\nread-token read\nshop: app-token write app/\nmetrics-token metrics",
+  tokens:
+    "admin-token admin\nread-token read\nshop: app-token write app/\nmetrics-token metrics\nmixed-token read\nmixed-token write app/",
 });
 
 test.beforeEach(({ server }) => server.putAll(["app/a", "other/b"]));
@@ -30,8 +32,16 @@ test("a read-only token cannot edit, and gets a smaller overview", async ({ page
   await expect(button(page, "Edit")).toBeDisabled();
   await expect(button(page, "Delete")).toBeDisabled();
   await expect(button(page, "Download")).toBeEnabled();
-  await link(page, "Leases").click();
-  await expect(page.getByText("no grant to write")).toBeVisible();
+  await expect(link(page, "Jobs")).toBeVisible();
+  await expect(link(page, "Leases")).toBeHidden();
+  await expect(link(page, "New key")).toBeHidden();
+  await link(page, "Jobs").click();
+  await expect(page.locator(".empty")).toHaveText("No job is claimed");
+  await server.ask("POST", "v1/claim?prefix=app/&for=1h");
+  await expect(link(page, "app/a")).toBeVisible();
+  await expect(button(page, "Give back")).toBeHidden();
+  await page.goto("#/logs?log=l");
+  await expect(page.getByText("This log was deleted, or never started")).toBeVisible();
   await link(page, "Overview").click();
   await expect(page.getByText("need a token with the grant metrics")).toBeVisible();
   await server.put("c", "");
@@ -57,6 +67,39 @@ test("a token bound to a prefix is asked for it once", async ({ page, server }) 
   await expect(row(page, "app/a")).toBeVisible();
   await page.goto("#/keys?key=other/b");
   await expect(page.getByText('no grant to read "other/b"')).toBeVisible();
+});
+
+test("a token's prefix is not its first search, and its sample commands work", async ({
+  page,
+  server,
+}) => {
+  await server.ask("DELETE", "v1/keys/app/a");
+  await page.goto("/");
+  await signIn(page, "app-token");
+  await expect(page.getByText("Type a prefix that it was granted")).toBeVisible();
+  await page.getByRole("searchbox").fill("app/some/search");
+  await expect.poll(() => page.evaluate(() => sessionStorage.getItem("/ prefix"))).toBe("app/");
+
+  const env = { PATH: process.env.PATH, TOKEN: "app-token" };
+  for (const [screen, example, result] of [
+    ["Keys", "greeting", row(page, "app/greeting")],
+    ["Jobs", "resize", button(page, "Give back")],
+    ["Logs", "orders", page.getByRole("link", { name: "app/orders" })],
+  ]) {
+    await link(page, screen).click();
+    await expect(page.locator(".command").first()).toContainText(example);
+    for (const command of await page.locator(".command").allTextContents())
+      execSync(`${command} --fail --silent`, { env });
+    await expect(result).toBeVisible();
+  }
+});
+
+test("only the jobs that a token may write can be given back", async ({ page, server }) => {
+  for (const queue of ["app/", "other/"])
+    await server.ask("POST", `v1/claim?prefix=${queue}&for=1h`);
+  await page.goto("#/jobs");
+  await signIn(page, "mixed-token");
+  await expect(page.locator("tbody td:last-child")).toHaveText(["Give back", ""]);
 });
 
 test("an admin sees whose each lease is", async ({ page, server }) => {

@@ -40,10 +40,11 @@ static FILES: &[(&str, &str, &str)] = embed! {
     "image/svg+xml": ["icon.svg"],
     "text/css; charset=utf-8": ["base.css", "screens.css"],
     "text/javascript; charset=utf-8": [
-        "address.js", "api.js", "chart.js", "counts.js", "diff.js", "dom.js", "draft.js",
-        "editor.js", "format.js", "health.js", "history.js", "http.js", "jobs.js", "key.js",
-        "keys.js", "leases.js", "lifetime.js", "live.js", "logs.js", "main.js", "metrics.js",
-        "overview.js", "signin.js", "tail.js", "tree.js", "value.js", "widgets.js"
+        "address.js", "api.js", "changes.js", "chart.js", "counts.js", "diff.js", "dom.js",
+        "draft.js", "editor.js", "format.js", "grants.js", "health.js", "history.js", "http.js",
+        "jobs.js", "key.js", "keys.js", "leases.js", "lifetime.js", "live.js", "logs.js", "main.js",
+        "metrics.js", "overview.js", "recorder.js", "signin.js", "tail.js", "tree.js", "value.js",
+        "widgets.js"
     ],
 };
 
