@@ -107,7 +107,7 @@ impl Key {
     }
 }
 
-fn check_plain(bytes: &[u8]) -> Result<(), InvalidKey> {
+pub(crate) fn check_plain(bytes: &[u8]) -> Result<(), InvalidKey> {
     // Without an early exit, this is vectorised. It settles nearly every key.
     if !bytes.iter().fold(true, |all, byte| all & matches!(byte, b' '..=b'~')) {
         let text = str::from_utf8(bytes).map_err(|_| InvalidKey::NotUtf8)?;

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{ChangeKind, Payload};
+use super::{ChangeKind, Name, Payload};
 
 /// One page of the recent changes to a key or a prefix.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -33,8 +33,12 @@ pub struct HistoryChange {
     /// The kind of change.
     #[serde(rename = "type")]
     pub kind: ChangeKind,
-    /// The key.
+    /// The key, unless it needs `key_base64`.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
     pub key: String,
+    /// The key in base64, if no path can name it. Only etcd's protocol and transactions make such keys.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub key_base64: Option<String>,
     /// For a put, the new value, with `values=true`.
     #[serde(flatten)]
     pub value: Option<Payload>,
@@ -50,4 +54,11 @@ pub struct HistoryChange {
     /// For a claim, when it lapses, in RFC 3339.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub claimed_until: Option<String>,
+}
+
+impl HistoryChange {
+    /// The key, whichever member holds it.
+    pub fn name(&self) -> Name {
+        Name::from_members(&self.key, self.key_base64.as_deref())
+    }
 }

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::Payload;
+use super::{Name, Payload};
 
 /// A `change` event: what one version did to the watched keys.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -29,8 +29,12 @@ pub struct Change {
     /// The kind of change.
     #[serde(rename = "type")]
     pub kind: ChangeKind,
-    /// The key.
+    /// The key, unless it needs `key_base64`.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
     pub key: String,
+    /// The key in base64, if no path can name it. Only etcd's protocol and transactions make such keys.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub key_base64: Option<String>,
     /// For a put, the new value.
     #[serde(flatten)]
     pub value: Option<Payload>,
@@ -46,6 +50,13 @@ pub struct Change {
     /// For a claim, when it lapses, in RFC 3339.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub claimed_until: Option<String>,
+}
+
+impl Change {
+    /// The key, whichever member holds it.
+    pub fn name(&self) -> Name {
+        Name::from_members(&self.key, self.key_base64.as_deref())
+    }
 }
 
 /// The kind of a change.

@@ -69,7 +69,7 @@ fn line(change: &HistoryChange, settings: &Settings) -> Result<String> {
     }
     let [time, by] = [&change.time, &change.by].map(|known| known.as_deref().unwrap_or("-"));
     let kind = word_for(change.kind);
-    let mut line = format!("{}\t{time}\t{by}\t{kind}\t{}", change.version, change.key);
+    let mut line = format!("{}\t{time}\t{by}\t{kind}\t{}", change.version, change.name());
     if let Some(value) = &change.value {
         line.extend(["\t", &output::field(value.as_bytes())]);
     }

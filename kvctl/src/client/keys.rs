@@ -6,6 +6,7 @@
 use std::time::Duration;
 
 use kv::wire::{Delay, KeyPage, OpKind, ProblemKind, Ttl, Txn, TxnAnswer, Usage};
+use percent_encoding::percent_decode_str;
 use ureq::http::{HeaderName, Method, header};
 
 use super::attempt::{bytes, header_text, json, version};
@@ -25,6 +26,10 @@ pub struct Entry {
     pub expires_at: Option<String>,
     /// The lease that it ends with.
     pub lease: Option<u64>,
+    /// When it was last written, in RFC 3339, if that is known.
+    pub written_at: Option<String>,
+    /// The name of the token that wrote it, if that has one.
+    pub written_by: Option<String>,
 }
 
 /// What must hold for a put to happen. If it does not, the refusal is `ConditionFailed`.
@@ -114,7 +119,7 @@ impl PutOptions {
 /// query.prefix = "config/".to_owned();
 /// loop {
 ///     let page = client.list(&query)?;
-///     page.keys.iter().for_each(|info| println!("{}", info.key));
+///     page.keys.iter().for_each(|info| println!("{}", info.name()));
 ///     if !query.advance(&page) {
 ///         break;
 ///     }
@@ -174,7 +179,17 @@ impl Client {
             let version = version(&response)?;
             let expires_at = header_text(&response, "expires-at").map(str::to_owned);
             let lease = header_text(&response, "lease").and_then(|id| id.parse().ok());
-            Ok(Entry { value: bytes(response)?, version, expires_at, lease })
+            let written_at = header_text(&response, "written-at").map(str::to_owned);
+            let written_by = header_text(&response, "written-by")
+                .map(|name| percent_decode_str(name).decode_utf8_lossy().into_owned());
+            Ok(Entry {
+                value: bytes(response)?,
+                version,
+                expires_at,
+                lease,
+                written_at,
+                written_by,
+            })
         });
         none_if(ProblemKind::KeyNotFound, entry)
     }

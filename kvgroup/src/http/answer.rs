@@ -88,8 +88,41 @@ pub(crate) fn etag(version: Version) -> HeaderValue {
     HeaderValue::try_from(tag).expect("digits in quotes")
 }
 
+/// RFC 3339, to the millisecond. Every GET needs one, and `format!` takes several times as long.
 pub(crate) fn timestamp(time: SystemTime) -> String {
     // A civil time reaches the end of the year 9999, as deadlines do; a `jiff::Timestamp` does not.
     let since_epoch = time.duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default();
-    format!("{:.3}Z", jiff::civil::date(1970, 1, 1).at(0, 0, 0, 0).saturating_add(since_epoch))
+    let time = jiff::civil::date(1970, 1, 1).at(0, 0, 0, 0).saturating_add(since_epoch);
+    let mut text = String::with_capacity("1970-01-01T00:00:00.000Z".len());
+    for (number, digits, separator) in [
+        (time.year(), 4, '-'),
+        (time.month().into(), 2, '-'),
+        (time.day().into(), 2, 'T'),
+        (time.hour().into(), 2, ':'),
+        (time.minute().into(), 2, ':'),
+        (time.second().into(), 2, '.'),
+        (time.millisecond(), 3, 'Z'),
+    ] {
+        let digit = |place| char::from(b'0' + (number / 10_i16.pow(place) % 10) as u8);
+        text.extend((0..digits).rev().map(digit).chain([separator]));
+    }
+    text
+}
+
+#[cfg(test)]
+mod tests {
+    use std::time::Duration;
+
+    use super::*;
+
+    #[test]
+    fn a_timestamp_has_every_digit_and_stops_at_the_year_9999() {
+        for (millis, text) in [
+            (0, "1970-01-01T00:00:00.000Z"),
+            (1_709_210_096_789, "2024-02-29T12:34:56.789Z"),
+            (1 << 50, "9999-12-31T23:59:59.999Z"),
+        ] {
+            assert_eq!(timestamp(SystemTime::UNIX_EPOCH + Duration::from_millis(millis)), text);
+        }
+    }
 }

@@ -131,8 +131,11 @@ impl Call {
             Rule::State | Rule::Push => session.require(Level::Write, in_path)?,
             Rule::Prefix | Rule::Claim => {
                 let level = if matches!(rule, Rule::Claim) { Level::Write } else { Level::Read };
-                let scope = query.text("key").or(query.text("prefix")).unwrap_or_default();
-                session.require(level, scope)?;
+                session.authenticate()?;
+                match query.key()? {
+                    Some(key) => session.require(level, key.as_bytes())?,
+                    None => session.require(level, query.text("prefix").unwrap_or_default())?,
+                }
             }
             Rule::Lease => session.require_somewhere(Level::Write)?,
             Rule::EachName => session.require_somewhere(Level::Read)?,

@@ -63,6 +63,8 @@ pub(super) const AT: Param =
     param("at", ParamKind::Moment, "Read the store as it was at this version or time.");
 pub(super) const KEY: Param =
     param("key", ParamKind::Key, "Only this key; not together with `prefix`.");
+pub(super) const KEY_BASE64: Param =
+    param("key_base64", ParamKind::Text, "In place of `key`, for a key that no path can name.");
 pub(super) const VALUES: Param = param("values", ParamKind::Flag, "Add the values.");
 pub(super) const DELIMITER: Param =
     param("delimiter", ParamKind::Text, "Fold keys that have this after the prefix.");

@@ -10,7 +10,7 @@ use parking_lot::Mutex;
 use serde::Serialize;
 
 use super::answer;
-use super::json::{Size, Values, attempts};
+use super::json::{Size, Values, attempts, key_members};
 use kv::wire::{Change, ChangeEvent, ChangeKind};
 
 const SMALL_EVENT_BYTES: usize = 2 << 10;
@@ -76,9 +76,11 @@ pub(super) fn describe((key, change): &(Key, kv::Change), values: Option<&mut Va
         kv::Change::Expire => (ChangeKind::Expire, None),
         _ => (ChangeKind::Delete, None),
     };
+    let (key, key_base64) = key_members(key);
     Change {
         kind,
-        key: key.to_string(),
+        key,
+        key_base64,
         value: entry.zip(values).map(|(entry, values)| values.payload(entry)),
         expires_at: entry.and_then(Entry::expires_at).map(answer::timestamp),
         lease: entry.and_then(Entry::lease).map(Version::get),

@@ -4,7 +4,7 @@ use axum::response::Response;
 use kv::{Event, History, Version};
 
 use super::call::{Call, Rule};
-use super::endpoint::{Content, Endpoint, KEY, LIMIT, PREFIX, VALUES, json, param};
+use super::endpoint::{Content, Endpoint, KEY, KEY_BASE64, LIMIT, PREFIX, VALUES, json, param};
 use super::json::{Size, Values};
 use super::refusal::Refusal;
 use super::request::ParamKind;
@@ -20,6 +20,7 @@ pub(super) const LIST_HISTORY: Endpoint = Endpoint {
     params: &[
         PREFIX,
         KEY,
+        KEY_BASE64,
         param("before", ParamKind::Number, "Only versions below this."),
         LIMIT,
         VALUES,
@@ -61,7 +62,7 @@ pub(super) async fn list(call: Call) -> Result<Response, Refusal> {
 fn describe(event: &Event, mut values: Option<&mut Values>) -> impl Iterator<Item = HistoryChange> {
     let (version, time) = (event.version.get(), event.time.map(answer::timestamp));
     event.changes.iter().map(move |change| {
-        let Change { kind, key, value, expires_at, lease, attempts, claimed_until } =
+        let Change { kind, key, key_base64, value, expires_at, lease, attempts, claimed_until } =
             events::describe(change, values.as_deref_mut());
         HistoryChange {
             version,
@@ -69,6 +70,7 @@ fn describe(event: &Event, mut values: Option<&mut Values>) -> impl Iterator<Ite
             by: event.by.as_ref().map(ToString::to_string),
             kind,
             key,
+            key_base64,
             value,
             expires_at,
             lease,

@@ -20,13 +20,13 @@ use serde::Serialize;
 
 use super::answer;
 use crate::service::{Budget, Charge, FREE_ANSWER_BYTES, Pacer, answer_bytes};
-use kv::wire::{KeyInfo, Payload};
+use kv::wire::{KeyInfo, Name, Payload};
 
 /// A value up to this size always goes into the skeleton.
 const SMALL_VALUE_BYTES: usize = 512;
 /// A multiple of three, so that base64 pads only a value's last piece.
 const PIECE_BYTES: usize = 24 << 10;
-/// No key and no text value has a NUL, so this cannot stand for anything else.
+/// No text value has a NUL, so this cannot stand for anything else.
 const PLACEHOLDER: &[u8] = br#""value":"\u0000""#;
 
 /// Roughly how large some JSON will be.
@@ -67,8 +67,10 @@ impl Values {
     }
 
     pub(super) fn key_info(&mut self, key: &Key, entry: &Entry, with_value: bool) -> KeyInfo {
+        let (key, key_base64) = key_members(key);
         KeyInfo {
-            key: key.as_str().to_owned(),
+            key,
+            key_base64,
             version: entry.version().get(),
             size: entry.value().len() as u64,
             expires_at: entry.expires_at().map(answer::timestamp),
@@ -76,8 +78,15 @@ impl Values {
             lease: entry.lease().map(Version::get),
             attempts: attempts(entry),
             claimed_until: entry.claimed_until().map(answer::timestamp),
+            time: None,
+            by: None,
         }
     }
+}
+
+/// The members `key` and `key_base64`.
+pub(super) fn key_members(key: &Key) -> (String, Option<String>) {
+    Name::new(key.as_bytes()).into_members()
 }
 
 /// Absent for a key that was never claimed.

@@ -8,6 +8,7 @@ use axum::http::{HeaderName, HeaderValue, Method, StatusCode};
 use axum::response::Response;
 use bytes::Bytes;
 use kv::{Condition, Entry, Key, Lifetime, Op, OpResult, Topic, Write, WriteError};
+use percent_encoding::{AsciiSet, CONTROLS, percent_encode};
 
 use super::answer;
 use super::call::{Call, Rule};
@@ -16,6 +17,11 @@ use super::refusal::Refusal;
 use super::request::{Conditions, ParamKind, Received, Selection, select_range};
 use crate::service::{Error, Level};
 use kv::wire::ProblemKind;
+
+static WRITTEN_AT: HeaderName = HeaderName::from_static("written-at");
+static WRITTEN_BY: HeaderName = HeaderName::from_static("written-by");
+/// Besides all that is not ASCII, which clients would read in different ways.
+const ESCAPED_IN_NAME: &AsciiSet = &CONTROLS.add(b'%');
 
 pub(super) const GET_KEY: Endpoint = Endpoint {
     method: "GET",
@@ -208,6 +214,14 @@ fn described(mut response: Response, entry: &Entry) -> Response {
     let headers = response.headers_mut();
     headers.insert(ETAG, answer::etag(entry.version()));
     headers.insert(CACHE_CONTROL, HeaderValue::from_static("no-cache"));
+    if let Some(time) = entry.written_at() {
+        let time = HeaderValue::try_from(answer::timestamp(time)).expect("a timestamp");
+        headers.insert(&WRITTEN_AT, time);
+    }
+    if let Some(name) = entry.written_by() {
+        let name = percent_encode(name.as_bytes(), ESCAPED_IN_NAME).to_string();
+        headers.insert(&WRITTEN_BY, HeaderValue::try_from(name).expect("visible ASCII"));
+    }
     if let Some(deadline) = entry.expires_at() {
         let time = HeaderValue::try_from(answer::timestamp(deadline)).expect("a timestamp");
         headers.insert(HeaderName::from_static("expires-at"), time);

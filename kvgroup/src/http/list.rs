@@ -4,17 +4,23 @@
 //! if it wants one consistent picture.
 
 use axum::response::Response;
-use kv::List;
+use base64::Engine;
+use base64::prelude::BASE64_URL_SAFE_NO_PAD;
+use kv::{Entry, Key, List, Totals};
 
+use super::answer;
 use super::call::{Call, Rule};
 use super::endpoint::{
     AFTER, AT, Content, DELIMITER, Endpoint, LIMIT, PREFIX, VALUES, json, param,
 };
-use super::json::Size;
+use super::json::{Size, key_members};
 use super::refusal::Refusal;
 use super::request::{ParamKind, Query};
 use crate::service::PAGE_VALUE_BYTES;
-use kv::wire::{KeyPage, PrefixUsage, Usage};
+use kv::wire::{KeyInfo, KeyPage, LastWrite, PrefixUsage, Usage};
+
+/// Starts a `next_after` that stands for bytes which are not text. No other `after` can have it.
+const ENCODED_CURSOR: char = '\u{1}';
 
 pub(super) const LIST_KEYS: Endpoint = Endpoint {
     method: "GET",
@@ -72,10 +78,14 @@ pub(super) async fn keys(mut call: Call) -> Result<Response, Refusal> {
         keys: page
             .entries
             .iter()
-            .map(|(key, entry)| values.key_info(key, entry, with_values))
+            .map(|(key, entry)| KeyInfo {
+                time: entry.written_at().map(answer::timestamp),
+                by: entry.written_by().map(|name| name.to_string()),
+                ..values.key_info(key, entry, with_values)
+            })
             .collect(),
         prefixes: is_folded.then_some(page.prefixes),
-        next_after: page.next_after.map(|after| String::from_utf8_lossy(&after).into_owned()),
+        next_after: page.next_after.map(cursor),
         version: page.version.get(),
     })
     .await
@@ -84,25 +94,49 @@ pub(super) async fn keys(mut call: Call) -> Result<Response, Refusal> {
 pub(super) async fn usage(call: Call) -> Result<Response, Refusal> {
     let list = range(&call.query)?;
     let usage = call.session.usage(&list).await?;
-    let size = Size::of(usage.prefixes.iter().map(|it| (it.prefix.len(), 0)));
-    let describe = |it: kv::PrefixUsage| PrefixUsage {
-        prefix: it.prefix,
-        keys: it.totals.keys,
-        bytes: it.totals.bytes,
-    };
-    call.respond(size, move |_| Usage {
-        keys: usage.totals.keys,
-        bytes: usage.totals.bytes,
-        prefixes: usage.prefixes.into_iter().map(describe).collect(),
-        next_after: usage.next_after,
+    let size = Size::of(usage.prefixes.iter().flat_map(|it| {
+        let ends = [&it.totals.oldest, &it.totals.newest].into_iter().flatten();
+        ends.map(|(key, _)| (key.as_bytes().len(), 0)).chain([(it.prefix.len(), 0)])
+    }));
+    call.respond(size, move |_| {
+        let PrefixUsage { keys, bytes, claimed, delayed, oldest, newest, .. } =
+            describe(String::new(), usage.totals);
+        let prefixes = usage.prefixes.into_iter().map(|it| describe(it.prefix, it.totals));
+        let (prefixes, next_after) = (prefixes.collect(), usage.next_after);
+        Usage { keys, bytes, claimed, delayed, oldest, newest, prefixes, next_after }
     })
     .await
+}
+
+fn describe(prefix: String, totals: Totals) -> PrefixUsage {
+    let Totals { keys, bytes, claimed, delayed, oldest, newest, .. } = totals;
+    let [oldest, newest] = [oldest, newest].map(|end| end.map(last_write));
+    PrefixUsage { prefix, keys, bytes, claimed, delayed, oldest, newest }
+}
+
+fn last_write((key, entry): (Key, Entry)) -> LastWrite {
+    let (key, key_base64) = key_members(&key);
+    let time = entry.written_at().map(answer::timestamp);
+    LastWrite { key, key_base64, version: entry.version().get(), time }
+}
+
+/// A page may end at any key, and a client must be able to pass its `next_after` back as text.
+fn cursor(after: Vec<u8>) -> String {
+    match str::from_utf8(&after) {
+        Ok(text) if !text.contains(char::is_control) => text.to_owned(),
+        _ => format!("{ENCODED_CURSOR}{}", BASE64_URL_SAFE_NO_PAD.encode(after)),
+    }
 }
 
 fn range(query: &Query) -> Result<List, Refusal> {
     let given = |text: &str| (!text.is_empty()).then(|| text.to_owned());
     let mut list = List::new(query.prefix("prefix")?);
-    list.after = given(query.prefix("after")?).map(String::into_bytes);
+    list.after = match query.text("after").and_then(|it| it.strip_prefix(ENCODED_CURSOR)) {
+        Some(encoded) => Some(BASE64_URL_SAFE_NO_PAD.decode(encoded).map_err(|_| {
+            Refusal::invalid("after must be a key, or the next_after of the page before")
+        })?),
+        None => given(query.prefix("after")?).map(String::into_bytes),
+    };
     list.delimiter = given(query.prefix("delimiter")?);
     list.limit = query.limit()?;
     Ok(list)

@@ -202,6 +202,8 @@ fn answer_headers(endpoint: &Endpoint, status: u16, is_write: bool) -> Map<Strin
     let is_named = status == 201 && matches!(endpoint.rule, Rule::Push | Rule::Lease);
     let headers = [
         (has_tag, "ETag", "The key's version, in quotes."),
+        (is_key && !is_write && status < 400, "Written-At", "When it was written, in RFC 3339."),
+        (is_key && !is_write && status < 400, "Written-By", "Its author's name, percent-encoded."),
         (is_key && !is_write && status < 400, "Expires-At", "The key's deadline, in RFC 3339."),
         (is_key && !is_write && status < 400, "Lease", "The lease that the key ends with."),
         (is_named, "Location", "The path of what was created."),

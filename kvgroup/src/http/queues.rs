@@ -11,10 +11,10 @@ use bytes::Bytes;
 use kv::{Committed, Condition, DeadLetters, Key, Lifetime, Op, OpResult, Write, WriteError};
 
 use super::call::{Call, Rule};
-use super::endpoint::{Content, Endpoint, LEASE, TTL, json, param};
+use super::endpoint::{Content, Endpoint, KEY_BASE64, LEASE, TTL, json, param};
 use super::json::Size;
 use super::refusal::Refusal;
-use super::request::{Conditions, ParamKind, Query, Received, key_from, percent_encoded};
+use super::request::{Conditions, ParamKind, Query, Received, percent_encoded};
 use super::{answer, keys};
 use crate::service::{Charge, Error};
 use kv::wire::{Claimed, Delay, ProblemKind, Pushed};
@@ -41,6 +41,7 @@ pub(super) const CLAIM: Endpoint = Endpoint {
     params: &[
         param("prefix", ParamKind::Text, "The queue; it ends in a separator, such as `/`."),
         param("key", ParamKind::Key, "The job whose claim to extend; needs `If-Match`."),
+        KEY_BASE64,
         param("for", ParamKind::Duration, "How long; 30s by default. 0 gives `key` back."),
         param("limit", ParamKind::Number, "The most jobs: 1 by default, and clamped to 1..=1000."),
         param("wait", ParamKind::Duration, "Wait this long for a job; at most 10m."),
@@ -87,11 +88,8 @@ pub(super) fn push_op(
 
 pub(super) async fn claim(mut call: Call) -> Result<Response, Refusal> {
     call.reject_body().await?;
-    let taken = match (call.query.text("key"), call.query.text("prefix")) {
-        (Some(key), None) => {
-            let key = key_from(key.as_bytes(), "key")?;
-            Some(extend(&mut call, key).await?)
-        }
+    let taken = match (call.query.key()?, call.query.text("prefix")) {
+        (Some(key), None) => Some(extend(&mut call, key).await?),
         (None, Some("")) => return Err(Refusal::invalid("an empty prefix would claim any key")),
         (None, Some(prefix)) if prefix.ends_with(char::is_alphanumeric) => {
             return Err(Refusal::invalid(format_args!(

@@ -13,7 +13,7 @@ use kv::ReadError;
 use tokio::time::Instant;
 
 use super::call::{Call, Context, Rule};
-use super::endpoint::{Content, Endpoint, KEY, PREFIX, param};
+use super::endpoint::{Content, Endpoint, KEY, KEY_BASE64, PREFIX, param};
 use super::json::Document;
 use super::refusal::Refusal;
 use super::request::{ParamKind, parse_number};
@@ -31,6 +31,7 @@ pub(super) const WATCH: Endpoint = Endpoint {
     params: &[
         PREFIX,
         KEY,
+        KEY_BASE64,
         param("after", ParamKind::Number, "Start after this version, instead of now."),
     ],
     body: Content::None,

@@ -42,8 +42,8 @@ impl Session {
 
     pub(crate) async fn usage(&self, list: &List) -> Result<Usage, Error> {
         self.require(Level::Read, &list.prefix)?;
-        // A walk may last long, and holds the prefixes that it has found.
-        let found_bytes = answer_bytes(list.limit, list.limit * list.prefix.len());
+        // A walk may last long, and holds each prefix that it has found, with two of its keys.
+        let found_bytes = 3 * answer_bytes(list.limit, list.limit * list.prefix.len());
         let _room = self.service.budget.admit_answer(found_bytes)?;
         Ok(count(&self.service.reader, &self.service.pacer, list).await)
     }

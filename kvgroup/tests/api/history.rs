@@ -92,3 +92,26 @@ fn a_time_outside_the_history_is_named() {
         "#,
     );
 }
+
+#[test]
+fn a_key_keeps_the_time_and_author_of_its_last_write_after_the_history_has_gone() {
+    let mut server =
+        crate::harness::Launch::new("kvgroup").tokens("zoë%: z admin\nx admin").start();
+    let send = |server: &Server, request: &str| {
+        server.request(request).header("Authorization: Bearer x").send()
+    };
+    server.play("PUT /v1/keys/a | Authorization: Bearer z => 201");
+    send(&server, "PUT /v1/keys/b").is(201);
+    let time = send(&server, "GET /v1/history?key=a").json()["changes"][0]["time"].clone();
+    send(&server, "POST /v1/compact").is(200);
+    server.restart();
+
+    let written_at = format!("Written-At: {}", time.as_str().unwrap());
+    send(&server, "GET /v1/keys/a").meets(&format!("200 | {written_at} | Written-By: zo%C3%AB%25"));
+    send(&server, "GET /v1/keys/b").meets("200 | no Written-By");
+    send(&server, "GET /v1/keys").meets(&format!(
+        r#"200 | {{"next_after":null,"version":2,"keys":[
+            {{"key":"a","version":1,"size":0,"time":{time},"by":"zoë%"}},
+            {{"key":"b","version":2,"size":0,"time":"*"}}]}}"#
+    ));
+}

@@ -111,7 +111,7 @@ fn the_same_port_serves_the_same_api() {
         "PUT /v1/keys/large | ={large} => 201\nGET /v1/keys/large => 200 | ={large}"
     ));
     let page = client.finish(client.begin("GET /v1/keys?prefix=large&values=true")).json();
-    assert!(page["items"][0]["value"] == large);
+    assert!(page["keys"][0]["value"] == large);
     client.play(&format!("GET /healthz{} => 431", " | X-A: b".repeat(101)));
     server.await_metric("kv_in_flight_bytes", 0);
 }

@@ -26,13 +26,13 @@ fn a_lease_holds_its_keys_and_takes_them_along_under_one_version() {
         POST /v1/leases/1/renew      => 200 | {"id":1,"ttl_ms":3600000}
         GET /v1/keys/a               => 200 | Lease: 1 | ETag: "2" | no Expires-At
         GET /v1/keys/plain           => 200 | no Lease
-        GET /v1/keys?prefix=b        => 200 | ~{"key":"b","version":3,"size":1,"lease":1}
+        GET /v1/keys?prefix=b        => 200 | ~{"key":"b","version":3,"size":1,"lease":1,"time":
         GET /v1/leases/1 => 200 | {"id":1,"ttl_ms":3600000,"remaining_ms":"*","keys":2}
         GET /v1/status               => 200 | ~"leases":1 | ~{"version":4,
         GET /metrics                 => 200 | ~kv_leases 1
         DELETE /v1/leases/1          => 204
-        GET /v1/keys => 200 | {"keys":[{"key":"plain","version":4,"size":0},
-            {"key":"touched","version":3,"size":0}],"next_after":null,"version":5}
+        GET /v1/keys => 200 | {"keys":[{"key":"plain","version":4,"size":0,"time":"*"},
+            {"key":"touched","version":3,"size":0,"time":"*"}],"next_after":null,"version":5}
         "#,
     );
 }

@@ -12,12 +12,12 @@ fn a_list_is_in_byte_order_and_pages() {
         PUT /v1/keys/a | =22   => 201
         PUT /v1/keys/Z         => 201
         GET /v1/keys?limit=2   => 200 | Content-Type: application/json | {"keys":[
-            {"key":"Z","version":3,"size":0}, {"key":"a","version":2,"size":2}],
+            {"key":"Z","version":3,"size":0,"time":"*"}, {"key":"a","version":2,"size":2,"time":"*"}],
             "next_after":"a","version":3}
         GET /v1/keys?after=a&limit=1
-            => 200 | {"keys":[{"key":"é","version":1,"size":1}],"next_after":null,"version":3}
+            => 200 | {"keys":[{"key":"é","version":1,"size":1,"time":"*"}],"next_after":null,"version":3}
         GET /v1/keys?prefix=a&after=A&values=true => 200
-            | {"keys":[{"key":"a","version":2,"size":2,"value":"22"}],"next_after":null,"version":3}
+            | {"keys":[{"key":"a","version":2,"size":2,"value":"22","time":"*"}],"next_after":null,"version":3}
         GET /v1/keys?prefix=a&after=b  => 200 | ~"keys":[]
         GET /v1/keys?prefix=&after=&delimiter= => 200 | ~"key":"Z"
         GET /v1/keys?limit=ten         => 400 invalid-request | ~limit
@@ -98,14 +98,34 @@ fn a_list_runs_backwards_and_usage_adds_up() {
         PUT /v1/keys/p/c/1          => 201
         PUT /v1/keys/q              => 201
         GET /v1/keys?prefix=p/&reverse=true&limit=1 => 200
-            | {"keys":[{"key":"p/c/1","version":4,"size":0}],"next_after":"p/c/1","version":5}
+            | {"keys":[{"key":"p/c/1","version":4,"size":0,"time":"*"}],"next_after":"p/c/1","version":5}
         GET /v1/keys?prefix=p/&reverse=true&after=p/c/&delimiter=/ => 200 | {"keys":[
-            {"key":"p/a","version":1,"size":2}],"prefixes":["p/b/"],"next_after":null,"version":5}
-        GET /v1/usage => 200 | {"keys":5,"bytes":25,"prefixes":[],"next_after":null}
-        GET /v1/usage?prefix=p/&delimiter=/&limit=1 => 200 | {"keys":3,"bytes":19,
-            "prefixes":[{"prefix":"p/b/","keys":2,"bytes":14}],"next_after":"p/b/"}
-        GET /v1/usage?prefix=p/&delimiter=/&after=p/b/ => 200 | {"keys":1,"bytes":5,
-            "prefixes":[{"prefix":"p/c/","keys":1,"bytes":5}],"next_after":null}
+            {"key":"p/a","version":1,"size":2,"time":"*"}],"prefixes":["p/b/"],"next_after":null,"version":5}
+        GET /v1/usage => 200 | {"keys":5,"bytes":25,"claimed":0,"delayed":0,"oldest":"*",
+            "newest":"*","prefixes":[],"next_after":null}
+        GET /v1/usage?prefix=p/&delimiter=/&limit=1 => 200 | ~{"keys":3,"bytes":19,
+            | ~"prefixes":[{"prefix":"p/b/","keys":2, | ~}],"next_after":"p/b/"}
+        GET /v1/usage?prefix=p/&delimiter=/&after=p/b/ => 200 | ~{"keys":1,"bytes":5,
+            | ~"prefixes":[{"prefix":"p/c/","keys":1,"bytes":5, | ~}],"next_after":null}
+        "#,
+    );
+}
+
+#[test]
+fn usage_tells_a_queues_backlog_and_its_ends() {
+    Server::start().play(
+        r#"
+        GET /v1/usage => 200
+            | {"keys":0,"bytes":0,"claimed":0,"delayed":0,"prefixes":[],"next_after":null}
+        PUT /v1/keys/q/a => 201
+        PUT /v1/keys/q/b => 201
+        POST /v1/keys/r/?delay=1h => 201
+        POST /v1/claim?prefix=q/&for=1h => 200
+        GET /v1/usage?delimiter=/&limit=1 => 200 | {"keys":2,"bytes":6,"claimed":1,"delayed":0,
+            "oldest":{"key":"q/b","version":2,"time":"*"}, "newest":"*", "next_after":"q/",
+            "prefixes":[{"prefix":"q/","keys":2,"bytes":6,"claimed":1,"delayed":0,
+            "oldest":"*", "newest":{"key":"q/a","version":4,"time":"*"}}]}
+        GET /v1/usage?prefix=r/ => 200 | ~"claimed":0,"delayed":1,
         "#,
     );
 }

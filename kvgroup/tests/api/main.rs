@@ -14,6 +14,7 @@ mod archive;
 mod bank;
 #[cfg(target_os = "linux")]
 mod batches;
+mod binary_keys;
 mod browsers;
 mod callers;
 mod conditions;

@@ -16,7 +16,7 @@ fn at_reads_the_store_as_it_was() {
         GET /v1/keys/b?at=4      => 404 key-not-found
         GET /v1/keys/a?at=2 | If-None-Match: "1" => 304
         GET /v1/keys?at=2&after=a&values=true => 200 | {"keys":[
-            {"key":"b","version":2,"size":3,"value":"bee"}],"next_after":null,"version":2}
+            {"key":"b","version":2,"size":3,"value":"bee","time":"*"}],"next_after":null,"version":2}
         GET /v1/keys/a?at=6          => 400 invalid-request | ~future
         GET /v1/keys?at=6            => 400 invalid-request
         GET /v1/keys/a?at=1&wait=1s  => 400 invalid-request

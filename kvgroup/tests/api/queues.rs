@@ -61,7 +61,7 @@ fn a_claim_takes_the_first_free_jobs_and_a_stale_one_changes_nothing() {
         POST /v1/claim?prefix=q/&for=1h => 200 | {"keys":[
             {"key":"q/a","version":4,"size":3,"value":"one","attempts":1,"claimed_until":"*"}]}
         GET /v1/keys?claimed=true => 200 | {"next_after":null,"version":4,"keys":[
-            {"key":"q/a","version":4,"size":3,"attempts":1,"claimed_until":"*"}]}
+            {"key":"q/a","version":4,"size":3,"attempts":1,"claimed_until":"*","time":"*"}]}
         POST /v1/claim?key=q/a&for=2h | If-Match: "4" => 200 | ~"version":5, | ~"attempts":1,
         POST /v1/claim?key=q/a&for=0 | If-Match: "5"  => 200 | {"keys":[
             {"key":"q/a","version":6,"size":3,"value":"one","attempts":1}]}
@@ -74,7 +74,7 @@ fn a_claim_takes_the_first_free_jobs_and_a_stale_one_changes_nothing() {
         DELETE /v1/keys/q/a | If-Match: "7"          => 204
         POST /v1/claim?key=q/a&for=1h | If-Match: "7" => 404 key-not-found
         PUT /v1/keys/q/b                             => 204 | ETag: "9"
-        GET /v1/keys?prefix=q/b => 200 | ~{"key":"q/b","version":9,"size":0}
+        GET /v1/keys?prefix=q/b => 200 | ~{"key":"q/b","version":9,"size":0,"time":
         "#,
     );
 }

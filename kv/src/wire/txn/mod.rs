@@ -5,7 +5,7 @@ mod parse;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Delay, Payload, Ttl, present};
+use super::{Delay, Name, Payload, Ttl, present};
 
 pub use answer::{OpResult, TxnAnswer, UnknownResult};
 pub use parse::InvalidTxn;
@@ -67,10 +67,13 @@ macro_rules! request_object {
 }
 
 request_object! {
-    /// A condition on one key, with exactly one of the optional members.
+    /// A condition on one key, with exactly one of the members after the key.
     Check {
-        /// The key.
+        /// The key, unless it needs `key_base64`.
+        #[serde(default, skip_serializing_if = "String::is_empty")]
         key: String,
+        /// The key in base64.
+        key_base64: String,
         /// The version that it must have.
         version: u64,
         /// Whether it must exist.
@@ -83,20 +86,25 @@ request_object! {
 }
 
 impl Check {
+    fn on_key(key: impl Into<Name>) -> Self {
+        let (key, key_base64) = key.into().into_members();
+        Self { key_base64, ..Self::bare(key) }
+    }
+
     /// The key has this version.
-    pub fn version(key: impl Into<String>, version: u64) -> Self {
-        Self { version: Some(version), ..Self::bare(key.into()) }
+    pub fn version(key: impl Into<Name>, version: u64) -> Self {
+        Self { version: Some(version), ..Self::on_key(key) }
     }
 
     /// The key exists, or does not.
-    pub fn exists(key: impl Into<String>, exists: bool) -> Self {
-        Self { exists: Some(exists), ..Self::bare(key.into()) }
+    pub fn exists(key: impl Into<Name>, exists: bool) -> Self {
+        Self { exists: Some(exists), ..Self::on_key(key) }
     }
 
     /// The key holds this value.
-    pub fn value(key: impl Into<String>, value: impl AsRef<[u8]>) -> Self {
+    pub fn value(key: impl Into<Name>, value: impl AsRef<[u8]>) -> Self {
         let (value, value_base64) = Payload::members(value.as_ref());
-        Self { value, value_base64, ..Self::bare(key.into()) }
+        Self { value, value_base64, ..Self::on_key(key) }
     }
 }
 
@@ -130,6 +138,8 @@ request_object! {
         op: OpKind,
         /// The key that it works on.
         key: String,
+        /// The same in base64, for a key that no path can name.
+        key_base64: String,
         /// The prefix of `delete_prefix` and `push`.
         prefix: String,
         /// The log of `append`.
@@ -156,8 +166,9 @@ request_object! {
 }
 
 impl Op {
-    fn on_key(op: OpKind, key: impl Into<String>) -> Self {
-        Self { key: Some(key.into()), ..Self::bare(op) }
+    fn on_key(op: OpKind, key: impl Into<Name>) -> Self {
+        let (key, key_base64) = key.into().into_members();
+        Self { key: key_base64.is_none().then_some(key), key_base64, ..Self::bare(op) }
     }
 
     fn with_value(self, value: &[u8]) -> Self {
@@ -166,12 +177,12 @@ impl Op {
     }
 
     /// Stores `value` under `key`.
-    pub fn put(key: impl Into<String>, value: impl AsRef<[u8]>) -> Self {
+    pub fn put(key: impl Into<Name>, value: impl AsRef<[u8]>) -> Self {
         Self::on_key(OpKind::Put, key).with_value(value.as_ref())
     }
 
     /// Removes `key`.
-    pub fn delete(key: impl Into<String>) -> Self {
+    pub fn delete(key: impl Into<Name>) -> Self {
         Self::on_key(OpKind::Delete, key)
     }
 
@@ -181,17 +192,17 @@ impl Op {
     }
 
     /// Reads `key`.
-    pub fn get(key: impl Into<String>) -> Self {
+    pub fn get(key: impl Into<Name>) -> Self {
         Self::on_key(OpKind::Get, key)
     }
 
     /// Adds `by` to the counter in `key`.
-    pub fn add(key: impl Into<String>, by: i64) -> Self {
+    pub fn add(key: impl Into<Name>, by: i64) -> Self {
         Self { by: Some(by), ..Self::on_key(OpKind::Add, key) }
     }
 
     /// Gives `key` a new time to live, or none.
-    pub fn touch(key: impl Into<String>, ttl: Option<Ttl>) -> Self {
+    pub fn touch(key: impl Into<Name>, ttl: Option<Ttl>) -> Self {
         Self { ttl: Some(ttl), ..Self::on_key(OpKind::Touch, key) }
     }
 

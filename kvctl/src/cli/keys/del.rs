@@ -86,7 +86,7 @@ impl Deletion {
         query.limit = Some(MAX_TXN_ITEMS as u64);
         loop {
             let page = client.list(&query)?;
-            let ops: Vec<_> = page.keys.into_iter().map(|info| Op::delete(info.key)).collect();
+            let ops: Vec<_> = page.keys.into_iter().map(|info| Op::delete(info.name())).collect();
             self.run(client, &ops)?;
             bar.set_position(self.deleted);
             query.after = page.next_after;

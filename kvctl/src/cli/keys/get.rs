@@ -38,6 +38,10 @@ struct Found {
     value: Payload,
     #[serde(skip_serializing_if = "Option::is_none")]
     lease: Option<u64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    time: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    by: Option<String>,
 }
 
 impl Get {
@@ -58,6 +62,8 @@ impl Get {
             expires_at: entry.expires_at,
             value: Payload::new(&entry.value),
             lease: entry.lease,
+            time: entry.written_at,
+            by: entry.written_by,
         })
     }
 }

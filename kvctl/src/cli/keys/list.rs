@@ -84,10 +84,10 @@ impl List {
 }
 
 fn lines(page: &KeyPage, reverse: bool) -> String {
-    let keys = page.keys.iter().map(|info| (&info.key, info.value.as_ref()));
-    let folders = page.prefixes.iter().flatten().map(|prefix| (prefix, None));
+    let keys = page.keys.iter().map(|info| (info.name(), info.value.as_ref()));
+    let folders = page.prefixes.iter().flatten().map(|prefix| (prefix.into(), None));
     let mut rows: Vec<_> = keys.chain(folders).collect();
-    rows.sort_by_key(|(name, _)| *name);
+    rows.sort_by(|(left, _), (right, _)| left.cmp(right));
     if reverse {
         rows.reverse();
     }

@@ -63,7 +63,7 @@ fn lines(event: &ChangeEvent) -> String {
     let mut lines = String::new();
     for change in &event.changes {
         let kind = history::word_for(change.kind);
-        lines += &format!("{}\t{kind}\t{}", event.version, change.key);
+        lines += &format!("{}\t{kind}\t{}", event.version, change.name());
         if let Some(value) = &change.value {
             lines.extend(["\t", &output::field(value.as_bytes())]);
         }

@@ -119,5 +119,5 @@ fn extend(client: &Client, key: &str, version: u64, hold: Duration, settings: &S
 
 fn line(job: &KeyInfo) -> String {
     let value = job.value.as_ref().map(|value| output::field(value.as_bytes())).unwrap_or_default();
-    format!("{}\t{}\t{}\t{value}\n", job.key, job.version, job.attempts.unwrap_or(0))
+    format!("{}\t{}\t{}\t{value}\n", job.name(), job.version, job.attempts.unwrap_or(0))
 }

@@ -18,8 +18,8 @@ pub(crate) use conditions::{Conditions, reject_unsupported_write_headers};
 pub(crate) use headers::{presented_token, reject_encoded_body};
 pub(crate) use idempotency::Idempotency;
 pub(crate) use names::{
-    check_expected_name, check_prefix, ends_in_slash, key_from, key_in_path, list_hint,
-    percent_encoded,
+    check_expected_name, check_prefix, ends_in_slash, key_from, key_from_base64, key_in_path,
+    list_hint, percent_encoded,
 };
 pub(crate) use origin::{TrustedHosts, check_host, is_same_origin};
 pub(crate) use query::{Moment, Param, ParamKind, Query, lifetime, parse_number};

@@ -8,6 +8,8 @@ use std::borrow::Cow;
 use std::fmt::Display;
 
 use axum::http::{HeaderMap, HeaderName};
+use base64::Engine;
+use base64::prelude::BASE64_STANDARD;
 use kv::{InvalidKey, Key};
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_decode, percent_encode};
 
@@ -49,6 +51,14 @@ pub(crate) fn key_in_path(raw: &str, place: &str) -> Result<Key, Refusal> {
 
 pub(crate) fn key_from(bytes: &[u8], place: impl Display) -> Result<Key, Refusal> {
     Key::new(bytes).map_err(|cause| invalid(place, cause))
+}
+
+/// Takes any key that the store does, also one that no path can name.
+pub(crate) fn key_from_base64(text: &str, place: impl Display) -> Result<Key, Refusal> {
+    match BASE64_STANDARD.decode(text) {
+        Ok(bytes) => Key::from_bytes(&bytes).map_err(|cause| invalid(place, cause)),
+        Err(_) => Err(invalid(place, "it is not standard, padded base64")),
+    }
 }
 
 /// A prefix is the start of a key, so unlike a key it may be empty or end in a dot.

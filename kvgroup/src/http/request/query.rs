@@ -4,9 +4,9 @@
 use std::time::{Duration, SystemTime};
 
 use jiff::Timestamp;
-use kv::{Lifetime, Topic, Version};
+use kv::{Key, Lifetime, Topic, Version};
 
-use super::names::{check_prefix, key_from, percent_decoded};
+use super::names::{check_prefix, key_from, key_from_base64, percent_decoded};
 use crate::http::refusal::Refusal;
 use kv::wire::{MAX_TTL, Ttl, parse_duration};
 
@@ -82,13 +82,21 @@ impl Query {
         check_prefix(prefix, name).map(|()| prefix)
     }
 
-    /// What `key` or `prefix` names.
+    /// What `key` or `key_base64` names.
+    pub(crate) fn key(&self) -> Result<Option<Key>, Refusal> {
+        match (self.text("key"), self.text("key_base64")) {
+            (None, None) => Ok(None),
+            (Some(text), None) => key_from(text.as_bytes(), "key").map(Some),
+            (None, Some(base64)) => key_from_base64(base64, "key_base64").map(Some),
+            _ => Err(Refusal::invalid("pass either key or key_base64, not both")),
+        }
+    }
+
+    /// What the key or `prefix` names.
     pub(crate) fn topic(&self) -> Result<Topic, Refusal> {
-        match (self.text("key"), self.prefix("prefix")?) {
+        match (self.key()?, self.prefix("prefix")?) {
             (None, prefix) => Ok(Topic::Prefix(prefix.to_owned())),
-            (Some(key), _) if self.text("prefix").is_none() => {
-                Ok(Topic::Key(key_from(key.as_bytes(), "key")?))
-            }
+            (Some(key), _) if self.text("prefix").is_none() => Ok(Topic::Key(key)),
             _ => Err(Refusal::invalid("pass either key or prefix, not both")),
         }
     }

@@ -42,18 +42,19 @@ pub(in crate::http) fn schemas() -> [(&'static str, Value); 4] {
         "properties": {"checks": list("TxnCheck"), "ops": list("TxnOp")},
     });
     let check = json!({
-        "description": "A condition on a key. It has one of: version, exists, value, value_base64.",
-        "type": "object", "required": ["key"], "additionalProperties": false,
+        "description": "A condition on `key` or `key_base64`. It has one of: version, exists, value, value_base64.",
+        "type": "object", "additionalProperties": false,
         "properties": {
-            "key": key, "version": number, "exists": {"type": "boolean"}, "value": text,
+            "key": key, "key_base64": base64, "version": number, "exists": {"type": "boolean"}, "value": text,
             "value_base64": base64,
         },
     });
     let op = json!({
-        "description": format!("One step. Its other members depend on `op`:\n{takes}"),
+        "description": format!("One step. `key_base64` may stand for `key`. The other members depend on `op`:\n{takes}"),
         "type": "object", "required": ["op"], "additionalProperties": false,
         "properties": {
-            "op": reference("OpKind"), "key": key, "prefix": reference("Prefix"), "log": key,
+            "op": reference("OpKind"), "key": key, "key_base64": base64,
+            "prefix": reference("Prefix"), "log": key,
             "seqno": number, "value": text, "value_base64": base64, "ttl": ttl, "lease": number,
             "by": signed, "min": signed, "max": signed, "delay": delay,
         },

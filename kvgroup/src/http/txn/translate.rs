@@ -12,7 +12,7 @@ use kv::{Condition, Key, Lifetime, Op, Version, Write};
 use crate::http::keys::put_op;
 use crate::http::queues::push_op;
 use crate::http::refusal::Refusal;
-use crate::http::request::{check_prefix, key_from, lifetime};
+use crate::http::request::{check_prefix, key_from, key_from_base64, lifetime};
 use kv::wire::{self, OpKind, ProblemKind, Ttl, Txn};
 
 pub(super) fn to_write(txn: Txn, max_value_bytes: u64) -> Result<Write, Refusal> {
@@ -43,6 +43,8 @@ impl fmt::Display for Item {
 
 impl Item {
     fn check(&self, mut check: wire::Check) -> Result<(Key, Condition), Refusal> {
+        let mut text = Some(std::mem::take(&mut check.key)).filter(|key| !key.is_empty());
+        let key = self.key(&mut text, &mut check.key_base64)?;
         if check.members().count() != 1 {
             return Err(
                 self.invalid("it needs exactly one of version, exists, value, value_base64")
@@ -56,11 +58,11 @@ impl Item {
                 Condition::Value(self.value(&mut check.value, &mut check.value_base64)?)
             }
         };
-        Ok((self.key("key", &mut Some(check.key))?, condition))
+        Ok((key, condition))
     }
 
     fn op(&self, mut json: wire::Op) -> Result<Op, Refusal> {
-        let mut key = || self.key("key", &mut json.key);
+        let mut key = || self.key(&mut json.key, &mut json.key_base64);
         let mut value = || self.value(&mut json.value, &mut json.value_base64);
         let op = match json.op {
             OpKind::Put => put_op(key()?, value()?, self.lifetime(&mut json)?),
@@ -82,7 +84,7 @@ impl Item {
                 ttl: json.ttl.take().flatten().map(Ttl::get),
             },
             OpKind::Append => Op::Append {
-                log: self.key("log", &mut json.log)?,
+                log: self.name("log", &mut json.log)?,
                 seqno: self.number("seqno", self.required("seqno", &mut json.seqno)?)?.get(),
                 value: value()?,
             },
@@ -100,7 +102,15 @@ impl Item {
         member.take().ok_or_else(|| self.invalid(format_args!("{name} is missing")))
     }
 
-    fn key(&self, name: &str, member: &mut Option<String>) -> Result<Key, Refusal> {
+    fn key(&self, text: &mut Option<String>, base64: &mut Option<String>) -> Result<Key, Refusal> {
+        match base64.take() {
+            None => self.name("key", text),
+            Some(_) if text.is_some() => Err(self.invalid("it takes only one of key, key_base64")),
+            Some(base64) => key_from_base64(&base64, format_args!("{self}.key_base64")),
+        }
+    }
+
+    fn name(&self, name: &str, member: &mut Option<String>) -> Result<Key, Refusal> {
         key_from(self.required(name, member)?.as_bytes(), format_args!("{self}.{name}"))
     }
 

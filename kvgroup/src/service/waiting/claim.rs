@@ -41,7 +41,7 @@ impl Session {
         };
         let (service, mut waiter) = (self.service, None);
         let (permission, deadline) = ((Level::Write, prefix.as_bytes()), Instant::now() + wait);
-        let _attempt = self.wait_for_earlier_attempts(retry, permission, deadline).await?;
+        let _attempt = self.wait_for_earlier_attempts(&mut retry, permission, deadline).await?;
         loop {
             let (jobs, bytes) = service.reader.peek_jobs(prefix, *limit);
             let (has_waited, mut lacks_room) = (waiter.is_some(), false);

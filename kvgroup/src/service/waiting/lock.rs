@@ -25,7 +25,7 @@ impl Session {
         submission: Submission,
         wait: Duration,
     ) -> Result<Committed, Error> {
-        let Submission { write, size_bytes, charge, retry } = submission;
+        let Submission { write, size_bytes, charge, mut retry } = submission;
         self.authorize(&write)?;
         if size_bytes > MAX_WAITING_BYTES {
             return Err(Error::TooLargeToWait);
@@ -37,7 +37,7 @@ impl Session {
         drop(charge);
 
         let (permission, deadline) = ((Level::Write, key.as_bytes()), Instant::now() + wait);
-        let _attempt = self.wait_for_earlier_attempts(retry, permission, deadline).await?;
+        let _attempt = self.wait_for_earlier_attempts(&mut retry, permission, deadline).await?;
         // The ticket is taken first, so that nobody overtakes it during the recall.
         let ticket = service.waiters.locks.join(key.clone(), 1);
         let _counted = Counted::new(&service.metrics.lock_waiters);

@@ -92,18 +92,18 @@ impl Session {
     /// the time is up or the server is stopping.
     async fn wait_for_earlier_attempts(
         &self,
-        retry: Option<Retry>,
+        retry: &mut Option<Retry>,
         permission: Permission<'_>,
         deadline: Instant,
     ) -> Result<Option<Ticket<'static, [u8; 16]>>, Error> {
-        let Some(Retry { id, .. }) = retry else { return Ok(None) };
+        let Some(Retry { id, .. }) = *retry else { return Ok(None) };
         let ticket = self.service.waiters.attempts.join(id, 1);
-        if !ticket.is_head()
-            && self.recall(retry).await?.is_none()
-            && let Err(Interrupted::Denied(denied)) =
-                self.until(permission, deadline, ticket.reach_head()).await
-        {
-            return Err(denied.into());
+        if !ticket.is_head() && self.recall(*retry).await?.is_none() {
+            *retry = retry.map(Retry::as_first_attempt);
+            let waited = self.until(permission, deadline, ticket.reach_head()).await;
+            if let Err(Interrupted::Denied(denied)) = waited {
+                return Err(denied.into());
+            }
         }
         Ok(Some(ticket))
     }
