@@ -9,16 +9,20 @@ use crate::mock::Mock;
 
 #[test]
 fn values_keep_their_text() {
-    let lines: [(&str, &str, &[u8]); 13] = [
+    let lines: [(&str, &str, &[u8]); 17] = [
         ("# it's=\"a comment\nexport PORT = 0080", "PORT", b"0080"),
-        ("BARE=pa$$w$KV_SERVER${PORT}$(id)`id`", "BARE", b"pa$$w$KV_SERVER${PORT}$(id)`id`"),
-        (r#"DOUBLE="$PORT ${X:-y} \$ \"\t\d" # note"#, "DOUBLE", b"$PORT ${X:-y} $ \"\t\\d"),
+        ("BARE=pa$$w$KV_SERVER${HOME}$(id)`id`", "BARE", b"pa$$w$KV_SERVER${HOME}$(id)`id`"),
+        (r#"DOUBLE="$HOME ${X:-y} \$PORT \"\t\d" # note"#, "DOUBLE", b"$HOME ${X:-y} $PORT \"\t\\d"),
         (r"SINGLE=' $PORT \\n # '", "SINGLE", br" $PORT \\n # "),
         ("URL=http://h/?a=b#top # note", "URL", b"http://h/?a=b#top"),
         ("COLOUR=#fff", "COLOUR", b"#fff"),
         (r"SHARE=\\host\new\$", "SHARE", br"\\host\new\$"),
         ("WORDS=it's 1.10", "WORDS", b"it's 1.10"),
         (r#"JSON={"a": true}"#, "JSON", br#"{"a": true}"#),
+        ("NODE=`flat #2, \"it's\"`", "NODE", b"flat #2, \"it's\""),
+        (r#"GO="go\!\`""#, "GO", b"go!`"),
+        (r"PYTHON='it\'s'", "PYTHON", b"it's"),
+        (r"DRIVE='C:\' # note", "DRIVE", br"C:\"),
         ("EMPTY=", "EMPTY", b""),
         ("größe.max-1=é", "größe.max-1", "é".as_bytes()),
         ("\u{feff}JOINED=1", "JOINED", b"1"),
@@ -71,5 +75,54 @@ fn a_file_is_known_by_its_name_unless_it_holds_json() {
         fs::write(&path, text).unwrap();
         let (_, out, errors) = mock.run(&["import", path.to_str().unwrap()], "");
         assert!(format!("{out}{errors}").contains(said), "{name}: {out}{errors}");
+    }
+}
+
+/// Imports `text` with a flag, and gives the exit code, the errors and the ops.
+fn import(text: &str, flag: &str) -> (i32, String, Vec<Op>) {
+    let mock = Mock::new(|_, request| accept(request));
+    let (code, _, errors) = mock.run(&["import", "-", flag], text);
+    (code, errors, ops(&mock))
+}
+
+#[test]
+fn a_reference_to_a_name_of_the_file_needs_a_choice() {
+    for (written, expanded) in
+        [("${A}/x", "1/x"), ("$A-$", "1-$"), ("${A:-2}${KV_SERVER:-3}", "13"), (r"\$A", "$A")]
+    {
+        let text = format!("A=1\nB={written}\n");
+        let (code, errors, _) = import(&text, "--format=env");
+        assert!(code == 2 && errors.contains("line 2") && errors.contains("--no-expand"), "{errors}");
+        assert_eq!(import(&text, "--expand").2[1], Op::put("B", expanded));
+        assert_eq!(import(&text, "--no-expand").2[1], Op::put("B", written));
+    }
+    assert!(import("A=\"${HOME}\"\n", "--format=env").1.contains("stored as it is written"));
+    let doubling = "A=0123456789abcdef\n".to_owned() + &"A=$A$A\n".repeat(40);
+    for (text, cause) in [
+        ("A=$KV_SERVER", "line 1: it refers to a name that no earlier line"),
+        ("A=$B\nB=1", "line 1: it refers to a name that no earlier line"),
+        ("A=1\nB=${A:+x}", "line 2: only $NAME"),
+        (&doubling, "over 64 MiB"),
+    ] {
+        let (code, errors, _) = import(text, "--expand");
+        assert!(code == 2 && errors.contains(cause), "{errors}");
+    }
+}
+
+#[test]
+fn no_part_of_a_value_that_lacks_its_quotes_is_stored_or_shown() {
+    let pem = "-----BEGIN KEY-----\nsecret+/\nsecretA=\n-----END KEY-----";
+    for block in [
+        pem,
+        &format!("\n{pem}"),
+        &format!("{}\nsecretA=", "secret00".repeat(8)),
+        "{\n\"secret\": \"a=b\"\n}",
+        "secret \\\nsecret, and more",
+    ] {
+        let text = format!("A=1\nKEY={block}\nB=2\n");
+        let (code, errors, ops) = import(&text, "--skip-invalid");
+        assert_eq!((code, ops), (0, vec![Op::put("A", "1"), Op::put("B", "2")]), "{block}");
+        assert!(errors.contains("line 2: its value seems") && !errors.contains("secret"), "{errors}");
+        assert_eq!(import(&text, "--format=env").0, 2);
     }
 }

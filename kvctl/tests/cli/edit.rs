@@ -2,16 +2,19 @@
 
 use std::fs;
 
-use crate::mock::{Mock, Request, reply, stored};
+use serde_json::json;
+
+use crate::mock::{Mock, Request, ok, reply, stored};
 
 /// Edits a key that holds `old`. It gives the exit code, the put if any, and the files kept.
 fn edit(key: &str, old: &'static str, editor: &str) -> (i32, Option<Request>, usize) {
-    let mock = Mock::replying([reply(200, "etag: \"7\"\r\n", old), stored(8)]);
+    let unclaimed = ok(json!({"keys": [], "next_after": null, "version": 7}));
+    let mock = Mock::replying([reply(200, "etag: \"7\"\r\n", old), unclaimed, stored(8)]);
     let scratch = tempfile::Builder::new().prefix("a b'$c").tempdir().unwrap();
     let mut command = mock.command(&["edit", key]);
     command.env("EDITOR", format!("f() {{ {editor}; }}; f")).env("TMPDIR", scratch.path());
     let code = command.output().unwrap().status.code().unwrap();
-    (code, mock.requests().into_iter().nth(1), fs::read_dir(scratch.path()).unwrap().count())
+    (code, mock.requests().into_iter().nth(2), fs::read_dir(scratch.path()).unwrap().count())
 }
 
 #[test]

@@ -69,6 +69,42 @@ fn a_mounted_config_map_and_a_checkout_give_each_file_once_with_its_bytes() {
 }
 
 #[test]
+fn what_editors_leave_behind_is_passed_over() {
+    let scratch = tempdir().unwrap();
+    for name in ["a.conf", "a.conf~", ".a.conf.swp", "#a.conf#", ".DS_Store", "b~/c.swp"] {
+        write(scratch.path(), name, "");
+    }
+    symlink("ada@host.42", scratch.path().join(".#a.conf")).unwrap();
+    let mock = Mock::new(|_, request| accept(request));
+    let (code, _, notes) = mock.run(&["import", scratch.path().to_str().unwrap()], "");
+    assert_eq!((code, notes.matches("passed over").count()), (0, 5), "{notes}");
+    assert_eq!(ops(&mock), [Op::put("a.conf", ""), Op::put("b~/c.swp", "")]);
+}
+
+#[test]
+fn a_config_map_that_is_updated_meanwhile_is_read_as_one_state() {
+    let scratch = tempdir().unwrap();
+    let folder = scratch.path().to_owned();
+    for name in ["a", "b", "c"] {
+        write(&folder, &format!("..old/{name}"), "old");
+        write(&folder, &format!("..new/{name}"), "new");
+        symlink(format!("..data/{name}"), folder.join(name)).unwrap();
+    }
+    // The server is asked about a file of this size between the other two.
+    File::create(folder.join("..old/b")).unwrap().set_len(9 << 20).unwrap();
+    symlink("..old", folder.join("..data")).unwrap();
+    symlink("..new", folder.join("..next")).unwrap();
+    let mock = Mock::new(move |index, request| {
+        if index == 0 {
+            fs::rename(folder.join("..next"), folder.join("..data")).unwrap();
+        }
+        accept(request)
+    });
+    assert_eq!(mock.run(&["import", scratch.path().to_str().unwrap()], "").0, 0);
+    assert_eq!(ops(&mock), ["a", "b", "c"].map(|name| Op::put(name, "new")));
+}
+
+#[test]
 fn all_that_cannot_be_a_key_is_listed() {
     let scratch = tempdir().unwrap();
     let folder = scratch.path().join("in");

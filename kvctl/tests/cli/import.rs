@@ -71,14 +71,17 @@ fn consuls_export_is_read() {
 
 #[test]
 fn etcds_answer_is_read() {
-    let expected: [(_, &[u8]); 5] = [
+    let expected: [(_, &[u8]); 4] = [
         ("/app/binary", b"\0\xff\x1b[2J"),
         ("/app/empty", b""),
         ("/app/grüße a+b%", b"two\nlines"),
-        ("/app/leased", b"held"),
         ("/app/name", b"kv store"),
     ];
-    assert_stores(ETCD, &expected, "keys that now never expire: 1");
+    assert_stores(ETCD, &expected, "a lease ends with its holder: /app/leased");
+    let from_gateway = r#"{"header":{"revision":"9"}, "count":"3", "kvs":[
+        {"key":"YQ==", "version":"1", "value":"MQ=="}, {"key":"Yg==", "value":"Mg==", "lease":"0"},
+        {"key":"Yw==", "value":"Mw==", "lease":"-7587"}]}"#;
+    assert_stores(from_gateway, &[("a", b"1"), ("b", b"2")], "its holder: c");
     assert_stores(include_str!("../fixtures/etcd-empty.json"), &[], "0 keys");
 }
 
@@ -186,7 +189,7 @@ fn every_format_takes_a_prefix_and_skips_what_is_invalid() {
         (EXPORT.replace("\"old\"", "\"held\",\"lease\":4"), 2, "line 3"),
         (format!("{EXPORT}{entries}"), 2, "line 6"),
         (CONSUL.replace("app/empty", ".."), 4, "item 2"),
-        (ETCD.replace("L2FwcC9uYW1l", "/w=="), 4, "item 5"),
+        (ETCD.replace("L2FwcC9uYW1l", "/w=="), 3, "item 5"),
         ("A=1\nB\nC=3\n".into(), 2, "line 2"),
     ] {
         let mock = Mock::new(|_, request| accept(request));

@@ -72,6 +72,16 @@ fn an_edit_creates_a_key_and_keeps_a_deadline_or_a_lease() {
 }
 
 #[test]
+fn an_edit_never_hands_a_claimed_job_to_a_second_worker() {
+    let rig = Rig::start(&[]);
+    rig.ok(&["put", "k", "job"]);
+    for (hold, version, code) in [("1h", "1", 1), ("0", "2", 0)] {
+        rig.ok(&["claim", "--key", "k", "--if-match", version, "--for", hold]);
+        assert_eq!(edit(&rig, r#"echo new > "$1""#).status.code(), Some(code));
+    }
+}
+
+#[test]
 fn an_edit_that_loses_a_race_stores_nothing_and_keeps_its_file() {
     let rig = Rig::start(&[]);
     // The key is absent at first, so these race with a create, an overwrite and a delete.

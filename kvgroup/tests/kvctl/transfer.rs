@@ -117,12 +117,13 @@ fn consuls_format_says_what_it_leaves_out() {
     rig.ok(&["put", "/b", "x"]);
     rig.ok(&["put", "wide\u{3000}space", "x"]);
     append(&rig, "l", 0..1);
-    let output = rig.command(&["export", "--format", "consul"]).output().unwrap();
-    let items: Value = serde_json::from_slice(&output.stdout).unwrap();
+    let [out, faults] = rig.run(2, &["export", "--format", "consul"]);
+    assert!(out.is_empty() && faults.contains("\"/b\": it starts with /"), "{faults}");
+    let [out, notes] = rig.run(0, &["export", "--format", "consul", "--skip-invalid"]);
+    let items: Value = serde_json::from_str(&out).unwrap();
     assert_eq!(items, json!([{"key": "a", "flags": 0, "value": "aGVsbG8="}]));
-    let notes = String::from_utf8(output.stderr).unwrap();
-    let counts: Vec<_> = notes.lines().filter_map(|note| note.rsplit(": ").next()).collect();
-    assert_eq!(counts, ["1", "1", "2"], "{notes}");
+    let ends: Vec<_> = notes.lines().filter_map(|note| note.rsplit(' ').next()).collect();
+    assert_eq!(ends, ["/", "printable", "1", "1"], "{notes}");
 }
 
 #[test]

@@ -12,7 +12,7 @@ use std::{env, io};
 
 use jiff::Timestamp;
 use kvctl::wire::{ProblemKind, Ttl};
-use kvctl::{Client, Condition, Entry, PutOptions};
+use kvctl::{Client, Condition, Entry, ListQuery, PutOptions};
 use rustix::process::Signal;
 use serde_json::json;
 
@@ -24,8 +24,11 @@ use crate::{output, signals};
 
 /// Open a value in $EDITOR, and store it unless somebody else has changed the key
 ///
-/// It prints the new version. An absent key is created, and a key keeps its deadline or lease. If
-/// the edit cannot be stored, its file is kept.
+/// It prints the new version. An absent key is created, and a key keeps its deadline or lease. A job
+/// that is claimed or delayed is refused. If the edit cannot be stored, its file is kept.
+///
+/// A value that did not end in a newline does not gain the editor's. A new or empty one does, so use
+/// `kvctl put` for a single line.
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   kvctl edit config/app.yaml
@@ -39,6 +42,12 @@ impl Edit {
     pub(crate) fn run(self, settings: &Settings) -> Result {
         let client = settings.client()?;
         let old = client.get(&self.key)?;
+        if old.is_some() && self.is_claimed(&client)? {
+            return Err(Failure::no(format!(
+                "the job {:?} is claimed or delayed, and saving it would hand it to another worker",
+                self.key
+            )));
+        }
         // Values may be secrets, and editors leave copies beside the file.
         let private = Permissions::from_mode(0o700);
         let folder = tempfile::Builder::new().prefix("kvctl-edit-").permissions(private).tempdir();
@@ -66,6 +75,13 @@ impl Edit {
                 Ok(())
             }
         }
+    }
+
+    /// A later claim changes the key's version, so that the edit fails its condition.
+    fn is_claimed(&self, client: &Client) -> Result<bool> {
+        let mut query = ListQuery::default();
+        (query.prefix, query.claimed, query.limit) = (self.key.clone(), true, Some(1));
+        Ok(client.list(&query)?.keys.first().is_some_and(|job| job.key == self.key))
     }
 
     fn store(&self, client: &Client, value: &[u8], old: Option<&Entry>) -> Result<u64> {

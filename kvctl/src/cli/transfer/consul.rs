@@ -19,10 +19,6 @@ use crate::failure::{Failure, Result};
 
 const MAX_VALUE_BYTES: usize = 512 << 10;
 
-/// The keys that [`item`] leaves out, in words.
-pub(super) const UNFIT: &str = "keys that start with /, hold // or a character that it calls \
-                                unprintable, or have a value over 512 KiB";
-
 #[derive(Deserialize)]
 struct Item {
     #[serde(alias = "Key")]
@@ -126,15 +122,19 @@ pub(super) fn read(text: impl BufRead, sink: Sink) -> Result<Vec<String>> {
     survey.conclude()
 }
 
-/// One item of the array; `None` if Consul would refuse it, or store it under another key.
-pub(super) fn item(key: &str, value: &[u8]) -> Option<String> {
-    let fits = !key.starts_with('/')
-        && !key.contains("//")
-        && key.chars().all(is_printable)
-        && value.len() <= MAX_VALUE_BYTES;
-    fits.then(|| {
-        json!({"key": key, "flags": 0, "value": BASE64_STANDARD.encode(value)}).to_string()
-    })
+/// Why Consul would refuse a key, or store it under another name.
+pub(super) fn fault_of(key: &str, value: &[u8]) -> Option<&'static str> {
+    match key {
+        _ if key.starts_with('/') => Some("it starts with /"),
+        _ if key.contains("//") => Some("it holds //"),
+        _ if !key.chars().all(is_printable) => Some("it holds a character that is not printable"),
+        _ => (value.len() > MAX_VALUE_BYTES).then_some("its value is over 512 KiB"),
+    }
+}
+
+/// One item of the array.
+pub(super) fn item(key: &str, value: &[u8]) -> String {
+    json!({"key": key, "flags": 0, "value": BASE64_STANDARD.encode(value)}).to_string()
 }
 
 /// Go's `unicode.IsPrint`, which Consul requires of a path: letters, marks, numbers, punctuation,

@@ -1,4 +1,6 @@
 //! The format of `etcdctl get --prefix -w json`: one object, with keys and values in base64.
+//!
+//! etcd's JSON gateway gives the same object, with its numbers as strings.
 
 use std::fmt;
 use std::io::BufRead;
@@ -9,6 +11,7 @@ use serde::{Deserialize, Deserializer};
 use super::json_array::{Items, fault, string};
 use super::record::{self, Invalid, Place, Record, Sink};
 use crate::failure::{Failure, Result};
+use crate::output;
 
 /// What the object may start with.
 pub(super) const MEMBERS: [&str; 4] = ["header", "kvs", "more", "count"];
@@ -21,7 +24,27 @@ struct Item {
     #[serde(default, deserialize_with = "value")]
     value: Option<Vec<u8>>,
     #[serde(default)]
-    lease: Option<serde_json::Number>,
+    lease: Number,
+}
+
+/// A count or an id, of which all that matters is whether it is zero.
+#[derive(Default, Deserialize)]
+#[serde(untagged, expecting = "a number")]
+enum Number {
+    #[default]
+    Absent,
+    Plain(serde_json::Number),
+    Quoted(String),
+}
+
+impl Number {
+    fn is_zero(&self) -> bool {
+        match self {
+            Self::Absent => true,
+            Self::Plain(number) => number.as_u64() == Some(0),
+            Self::Quoted(digits) => digits == "0",
+        }
+    }
 }
 
 fn key<'de, D: Deserializer<'de>>(json: D) -> Result<Vec<u8>, D::Error> {
@@ -40,11 +63,15 @@ fn value<'de, D: Deserializer<'de>>(json: D) -> Result<Option<Vec<u8>>, D::Error
 
 /// Reads the records, and says what of the file they cannot carry.
 pub(super) fn read(text: impl BufRead, sink: Sink) -> Result<Vec<String>> {
-    let (mut keys, mut values, mut leased, mut failure) = (0, 0, 0, None);
+    let (mut keys, mut values, mut notes, mut failure) = (0, 0, Vec::new(), None);
     let mut each = |Item { key, value, lease }| {
         keys += 1;
         values += u64::from(value.is_some());
-        leased += u64::from(lease.is_some_and(|lease| lease.as_u64() != Some(0)));
+        if !lease.is_zero() {
+            let key = output::field(&key);
+            notes.push(format!("left out, since a lease ends with its holder: {key}"));
+            return Ok(());
+        }
         sink(Place::Item(keys), name(key).map(|key| Record::key(key, &value.unwrap_or_default())))
     };
     let mut json = serde_json::Deserializer::from_reader(text);
@@ -62,8 +89,7 @@ pub(super) fn read(text: impl BufRead, sink: Sink) -> Result<Vec<String>> {
              pass the file through jq '.kvs[].value = \"\"'",
         ));
     }
-    let note = format!("etcd leases are not kept; keys that now never expire: {leased}");
-    Ok(Vec::from_iter((leased > 0).then_some(note)))
+    Ok(notes)
 }
 
 /// Reads the object, and tells whether it holds only a part of what matched.
@@ -77,7 +103,7 @@ impl<'de> Visitor<'de> for Answer<'_> {
     }
 
     fn visit_map<A: MapAccess<'de>>(self, mut members: A) -> Result<bool, A::Error> {
-        let (mut unread, mut more, mut count) = (Some(self.0), false, 0_u64);
+        let (mut unread, mut more, mut count) = (Some(self.0), false, Number::Absent);
         while let Some(name) = members.next_key::<String>()? {
             match name.as_str() {
                 "header" => members.next_value().map(|IgnoredAny| ())?,
@@ -88,6 +114,6 @@ impl<'de> Visitor<'de> for Answer<'_> {
                 _ => return Err(de::Error::unknown_field(&name, &MEMBERS)),
             }
         }
-        Ok(more || (unread.is_some() && count > 0))
+        Ok(more || (unread.is_some() && !count.is_zero()))
     }
 }

@@ -24,8 +24,13 @@ const ATTEMPTS: u32 = 4;
 
 /// Write keys and logs to standard output or a folder, as they were at one version
 ///
-/// Nothing is written until the whole snapshot is in a temporary file. Keys that belong to a lease
-/// are left out, and claims are dropped.
+/// Nothing is written until the whole snapshot is in a file in TMPDIR. Leased keys are left out, and
+/// jobs lose their claims and delays. What else a format cannot hold is counted on standard error.
+/// Only `kvctl backup` keeps everything.
+///
+/// In a folder, each file is replaced in one step and keeps its permissions. Nothing is deleted, and no
+/// link is followed. A key cannot be a file if its path has an empty or a reserved name, or if it is
+/// `a` beside `a/b`. Use a file system that tells upper from lower case.
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   kvctl export > all.jsonl
@@ -45,8 +50,8 @@ pub(crate) struct Export {
     /// What to write
     #[arg(long, value_enum, default_value_t = Format::Jsonl)]
     format: Format,
-    /// List the keys that cannot be files, and write the rest
-    #[arg(long, requires = "dir")]
+    /// List the keys that a folder or Consul cannot hold, and write the rest
+    #[arg(long)]
     skip_invalid: bool,
 }
 
@@ -76,13 +81,14 @@ impl Export {
         {
             output::note("a log has been deleted since then, and no export can hold it");
         }
-        let leased = snapshot.leased;
+        let (leased, delayed) = (snapshot.leased, snapshot.delayed);
         match &self.dir {
             Some(dir) => self.write_folder(snapshot, dir, settings),
-            None if self.format == Format::Consul => write_for_consul(snapshot),
+            None if self.format == Format::Consul => write_for_consul(snapshot, self.skip_invalid),
             None => write_lines(snapshot, &self.prefix),
         }?;
         note_left_out("a lease ends with its holder", [("leased keys", leased)]);
+        note_left_out("a copy has no claims", [("delays, whose jobs will be due at once", delayed)]);
         Ok(())
     }
 
@@ -126,8 +132,23 @@ fn write_lines(mut snapshot: Snapshot, prefix: &str) -> Result {
     out.flush()
 }
 
-fn write_for_consul(mut snapshot: Snapshot) -> Result {
-    let (mut separator, mut deadlines, mut expired, mut unfit) = ("\n", 0, 0, 0);
+fn write_for_consul(mut snapshot: Snapshot, skip_invalid: bool) -> Result {
+    let mut faults = Vec::new();
+    snapshot.spool.replay(|record| {
+        let Record::Key { key, value, .. } = &record else { return Ok(()) };
+        faults.extend(consul::fault_of(key, value.as_bytes()).map(|it| format!("{record}: {it}")));
+        Ok(())
+    })?;
+    if !faults.is_empty() && !skip_invalid {
+        let message = format!(
+            "nothing was exported: keys that Consul cannot hold: {}; pass --skip-invalid for the rest",
+            faults.len()
+        );
+        return Err(Failure { faults, ..Failure::usage(message) });
+    }
+    faults.iter().for_each(|fault| output::note(format_args!("left out: {fault}")));
+
+    let (mut separator, mut deadlines, mut expired) = ("\n", 0, 0);
     let mut out = Buffered::default();
     out.push(&["["])?;
     snapshot.spool.replay(|record| {
@@ -136,10 +157,10 @@ fn write_for_consul(mut snapshot: Snapshot) -> Result {
             expired += 1;
             return Ok(());
         }
-        let Some(item) = consul::item(&key, value.as_bytes()) else {
-            unfit += 1;
+        if consul::fault_of(&key, value.as_bytes()).is_some() {
             return Ok(());
-        };
+        }
+        let item = consul::item(&key, value.as_bytes());
         deadlines += u64::from(deadline.is_some());
         out.push(&[std::mem::replace(&mut separator, ",\n"), &item])
     })?;
@@ -147,7 +168,7 @@ fn write_for_consul(mut snapshot: Snapshot) -> Result {
     out.flush()?;
     note_left_out(
         "Consul cannot hold them",
-        [("logs", snapshot.logs), (DEADLINES, deadlines), (consul::UNFIT, unfit)],
+        [("logs", snapshot.logs), (DEADLINES, deadlines)],
     );
     note_left_out("they have expired by now", [("keys", expired)]);
     Ok(())

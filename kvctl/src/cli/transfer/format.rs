@@ -8,6 +8,7 @@ use std::path::Path;
 
 use kvctl::wire::text_reader;
 
+use super::dotenv::Expansion;
 use super::record::Sink;
 use super::{consul, dotenv, etcd, json_lines};
 use crate::failure::{Failure, Result};
@@ -23,7 +24,7 @@ pub(super) enum Format {
     Consul,
     /// From `etcdctl get --prefix -w json`
     Etcd,
-    /// A .env file: lines of NAME=VALUE, with no expansion of $
+    /// A .env file: lines of NAME=VALUE
     Env,
     /// A folder: each file's bytes under its path
     Dir,
@@ -34,6 +35,7 @@ pub(super) fn read(
     file: impl Read,
     path: &Path,
     format: Option<Format>,
+    expansion: Expansion,
     sink: Sink,
 ) -> Result<Vec<String>> {
     let (mut text, mut start) = (text_reader(file), Vec::new());
@@ -45,7 +47,7 @@ pub(super) fn read(
     let text = start.as_slice().chain(text);
     match format {
         Format::Dir => Err(Failure::usage("it is not a folder")),
-        Format::Env => dotenv::read(text, sink),
+        Format::Env => dotenv::read(text, expansion, sink),
         Format::Jsonl => json_lines::read(text, sink).map(|()| Vec::new()),
         Format::Consul => consul::read(text, sink),
         Format::Etcd => etcd::read(text, sink),

@@ -9,6 +9,7 @@ use kvctl::Client;
 use kvctl::wire::ProblemKind;
 use serde::Serialize;
 
+use super::dotenv::Expansion;
 use super::folder;
 use super::format::{self, Format};
 use super::log_plan::LogPlan;
@@ -21,10 +22,26 @@ use crate::settings::Settings;
 use crate::spool::Spool;
 use crate::{hints, output, progress};
 
+const FOLDER_ATTEMPTS: u32 = 4;
+
 /// Store a folder, a .env file, or an export from kvctl, Consul or etcd
 ///
-/// It checks everything before it stores anything. Keys are overwritten; logs never are. An import
-/// that failed can be run again.
+/// It checks everything before it stores anything, and lists each key that cannot be stored. Keys are
+/// overwritten. A log that the server has must match the start of the file's. An import is not atomic,
+/// so run it again after a failure.
+///
+/// From kvctl: deadlines are kept, and keys that have expired are left out. An export that is cut
+/// short is refused; a file that you have edited leaves out both its first and its last line. A
+/// truncated log keeps its numbers by way of fillers, so start its followers afterwards.
+///
+/// From Consul or etcd: flags, sessions and revisions are not kept. Leased keys are left out and named.
+///
+/// From a folder: each file's bytes are stored under its path. Links are followed within the folder.
+/// What version control, editors and Kubernetes keep there is passed over with a note.
+///
+/// From a .env file: a # after a space starts a comment. Double quotes undo backslash escapes, and
+/// single quotes and backticks keep the text. A value of several lines needs quotes. Of two lines for
+/// one name, the last counts.
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   kvctl import all.jsonl
@@ -44,6 +61,12 @@ pub(crate) struct Import {
     /// List what cannot be stored, and import the rest
     #[arg(long)]
     skip_invalid: bool,
+    /// In a .env file, replace $NAME and ${NAME} with the values of earlier lines
+    #[arg(long)]
+    expand: bool,
+    /// In a .env file, keep each $ as it is written
+    #[arg(long, conflicts_with = "expand")]
+    no_expand: bool,
 }
 
 /// A source that has been read to its end, and will be accepted.
@@ -70,7 +93,7 @@ impl Import {
         let client = settings.client()?;
         hints::bare_prefix(&self.prefix, settings);
         let Checked { mut spool, records, logs, refused_size, skipped, not_kept } =
-            self.check(&client).map_err(|failure| failure.context("nothing was imported"))?;
+            self.check_one_state(&client).map_err(|failure| failure.context("nothing was imported"))?;
 
         let bar = progress::counting("records", Some(records));
         let mut upload = Upload::new(&client, logs, &bar);
@@ -97,6 +120,25 @@ impl Import {
             "{keys} keys and {log_entries} log entries imported, {expired} expired keys skipped{}",
             invalid.unwrap_or_default()
         ))
+    }
+
+    /// Reads a folder again if it was switched to other contents meanwhile.
+    fn check_one_state(&self, client: &Client) -> Result<Checked> {
+        if !self.is_folder() {
+            return self.check(client);
+        }
+        for _ in 0..FOLDER_ATTEMPTS {
+            let (links, checked) = (folder::links(&self.path), self.check(client));
+            if links == folder::links(&self.path) {
+                return checked;
+            }
+        }
+        Err(Failure::unfinished("the folder changed each time that it was read; try again"))
+    }
+
+    fn is_folder(&self) -> bool {
+        let is_folder = self.path != Path::new("-") && self.path.is_dir();
+        is_folder && matches!(self.format, None | Some(Format::Dir))
     }
 
     fn check(&self, client: &Client) -> Result<Checked> {
@@ -164,12 +206,16 @@ impl Import {
 
     /// Reads the records, and says what of the source they cannot carry.
     fn read(&self, client: &Client, sink: Sink) -> Result<Vec<String>> {
-        let is_folder = self.path != Path::new("-") && self.path.is_dir();
-        if is_folder && matches!(self.format, None | Some(Format::Dir)) {
+        if self.is_folder() {
             return folder::read(&self.path, &|name, size| self.admit(client, name, size), sink);
         }
         let Source { name, reader } = Source::open(&self.path)?;
-        format::read(reader, &self.path, self.format, sink).map_err(|failure| failure.context(name))
+        let expansion = match (self.expand, self.no_expand) {
+            (true, _) => Expansion::On,
+            (_, true) => Expansion::Off,
+            _ => Expansion::Undecided,
+        };
+        format::read(reader, &self.path, self.format, expansion, sink).map_err(|failure| failure.context(name))
     }
 
     /// Judges a file by its size, so that a huge one is never read.

@@ -4,6 +4,7 @@
 //! counted, and a claimed job is read as a plain key, which anyone may claim again.
 
 use indicatif::ProgressBar;
+use jiff::Timestamp;
 use kvctl::wire::{KeyInfo, LogEntry, ProblemKind};
 use kvctl::{Client, ListQuery, ScanQuery};
 
@@ -21,6 +22,7 @@ pub(super) struct Snapshot {
     pub(super) logs: u64,
     pub(super) deadlines: u64,
     pub(super) leased: u64,
+    pub(super) delayed: u64,
 }
 
 impl Snapshot {
@@ -39,7 +41,7 @@ impl Snapshot {
         query.at = at;
         let mut page = client.list(&query)?;
         let (version, spool) = (page.version, Spool::new()?);
-        let mut snapshot = Self { version, spool, records: 0, logs: 0, deadlines: 0, leased: 0 };
+        let mut snapshot = Self { version, spool, records: 0, logs: 0, deadlines: 0, leased: 0, delayed: 0 };
         // Logs come first, since one truncation ends their past, however long the history is.
         for_each_log(client, prefix, |log| {
             snapshot.logs += 1;
@@ -69,7 +71,7 @@ impl Snapshot {
     }
 
     fn add_key(&mut self, info: KeyInfo, bar: &ProgressBar) -> Result {
-        let KeyInfo { key, value, expires_at, lease, .. } = info;
+        let KeyInfo { key, value, expires_at, lease, attempts, claimed_until, .. } = info;
         if lease.is_some() {
             self.leased += 1;
             return Ok(());
@@ -77,6 +79,8 @@ impl Snapshot {
         let value = value.ok_or_else(|| Failure::unfinished("the server sent no value"))?;
         let deadline = expires_at.as_deref().map(record::deadline).transpose();
         let deadline = deadline.map_err(Failure::unfinished)?;
+        let due = claimed_until.filter(|_| attempts.is_none()).and_then(|it| it.parse().ok());
+        self.delayed += u64::from(due > Some(Timestamp::now()));
         self.deadlines += u64::from(deadline.is_some());
         self.add(&Record::Key { key, value, deadline }, bar)
     }

@@ -6,7 +6,7 @@
 mod read;
 mod write;
 
-pub(super) use read::read;
+pub(super) use read::{links, read};
 pub(super) use write::write;
 
 /// Whether this is a version control system's name, or one that Kubernetes keeps for itself: in a
@@ -14,4 +14,13 @@ pub(super) use write::write;
 fn is_reserved(name: &[u8]) -> bool {
     [b".git".as_slice(), b".hg", b".svn"].iter().any(|it| name.eq_ignore_ascii_case(it))
         || name.starts_with(b"..")
+}
+
+/// Whether this is a backup, swap or lock file of an editor, or the notes of a file manager.
+fn is_litter(name: &[u8]) -> bool {
+    match name {
+        [.., b'~'] | [b'.', b'#' | b'_', ..] | [b'#', .., b'#'] => true,
+        [b'.', .., b'.', b's', b'w', b'a'..=b'p'] => true,
+        _ => matches!(name, b".DS_Store" | b"Thumbs.db" | b"desktop.ini"),
+    }
 }

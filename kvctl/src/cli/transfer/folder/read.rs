@@ -7,11 +7,11 @@
 use std::fs::{self, File};
 use std::io::Read;
 use std::os::unix::ffi::OsStrExt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use walkdir::{DirEntry, WalkDir};
 
-use super::is_reserved;
+use super::{is_litter, is_reserved};
 use crate::failure::Result;
 use crate::input::unreadable;
 use crate::transfer::record::{Invalid, Place, Record, Sink};
@@ -36,7 +36,8 @@ pub(in crate::transfer) fn read(folder: &Path, admit: Admit, sink: Sink) -> Resu
         let name = path.strip_prefix(&root).unwrap_or(path);
         let is_folder = step.as_ref().is_ok_and(|entry| entry.file_type().is_dir());
         linked_at = linked_at.filter(|&link| link < depth);
-        if name.file_name().is_some_and(|name| is_reserved(name.as_bytes())) {
+        let file_name = name.file_name().unwrap_or_default().as_bytes();
+        if is_reserved(file_name) || (is_litter(file_name) && !is_folder) {
             notes.push(format!("passed over {name:?}, which is not configuration"));
         } else {
             let record = match &step {
@@ -61,6 +62,15 @@ pub(in crate::transfer) fn read(folder: &Path, admit: Admit, sink: Sink) -> Resu
         }
     }
     Ok(notes)
+}
+
+/// Where the folder and each link in it lead. Kubernetes and deployment tools replace many files at
+/// once by switching a link, so a reading is of one state if this is the same before and after it.
+pub(in crate::transfer) fn links(folder: &Path) -> Vec<Option<PathBuf>> {
+    let walk = WalkDir::new(folder).min_depth(1).sort_by_file_name().into_iter();
+    let walk = walk.filter_entry(|it| it.path_is_symlink() || !is_reserved(it.file_name().as_bytes()));
+    let links = walk.flatten().filter(DirEntry::path_is_symlink).map(DirEntry::into_path);
+    links.chain([folder.to_owned()]).map(|link| link.canonicalize().ok()).collect()
 }
 
 fn is_within(root: &Path, link: &Path) -> bool {
