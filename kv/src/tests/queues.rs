@@ -75,13 +75,14 @@ fn a_push_needs_room_in_the_key_for_its_name() {
 fn a_claim_moves_at_most_1000_dead_letters_and_4_mib() {
     let mut store = Trial::new(0, Options::default()).open_unchecked().unwrap();
     let mut write = |write| store.commit(&[write]).remove(0).unwrap();
-    write(Write::new(vec![push("q/", 0); 1001]));
-    write(Write::new([3 << 20, 2 << 20].map(|bytes| push("q/", bytes))));
+    write(Write::new(vec![push("q/", 0); 1000]));
+    write(Write::new([0, 3 << 20, 2 << 20].map(|bytes| push("q/", bytes))));
     while !sizes(write(claim("q/", 1000, 3_600_000))).is_empty() {}
-    let mut keys = Vec::from_iter((0..1001).map(|index| format!("q/{:016}-{index:03}", 1)));
-    keys.extend([0, 1].map(|index| format!("q/{:016}-{index:03}", 2)));
-    let give_back = |name: &String| Op::ExtendClaim { key: key(name), hold: Duration::ZERO };
-    write(Write::new(Vec::from_iter(keys.iter().map(give_back))));
+    let places = (0..1000).map(|index| (1, index)).chain((0..3).map(|index| (2, index)));
+    let keys = places.map(|(version, index)| key(&format!("q/{version:016}-{index:03}")));
+    write(Write::new(Vec::from_iter(
+        keys.map(|key| Op::ExtendClaim { key, hold: Duration::ZERO }),
+    )));
     write(Write::new([push("q/", 7)]));
 
     let dead_letters = Some(DeadLetters { max_attempts: 1, prefix: "dead/".into() });

@@ -12,7 +12,11 @@ fn values_keep_their_text() {
     let lines: [(&str, &str, &[u8]); 17] = [
         ("# it's=\"a comment\nexport PORT = 0080", "PORT", b"0080"),
         ("BARE=pa$$w$KV_SERVER${HOME}$(id)`id`", "BARE", b"pa$$w$KV_SERVER${HOME}$(id)`id`"),
-        (r#"DOUBLE="$HOME ${X:-y} \$PORT \"\t\d" # note"#, "DOUBLE", b"$HOME ${X:-y} $PORT \"\t\\d"),
+        (
+            r#"DOUBLE="$HOME ${X:-y} \$PORT \"\t\d" # note"#,
+            "DOUBLE",
+            b"$HOME ${X:-y} $PORT \"\t\\d",
+        ),
         (r"SINGLE=' $PORT \\n # '", "SINGLE", br" $PORT \\n # "),
         ("URL=http://h/?a=b#top # note", "URL", b"http://h/?a=b#top"),
         ("COLOUR=#fff", "COLOUR", b"#fff"),
@@ -92,7 +96,10 @@ fn a_reference_to_a_name_of_the_file_needs_a_choice() {
     {
         let text = format!("A=1\nB={written}\n");
         let (code, errors, _) = import(&text, "--format=env");
-        assert!(code == 2 && errors.contains("line 2") && errors.contains("--no-expand"), "{errors}");
+        assert!(
+            code == 2 && errors.contains("line 2") && errors.contains("--no-expand"),
+            "{errors}"
+        );
         assert_eq!(import(&text, "--expand").2[1], Op::put("B", expanded));
         assert_eq!(import(&text, "--no-expand").2[1], Op::put("B", written));
     }
@@ -122,7 +129,10 @@ fn no_part_of_a_value_that_lacks_its_quotes_is_stored_or_shown() {
         let text = format!("A=1\nKEY={block}\nB=2\n");
         let (code, errors, ops) = import(&text, "--skip-invalid");
         assert_eq!((code, ops), (0, vec![Op::put("A", "1"), Op::put("B", "2")]), "{block}");
-        assert!(errors.contains("line 2: its value seems") && !errors.contains("secret"), "{errors}");
+        assert!(
+            errors.contains("line 2: its value seems") && !errors.contains("secret"),
+            "{errors}"
+        );
         assert_eq!(import(&text, "--format=env").0, 2);
     }
 }

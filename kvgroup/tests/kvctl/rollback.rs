@@ -75,8 +75,8 @@ fn keys_that_are_in_use_or_changed_after_the_preview_are_skipped_and_listed() {
     given(&rig, &["lease grant --ttl 1h", "put c/was-leased 1 --lease 1", "put c/is-leased 1"]);
     given(&rig, &["put c/deleted 1", "put c/edited 1", "put c/plain 1", "put c/untouched 1"]);
     let to = rig.ok(&["put", "c/expired", "1", "--ttl", "1ms"]);
-    given(&rig, &["del c/was-leased", "put c/is-leased 2 --lease 1", "put c/job 2"]);
-    given(&rig, &["claim c/job --for 1h", "put c/deleted 2", "put c/edited 2", "put c/plain 2"]);
+    given(&rig, &["del c/was-leased", "put c/is-leased 2 --lease 1", "put c/job- 2"]);
+    given(&rig, &["claim c/job- --for 1h", "put c/deleted 2", "put c/edited 2", "put c/plain 2"]);
     eventually("it is swept", || rig.ok(&["history", "c/expired"]).contains("expire\t"));
     let seen = given(&rig, &[]);
     given(&rig, &["del c/deleted", "put c/edited 3", "put c/late 3", "del c/untouched"]);
@@ -88,7 +88,7 @@ fn keys_that_are_in_use_or_changed_after_the_preview_are_skipped_and_listed() {
         skip("c/edited", "changed"),
         skip("c/expired", "expired"),
         skip("c/is-leased", "leased"),
-        skip("c/job", "claimed"),
+        skip("c/job-", "claimed"),
         skip("c/late", "changed"),
         json!({"action": "update", "key": "c/plain"}),
         skip("c/untouched", "changed"),
@@ -98,8 +98,40 @@ fn keys_that_are_in_use_or_changed_after_the_preview_are_skipped_and_listed() {
     assert_eq!([&done["updated"], &done["skipped"]], [1, 8]);
     assert_eq!(
         rig.ok(&["list", "--values"]),
-        "c/edited\t3\nc/is-leased\t2\nc/job\t2\nc/late\t3\nc/plain\t1\n"
+        "c/edited\t3\nc/is-leased\t2\nc/job-\t2\nc/late\t3\nc/plain\t1\n"
     );
+}
+
+#[test]
+fn one_key_is_put_back_without_those_that_start_with_it() {
+    let rig = Rig::start(&[]);
+    for key in ["rate", "-r"] {
+        let client = rig.client();
+        let to = client.put(key, "1\t").unwrap().to_string();
+        fill(&rig, [key.to_owned(), format!("{key}_limit")].into_iter(), "2");
+        let preview = rig.ok(&["rollback", "--to", &to, "--values", "--", key]);
+        assert!(preview.starts_with(&format!("update\t{key}\t2\t1\\t\nRolling")), "{preview}");
+        paste(&preview, &rig.url);
+        let listed = rig.ok(&["list", "--values", "--", key]);
+        assert_eq!(listed, format!("{key}\t1\\t\n{key}_limit\t2\n"));
+    }
+    let deletion =
+        json!({"action": "delete", "key": "rate_limit", "old": {"value": "2"}, "new": null});
+    assert_eq!(rig.json(&["rollback", "rate_limit", "--to", "1", "--values"])["keys"][0], deletion);
+    assert!(rig.ok(&["rollback", "rat", "--to", "1"]).contains("change nothing"));
+}
+
+#[test]
+fn terraforms_locks_are_skipped_and_so_is_a_state_whose_lock_is_held() {
+    let rig = Rig::start(&[]);
+    let to = given(&rig, &["put tf/a 1", r#"put tf/a.lock {"ID":"ended"}"#, "put tf/b 1"]);
+    given(&rig, &["put tf/a 2", "del tf/a.lock", "put tf/b 2", "put tf/Cargo.lock 2"]);
+    given(&rig, &[r#"put tf/b.lock {"ID":"running"}"#]);
+    assert!(rig.ok(&["rollback", "tf/b", "--to", &to, "--yes"]).starts_with("skip\ttf/b\tlocked"));
+    let steps = "delete\ttf/Cargo.lock\nupdate\ttf/a\nskip\ttf/a.lock\tlock\n\
+                 skip\ttf/b\tlocked\nskip\ttf/b.lock\tlock\n";
+    let done = rig.ok(&["rollback", "--prefix", "tf/", "--to", &to, "--yes"]);
+    assert!(done.starts_with(steps), "{done}");
 }
 
 #[test]
@@ -109,7 +141,8 @@ fn a_write_between_the_plan_and_its_batch_is_not_lost() {
     let name = |n: usize| format!("c/{n:04}{}", "-".repeat(300));
     fill(&rig, (0..1100).map(name), "old");
     fill(&rig, (0..1100).map(name), "new");
-    let changes = [Op::delete(name(1010)), Op::put("c/new", "v")];
+    let state = Op::put("c/state", r#"{"lineage":"x"}"#);
+    let changes = [Op::delete(name(1010)), Op::put("c/new", "v"), state];
     let client = rig.client();
     let planned = client.txn(&Txn::new([], changes)).unwrap().version;
     let (reader, writer) = io::pipe().unwrap();
@@ -118,10 +151,12 @@ fn a_write_between_the_plan_and_its_batch_is_not_lost() {
     eventually("the first batch is stored", || client.status().unwrap().version > planned);
     let late = [name(1010), name(1050), "c/new".to_owned()];
     fill(&rig, late.iter().cloned(), "late");
+    client.put("c/state.lock", r#"{"ID":"late"}"#).unwrap();
 
     let done = io::read_to_string(reader).unwrap();
     assert!(rollback.wait().unwrap().success());
-    assert!(done.contains("0 created, 1098 updated, 0 deleted, 3 skipped"));
+    assert!(done.contains("0 created, 1098 updated, 0 deleted, 4 skipped"));
+    assert!(done.contains("skip\tc/state\tlocked\n"));
     for key in late {
         assert!(done.contains(&format!("skip\t{key}\tchanged\n")));
         assert_eq!(client.get(&key).unwrap().unwrap().value, b"late");
@@ -139,6 +174,22 @@ fn it_finishes_although_its_writes_push_the_old_state_out_and_nobody_reads_its_o
     assert!(rig.command(&arguments).stdout(unread).status().unwrap().success());
     assert!(rig.ok(&["list", "--values"]) == before);
     assert!(rig.fails(3, &arguments).contains("cannot read --to"));
+}
+
+#[test]
+fn a_rollback_that_is_killed_has_said_how_to_finish_it() {
+    let rig = Rig::start(&[]);
+    // The lines of the first batch overfill a pipe, so the rollback stands still after that one.
+    fill(&rig, (0..1100).map(|n| format!("c/{n:04}{}", "-".repeat(300))), "v");
+    let to = rig.json(&["del", "--prefix", "c/"])["rollback_to"].to_string();
+    let ((_unread, out), notes) =
+        (io::pipe().unwrap(), fs::File::create(rig.path("notes")).unwrap());
+    let mut command = rig.command(&["rollback", "--prefix", "c/", "--to", &to, "--yes"]);
+    let mut rollback = command.stdout(out).stderr(notes).spawn().unwrap();
+    eventually("the first batch is stored", || rig.client().status().unwrap().keys > 0);
+    rollback.kill().and(rollback.wait()).unwrap();
+    let done = paste(&fs::read_to_string(rig.path("notes")).unwrap(), &rig.url);
+    assert!(done.contains("101 created, 0 updated, 0 deleted, 0 skipped"), "{done}");
 }
 
 #[test]

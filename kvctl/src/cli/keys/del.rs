@@ -46,7 +46,8 @@ impl Del {
                 let prefix = self.prefix.unwrap_or_default();
                 let ended = deletion.of_prefix(&client, &prefix);
                 if let Some(version) = deletion.rollback_to.filter(|_| !settings.json) {
-                    let command = rollback::command(settings, &prefix, version);
+                    let command =
+                        rollback::command(settings, &rollback::Scope::Prefix(prefix), version, "");
                     output::note(format_args!("to undo this while the history lasts: {command}"));
                 }
                 ended?;

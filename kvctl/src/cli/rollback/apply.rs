@@ -1,8 +1,8 @@
 //! Writing a rollback's steps, many in each transaction so that they share a sync.
 //!
 //! Each key has a check that it is still as the plan found it, so nobody's later write is lost. A
-//! transaction that fails a check, or is too large for the server or a proxy, is split in half. The
-//! halves of that end in single steps, of which those that fail are skipped.
+//! Terraform state has another, that its lock is free. A transaction that fails a check, or is too large
+//! for the server or a proxy, is split in half. That ends in single steps, which are skipped if they fail.
 
 use std::mem;
 
@@ -21,19 +21,22 @@ pub(super) struct Writer<'a> {
     report: &'a mut Report,
     batch: Vec<Step>,
     batch_bytes: usize,
+    batch_checks: usize,
 }
 
 impl<'a> Writer<'a> {
     pub(super) fn new(client: &'a Client, report: &'a mut Report) -> Self {
-        Self { client, report, batch: Vec::new(), batch_bytes: 0 }
+        Self { client, report, batch: Vec::new(), batch_bytes: 0, batch_checks: 0 }
     }
 
     pub(super) fn push(&mut self, step: Step) -> Result {
         if let Action::Put { value, .. } = &step.action {
             self.batch_bytes += value.as_bytes().len();
         }
+        self.batch_checks += 1 + usize::from(step.lock.is_some());
         self.batch.push(step);
-        if self.batch.len() >= MAX_TXN_ITEMS || self.batch_bytes >= BATCH_BYTES {
+        // The next step may have two checks.
+        if self.batch_checks + 2 > MAX_TXN_ITEMS || self.batch_bytes >= BATCH_BYTES {
             self.flush()?;
         }
         Ok(())
@@ -41,7 +44,7 @@ impl<'a> Writer<'a> {
 
     pub(super) fn flush(&mut self) -> Result {
         let batch = mem::take(&mut self.batch);
-        self.batch_bytes = 0;
+        (self.batch_bytes, self.batch_checks) = (0, 0);
         Ok(self.store(&batch)?)
     }
 
@@ -50,7 +53,9 @@ impl<'a> Writer<'a> {
         match (self.write(steps), steps) {
             (Ok(()), _) => steps.iter().for_each(|step| self.report.add(step)),
             (Err(error), [Step { key, .. }]) if error.is(ConditionFailed) => {
-                self.report.add(&Step { key: key.clone(), action: Action::Skip(Reason::Changed) });
+                let is_locked = error.problem().is_some_and(|problem| problem.check == Some(1));
+                let reason = if is_locked { Reason::Locked } else { Reason::Changed };
+                self.report.add(&Step::skip(key.clone(), reason));
             }
             (Err(error), [_, _, ..]) if error.is(ConditionFailed) || error.is(TooLarge) => {
                 let (front, back) = steps.split_at(steps.len() / 2);
@@ -63,18 +68,29 @@ impl<'a> Writer<'a> {
     }
 
     fn write(&self, steps: &[Step]) -> Result<(), Error> {
-        // One value alone goes as it is, since JSON could make it too large.
-        if let [Step { key, action: Action::Put { value, deadline, over } }] = steps {
-            let condition = over.map_or(Condition::Absent, Condition::Version);
-            let options = PutOptions::default().condition(condition).ttl(deadline.map(ttl_until));
-            return self.client.put_with(key, value.as_bytes(), options).map(drop);
+        let (mut checks, ops): (Vec<_>, Vec<_>) = steps.iter().filter_map(checked_op).unzip();
+        if ops.is_empty() {
+            return Ok(());
         }
-        let (checks, ops): (Vec<_>, Vec<_>) = steps.iter().filter_map(checked_op).unzip();
-        if ops.is_empty() { Ok(()) } else { self.client.txn(&Txn::new(checks, ops)).map(drop) }
+        let writes = steps.iter().filter(|step| !matches!(step.action, Action::Skip(_)));
+        checks.extend(writes.filter_map(|step| Some(Check::exists(step.lock.as_ref()?, false))));
+        match (self.client.txn(&Txn::new(checks, ops)), steps) {
+            // JSON can make a value too large that fits as it is.
+            (Err(error), [Step { key, action: Action::Put { value, deadline, over }, .. }])
+                if error.is(ProblemKind::TooLarge) =>
+            {
+                let condition = over.map_or(Condition::Absent, Condition::Version);
+                let options = PutOptions::default().condition(condition);
+                self.client
+                    .put_with(key, value.as_bytes(), options.ttl(deadline.map(ttl_until)))
+                    .map(drop)
+            }
+            (answer, _) => answer.map(drop),
+        }
     }
 }
 
-fn checked_op(Step { key, action }: &Step) -> Option<(Check, Op)> {
+fn checked_op(Step { key, action, .. }: &Step) -> Option<(Check, Op)> {
     match action {
         Action::Put { value, deadline, over } => {
             let check =

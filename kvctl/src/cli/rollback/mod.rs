@@ -1,4 +1,4 @@
-//! `kvctl rollback`: putting the keys under a prefix back as they were, with new writes.
+//! `kvctl rollback`: putting keys back as they were, with new writes.
 //!
 //! | module | its job |
 //! |---|---|
@@ -6,6 +6,7 @@
 //! | `plan` | merge three such streams into a step for each key that differs |
 //! | `apply` | write the steps in batches, each key under a check |
 //! | `report` | print and count them |
+//! | `terraform` | tell the states and locks of Terraform, which need more care |
 //!
 //! No more than a page of each stream and one batch are in memory, but for a state from an archive,
 //! which is held whole. The whole plan goes into a temporary file before the first write, since the
@@ -15,35 +16,53 @@ mod apply;
 mod plan;
 mod report;
 mod state;
+mod terraform;
 
+use clap::builder::NonEmptyStringValueParser;
 use kv::archive::Archive;
-use kvctl::wire::ProblemKind;
+use kvctl::wire::{MAX_TXN_ITEMS, ProblemKind};
 use kvctl::{Client, ListQuery};
 
 use crate::failure::{Failure, Result};
 use crate::settings::Settings;
 use crate::spool::Spool;
 use crate::when::{When, parse_version};
-use crate::{hints, progress};
+use crate::{hints, output, progress};
 use apply::Writer;
-use plan::Plan;
+use plan::{Action, Plan, Reason, Step};
 use report::Report;
+pub(crate) use state::Scope;
 use state::State;
 
-/// Put the keys under a prefix back as they were; without --yes, only show what would change
+/// Put keys back as they were; without --yes, only show what would change
 ///
-/// A line is create, update, delete or skip, a tab, and the key. Keys that are or were leased, are
-/// claimed, have expired since, or have changed after --seen are skipped, and the line says why.
-/// Logs are left alone. It writes new versions in batches, so it is not atomic.
+/// It writes the old values and deadlines as new versions, deletes keys that did not exist then,
+/// and leaves logs alone. It works in batches, so it is not atomic. If it is interrupted, run it
+/// again.
+///
+/// A line is create, update, delete or skip, a tab, and the key. A skip does not change the exit
+/// code, and has a third field:
+///   changed  it was written or deleted after --seen, or while the rollback ran
+///   leased   it is on a lease, or was at --to
+///   claimed  it is a job that is claimed or delayed
+///   expired  the deadline that it had at --to has passed
+///   lock     it is or was the lock of a Terraform run
+///   locked   it is a Terraform state whose lock is held
 #[derive(clap::Args)]
-#[command(after_help = "Examples:
-  kvctl rollback --prefix config/ --to 1h
+#[command(
+    verbatim_doc_comment,
+    after_help = "Examples:
+  kvctl rollback config/rate --to 1h --values
   kvctl rollback --prefix config/ --to 41 --seen 57 --yes
-  kvctl rollback --prefix app/ --to 2d --archive s3://backups/kv")]
+  kvctl rollback --prefix app/ --to 30d --archive s3://backups/kv"
+)]
 pub(crate) struct Rollback {
+    /// The key
+    #[arg(required_unless_present = "prefix", value_parser = NonEmptyStringValueParser::new())]
+    key: Option<String>,
     /// The keys that start with this; '' for all
-    #[arg(long)]
-    prefix: String,
+    #[arg(long, conflicts_with = "key")]
+    prefix: Option<String>,
     /// As they were at this version, at this RFC 3339 time, or this long ago
     #[arg(long, value_name = "WHEN")]
     to: When,
@@ -53,6 +72,9 @@ pub(crate) struct Rollback {
     /// Skip the keys that have changed after this version, which a preview names
     #[arg(long, value_name = "VERSION", value_parser = parse_version)]
     seen: Option<u64>,
+    /// After each key, print its present value and the one that it gets, with backslash escapes
+    #[arg(long)]
+    values: bool,
     /// Make the changes
     #[arg(long)]
     yes: bool,
@@ -61,9 +83,12 @@ pub(crate) struct Rollback {
 impl Rollback {
     pub(crate) fn run(self, settings: &Settings) -> Result {
         let client = settings.client()?;
-        hints::prefix(Some(&self.prefix), settings);
-        let target = self.target(&client).map_err(|failure| failure.context("cannot read --to"))?;
-        let now = State::on_server(&client, &self.prefix, self.present(&client)?)?;
+        hints::watched_key(self.key.as_deref(), settings);
+        hints::prefix(self.prefix.as_deref(), settings);
+        let scope = &self.scope();
+        let target =
+            self.target(&client, scope).map_err(|failure| failure.context("cannot read --to"))?;
+        let now = State::on_server(&client, scope, present(&client, scope)?)?;
         let (to, present) = (target.version, now.version);
         let seen = self.seen.unwrap_or(present);
         if !(to..=present).contains(&seen) {
@@ -72,7 +97,7 @@ impl Rollback {
                  {present}; take it from a preview"
             )));
         }
-        let earlier = (seen < present).then(|| State::on_server(&client, &self.prefix, seen));
+        let earlier = (seen < present).then(|| State::on_server(&client, scope, seen));
         let earlier = earlier.transpose().map_err(|failure| match failure {
             _ if failure.is(ProblemKind::HistoryGone) => {
                 failure.context("--seen is too old, so make a new preview")
@@ -81,33 +106,58 @@ impl Rollback {
         })?;
 
         let bar = progress::counting("keys differ", None);
-        let mut steps = Spool::new()?;
-        for step in Plan::new(target, earlier, now) {
+        let (mut steps, mut plan) = (Spool::new()?, Plan::new(target, earlier, now, self.values));
+        for step in &mut plan {
             steps.push(&step.map_err(|failure| failure.context("nothing was changed"))?)?;
             bar.inc(1);
         }
+        let is_one_batch = bar.position() < MAX_TXN_ITEMS as u64;
         drop(bar);
+        let mut locked = plan.locked;
+        locked.extend(self.key_if_locked(&client)?);
+        let unless_locked = |step: Step| match step.action {
+            Action::Skip(_) => step,
+            _ if locked.contains(&step.key) => Step::skip(step.key, Reason::Locked),
+            _ => step,
+        };
 
-        let mut report = Report::start(to, seen, self.yes, settings.json);
+        // It names versions, so it means the same later, which `--to 1h` does not.
+        let this_again = self.command(settings, to, &format!(" --seen {seen} --yes"));
+        let mut report = Report::start(to, seen, self.yes, settings.json, self.values);
         if !self.yes {
             steps.replay(|step| {
-                report.add(&step);
+                report.add(&unless_locked(step));
                 Ok(())
             })?;
-            let command = self.command(settings, to);
-            return report.end(&format!("{command} --seen {seen} --yes"));
+            return report.end(&this_again);
+        }
+        if !is_one_batch && !settings.json {
+            output::note(format_args!("if this is interrupted, finish it with: {this_again}"));
         }
         let mut writer = Writer::new(&client, &mut report);
-        if let Err(failure) = steps.replay(|step| writer.push(step)).and_then(|()| writer.flush()) {
-            return Err(report.broken_off(failure));
+        let written = steps.replay(|step| writer.push(unless_locked(step)));
+        match written.and_then(|()| writer.flush()) {
+            Ok(()) => report.end(&self.command(settings, present, "")),
+            Err(failure) => Err(report.broken_off(failure, &this_again)),
         }
-        report.end(&self.command(settings, present))
+    }
+
+    fn scope(&self) -> Scope {
+        let prefix = || Scope::Prefix(self.prefix.clone().unwrap_or_default());
+        self.key.clone().map_or_else(prefix, Scope::Key)
+    }
+
+    /// The one key to put back, if a Terraform run holds its lock. The plan does not meet that lock.
+    fn key_if_locked(&self, client: &Client) -> Result<Option<String>> {
+        let Some(lock) = self.key.as_deref().and_then(terraform::lock_of) else { return Ok(None) };
+        let held = client.get(&lock)?;
+        Ok(held.and_then(|it| terraform::state_locked_by(&lock, &it.value)).map(str::to_owned))
     }
 
     /// The keys as they should become.
-    fn target<'a>(&self, client: &'a Client) -> Result<State<'a>> {
+    fn target<'a>(&self, client: &'a Client, scope: &Scope) -> Result<State<'a>> {
         let in_history =
-            || State::on_server(client, &self.prefix, self.to.version(client, &self.prefix)?);
+            || State::on_server(client, scope, self.to.version(client, scope.prefix())?);
         let Some(url) = &self.archive else {
             return in_history().map_err(|failure| match failure.is(ProblemKind::HistoryGone) {
                 true => {
@@ -139,33 +189,40 @@ impl Rollback {
             let end = format!("the archive ends with {}", archived.newest);
             return in_history().map_err(|failure| failure.context(end));
         }
-        let read = || archive.read_prefix(self.to.into(), &self.prefix);
-        State::archived(progress::during("reading the archive", read)?)
+        let read = || archive.read_prefix(self.to.into(), scope.prefix());
+        State::archived(progress::during("reading the archive", read)?, scope)
     }
 
-    /// Like [`command`], with this rollback's archive.
-    fn command(&self, settings: &Settings, to: u64) -> String {
-        let archive = self.archive.as_ref().map(|url| flag("archive", url));
-        command(settings, &self.prefix, to) + &archive.unwrap_or_default()
-    }
-
-    /// The store's version, from a request that any token with the prefix may make.
-    fn present(&self, client: &Client) -> Result<u64> {
-        let mut query = ListQuery::default();
-        query.prefix.clone_from(&self.prefix);
-        query.limit = Some(1);
-        Ok(client.list(&query)?.version)
+    /// Like [`command`], with this rollback's keys and archive, and more `flags`.
+    fn command(&self, settings: &Settings, to: u64, flags: &str) -> String {
+        let archive = self.archive.as_ref().map(|url| flag("archive", url)).unwrap_or_default();
+        command(settings, &self.scope(), to, &(archive + flags))
     }
 }
 
-/// The command line that previews a rollback on the same server, quoted for a shell.
-pub(crate) fn command(settings: &Settings, prefix: &str, to: u64) -> String {
+/// The store's version, from a request that any token with the keys may make.
+fn present(client: &Client, scope: &Scope) -> Result<u64> {
+    let mut query = ListQuery::default();
+    (query.prefix, query.limit) = (scope.prefix().to_owned(), Some(1));
+    Ok(client.list(&query)?.version)
+}
+
+/// The command line of a rollback on the same server, quoted for a shell.
+pub(crate) fn command(settings: &Settings, scope: &Scope, to: u64, flags: &str) -> String {
     let server = settings.server_flag().map(|server| flag("server", server)).unwrap_or_default();
-    format!("kvctl rollback{server}{} --to {to}", flag("prefix", prefix))
+    let rest = match scope {
+        Scope::Prefix(prefix) => format!("{} --to {to}{flags}", flag("prefix", prefix)),
+        Scope::Key(key) if key.starts_with('-') => format!(" --to {to}{flags} -- {}", quoted(key)),
+        Scope::Key(key) => format!(" {} --to {to}{flags}", quoted(key)),
+    };
+    format!("kvctl rollback{server}{rest}")
 }
 
 fn flag(name: &str, value: &str) -> String {
+    format!(" --{name}{}{}", if value.starts_with('-') { '=' } else { ' ' }, quoted(value))
+}
+
+fn quoted(argument: &str) -> String {
     // Only a NUL cannot be quoted, and no argument holds one.
-    let quoted = shlex::try_quote(value).unwrap_or_default();
-    format!(" --{name}{}{quoted}", if value.starts_with('-') { '=' } else { ' ' })
+    shlex::try_quote(argument).unwrap_or_default().into_owned()
 }

@@ -4,6 +4,7 @@
 //! the present. The second is needed for a key that was deleted after the preview, since an absent
 //! key has no version to tell when it went.
 
+use std::collections::HashSet;
 use std::time::Duration;
 
 use jiff::Timestamp;
@@ -11,6 +12,7 @@ use kvctl::wire::Payload;
 use serde::{Deserialize, Serialize};
 
 use super::state::{State, Stored};
+use super::terraform;
 use crate::failure::Result;
 
 /// A deadline is put back as a time to live, so it lands a request's time late. Within this, a
@@ -21,6 +23,16 @@ const DEADLINE_SLACK: Duration = Duration::from_secs(2);
 pub(super) struct Step {
     pub(super) key: String,
     pub(super) action: Action,
+    /// The key's present value, if it has one and the report shows values.
+    pub(super) old: Option<Payload>,
+    /// For a Terraform state, the key of its lock, which must be absent.
+    pub(super) lock: Option<String>,
+}
+
+impl Step {
+    pub(super) fn skip(key: String, reason: Reason) -> Self {
+        Self { key, action: Action::Skip(reason), old: None, lock: None }
+    }
 }
 
 #[derive(Serialize, Deserialize)]
@@ -43,10 +55,14 @@ pub(super) enum Reason {
     Changed,
     /// It is or was alive only for as long as some process is.
     Leased,
-    /// A worker is busy with it.
+    /// A worker is busy with it, or it is delayed.
     Claimed,
     /// The deadline that it had then has passed.
     Expired,
+    /// It is or was the lock of a Terraform run.
+    Lock,
+    /// It is a Terraform state, and a run holds its lock.
+    Locked,
 }
 
 /// A step for each key that is not as it was, in key order.
@@ -55,11 +71,19 @@ pub(super) struct Plan<'a> {
     /// None if that is the present.
     seen: Option<State<'a>>,
     now: State<'a>,
+    with_values: bool,
+    /// The Terraform states whose locks it has met. A lock sorts after its state.
+    pub(super) locked: HashSet<String>,
 }
 
 impl<'a> Plan<'a> {
-    pub(super) fn new(target: State<'a>, seen: Option<State<'a>>, now: State<'a>) -> Self {
-        Self { target, seen, now }
+    pub(super) fn new(
+        target: State<'a>,
+        seen: Option<State<'a>>,
+        now: State<'a>,
+        with_values: bool,
+    ) -> Self {
+        Self { target, seen, now, with_values, locked: HashSet::new() }
     }
 
     fn next_step(&mut self) -> Result<Option<Step>> {
@@ -73,8 +97,16 @@ impl<'a> Plan<'a> {
                 Some(seen) => version(&seen.take(&key)?) != version(&now),
                 None => false,
             };
-            if let Some(action) = decide(then, now, changed) {
-                return Ok(Some(Step { key, action }));
+            self.locked.extend(now.as_ref().and_then(locked_state).map(str::to_owned));
+            if version(&then) == version(&now) {
+                continue;
+            }
+            let is_state =
+                then.iter().chain(&now).any(|it| terraform::is_state(it.value.as_bytes()));
+            if let Some(action) = decide(then, &now, changed) {
+                let old = now.filter(|_| self.with_values).map(|now| now.value);
+                let lock = is_state.then(|| terraform::lock_of(&key)).flatten();
+                return Ok(Some(Step { key, action, old, lock }));
             }
         }
     }
@@ -92,11 +124,16 @@ fn version(stored: &Option<Stored>) -> Option<u64> {
     stored.as_ref().map(|stored| stored.version)
 }
 
-fn decide(then: Option<Stored>, now: Option<Stored>, changed: bool) -> Option<Action> {
-    let (over, time) = (version(&now), Timestamp::now());
-    let reason = match (&then, &now) {
-        _ if version(&then) == over => return None,
-        _ if then.iter().chain(&now).any(|stored| stored.leased) => Reason::Leased,
+fn locked_state(stored: &Stored) -> Option<&str> {
+    terraform::state_locked_by(&stored.key, stored.value.as_bytes())
+}
+
+/// What to do with a key whose version differs from the one that it had.
+fn decide(then: Option<Stored>, now: &Option<Stored>, changed: bool) -> Option<Action> {
+    let (over, time) = (version(now), Timestamp::now());
+    let reason = match (&then, now) {
+        _ if then.iter().chain(now).any(|stored| stored.leased) => Reason::Leased,
+        _ if then.iter().chain(now).any(|stored| locked_state(stored).is_some()) => Reason::Lock,
         (_, Some(now)) if now.claimed_until.is_some_and(|until| until > time) => Reason::Claimed,
         (Some(then), Some(now)) if alike(then, now) => return None,
         _ if changed => Reason::Changed,

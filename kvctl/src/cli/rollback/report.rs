@@ -3,11 +3,12 @@
 //! A failure to print is kept until the end, so that `| head` cannot stop a rollback halfway and
 //! have it exit with 0.
 
+use kvctl::wire::Payload;
 use serde_json::json;
 
 use super::plan::{Action, Reason, Step};
 use crate::failure::{Failure, Result};
-use crate::output::Buffered;
+use crate::output::{self, Buffered};
 
 pub(super) struct Report {
     out: Buffered,
@@ -15,6 +16,7 @@ pub(super) struct Report {
     to: u64,
     applied: bool,
     json: bool,
+    with_values: bool,
     created: u64,
     updated: u64,
     deleted: u64,
@@ -22,14 +24,26 @@ pub(super) struct Report {
 }
 
 impl Report {
-    pub(super) fn start(to: u64, seen: u64, applied: bool, json: bool) -> Self {
+    pub(super) fn start(to: u64, seen: u64, applied: bool, json: bool, with_values: bool) -> Self {
         let mut out = Buffered::default();
         let head = format!(r#"{{"to":{to},"seen":{seen},"applied":{applied},"keys":["#);
         let printed = if json { out.push(&[&head]) } else { Ok(()) };
-        Self { out, printed, to, applied, json, created: 0, updated: 0, deleted: 0, skipped: 0 }
+        Self {
+            out,
+            printed,
+            to,
+            applied,
+            json,
+            with_values,
+            created: 0,
+            updated: 0,
+            deleted: 0,
+            skipped: 0,
+        }
     }
 
-    pub(super) fn add(&mut self, Step { key, action }: &Step) {
+    pub(super) fn add(&mut self, Step { key, action, old, .. }: &Step) {
+        let new = if let Action::Put { value, .. } = action { Some(value) } else { None };
         let separator = if self.changes() + self.skipped == 0 { "" } else { "," };
         let (count, action, reason) = match action {
             Action::Put { over: None, .. } => (&mut self.created, "create", None),
@@ -38,13 +52,23 @@ impl Report {
             Action::Skip(reason) => (&mut self.skipped, "skip", Some(word_for(*reason))),
         };
         *count += 1;
-        self.print(&match (self.json, reason) {
-            (true, None) => format!("{separator}{}", json!({"action": action, "key": key})),
-            (true, Some(reason)) => {
-                format!("{separator}{}", json!({"action": action, "key": key, "reason": reason}))
+        let mut line = json!({"action": action, "key": key});
+        let details = match reason {
+            Some(reason) => {
+                line["reason"] = reason.into();
+                format!("\t{reason}")
             }
-            (false, None) => format!("{action}\t{key}\n"),
-            (false, Some(reason)) => format!("{action}\t{key}\t{reason}\n"),
+            None if self.with_values => {
+                (line["old"], line["new"]) = (json!(old), json!(new));
+                let field = |it: &Payload| output::field(it.as_bytes());
+                let [old, new] = [old.as_ref(), new].map(|it| it.map(field).unwrap_or_default());
+                format!("\t{old}\t{new}")
+            }
+            None => String::new(),
+        };
+        self.print(&match self.json {
+            true => format!("{separator}{line}"),
+            false => format!("{action}\t{key}{details}\n"),
         });
     }
 
@@ -72,10 +96,12 @@ impl Report {
     }
 
     /// Prints the steps that were taken before `failure`, and has it say how far they got.
-    pub(super) fn broken_off(mut self, failure: Failure) -> Failure {
+    pub(super) fn broken_off(mut self, failure: Failure, command: &str) -> Failure {
         // The failure to write matters more than one to print.
         let _ = self.out.flush();
-        failure.midway(format_args!("it broke off after {}; run it again for the rest", self.sum()))
+        let failure = failure.midway(format_args!("it broke off after {}", self.sum()));
+        let message = format!("{}; to finish it: {command}", failure.message);
+        failure.reworded(message)
     }
 
     fn changes(&self) -> u64 {
@@ -100,5 +126,7 @@ fn word_for(reason: Reason) -> &'static str {
         Reason::Leased => "leased",
         Reason::Claimed => "claimed",
         Reason::Expired => "expired",
+        Reason::Lock => "lock",
+        Reason::Locked => "locked",
     }
 }

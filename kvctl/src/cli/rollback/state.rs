@@ -1,4 +1,4 @@
-//! The keys under a prefix at one version, as a stream in key order.
+//! One key, or those under a prefix, at one version, as a stream in key order.
 //!
 //! It comes from the server or from its archive, and a plan does not know which.
 
@@ -12,6 +12,24 @@ use kvctl::{Client, ListQuery};
 
 use crate::FULL_PAGE;
 use crate::failure::{Failure, Result};
+
+/// Which keys a rollback is about.
+pub(crate) enum Scope {
+    Key(String),
+    Prefix(String),
+}
+
+impl Scope {
+    /// What all of its keys start with.
+    pub(super) fn prefix(&self) -> &str {
+        let (Self::Key(start) | Self::Prefix(start)) = self;
+        start
+    }
+
+    fn key(&self) -> Option<&str> {
+        matches!(self, Self::Key(_)).then(|| self.prefix())
+    }
+}
 
 /// One key in a state.
 pub(super) struct Stored {
@@ -37,25 +55,35 @@ impl<'a> State<'a> {
     }
 
     /// From the server's history, a page at a time.
-    pub(super) fn on_server(client: &'a Client, prefix: &str, version: u64) -> Result<Self> {
+    pub(super) fn on_server(client: &'a Client, scope: &Scope, version: u64) -> Result<Self> {
+        let only = scope.key().map(str::to_owned);
         let mut query = ListQuery::default();
-        query.prefix = prefix.to_owned();
-        query.limit = Some(FULL_PAGE);
+        query.prefix = scope.prefix().to_owned();
+        // A key sorts before all others that start with it.
+        query.limit = Some(if only.is_some() { 1 } else { FULL_PAGE });
         query.values = true;
         query.at = Some(version);
         let mut more = true;
         let pages = iter::from_fn(move || {
             let page = more.then(|| client.list(&query))?;
-            more = page.as_ref().is_ok_and(|page| query.advance(page));
+            more = page
+                .as_ref()
+                .is_ok_and(|page| query.advance(page) && (only.is_none() || page.keys.is_empty()));
             Some(match page {
-                Ok(page) => page.keys.into_iter().map(stored).collect(),
+                Ok(page) => {
+                    let is_in_scope = |it: &KeyInfo| only.as_ref().is_none_or(|key| *key == it.key);
+                    page.keys.into_iter().filter(is_in_scope).map(stored).collect()
+                }
                 Err(error) => vec![Err(error.into())],
             })
         });
         Self::new(version, pages.flatten())
     }
 
-    pub(super) fn archived(past: Past) -> Result<Self> {
+    pub(super) fn archived(mut past: Past, scope: &Scope) -> Result<Self> {
+        if let Some(only) = scope.key() {
+            past.entries.retain(|(key, _)| key.as_bytes() == only.as_bytes());
+        }
         let time =
             |time: Option<SystemTime>| time.map(|it| it.try_into().unwrap_or(Timestamp::MAX));
         let keys = past.entries.into_iter().map(move |(key, entry)| {

@@ -88,7 +88,10 @@ impl Export {
             None => write_lines(snapshot, &self.prefix),
         }?;
         note_left_out("a lease ends with its holder", [("leased keys", leased)]);
-        note_left_out("a copy has no claims", [("delays, whose jobs will be due at once", delayed)]);
+        note_left_out(
+            "a copy has no claims",
+            [("delays, whose jobs will be due at once", delayed)],
+        );
         Ok(())
     }
 
@@ -166,10 +169,7 @@ fn write_for_consul(mut snapshot: Snapshot, skip_invalid: bool) -> Result {
     })?;
     out.push(&["\n]\n"])?;
     out.flush()?;
-    note_left_out(
-        "Consul cannot hold them",
-        [("logs", snapshot.logs), (DEADLINES, deadlines)],
-    );
+    note_left_out("Consul cannot hold them", [("logs", snapshot.logs), (DEADLINES, deadlines)]);
     note_left_out("they have expired by now", [("keys", expired)]);
     Ok(())
 }

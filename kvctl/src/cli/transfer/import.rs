@@ -92,8 +92,9 @@ impl Import {
     pub(crate) fn run(self, settings: &Settings) -> Result {
         let client = settings.client()?;
         hints::bare_prefix(&self.prefix, settings);
-        let Checked { mut spool, records, logs, refused_size, skipped, not_kept } =
-            self.check_one_state(&client).map_err(|failure| failure.context("nothing was imported"))?;
+        let Checked { mut spool, records, logs, refused_size, skipped, not_kept } = self
+            .check_one_state(&client)
+            .map_err(|failure| failure.context("nothing was imported"))?;
 
         let bar = progress::counting("records", Some(records));
         let mut upload = Upload::new(&client, logs, &bar);
@@ -215,7 +216,8 @@ impl Import {
             (_, true) => Expansion::Off,
             _ => Expansion::Undecided,
         };
-        format::read(reader, &self.path, self.format, expansion, sink).map_err(|failure| failure.context(name))
+        format::read(reader, &self.path, self.format, expansion, sink)
+            .map_err(|failure| failure.context(name))
     }
 
     /// Judges a file by its size, so that a huge one is never read.

@@ -41,7 +41,8 @@ impl Snapshot {
         query.at = at;
         let mut page = client.list(&query)?;
         let (version, spool) = (page.version, Spool::new()?);
-        let mut snapshot = Self { version, spool, records: 0, logs: 0, deadlines: 0, leased: 0, delayed: 0 };
+        let mut snapshot =
+            Self { version, spool, records: 0, logs: 0, deadlines: 0, leased: 0, delayed: 0 };
         // Logs come first, since one truncation ends their past, however long the history is.
         for_each_log(client, prefix, |log| {
             snapshot.logs += 1;

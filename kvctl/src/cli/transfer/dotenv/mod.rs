@@ -45,10 +45,15 @@ pub(super) fn read(file: impl Read, expansion: Expansion, sink: Sink) -> Result<
                 return Err(Failure::usage(format!("line {line}: {}", syntax::OPEN_QUOTE)));
             }
             (_, Err(fault)) => Err(fault),
-            (None, Ok(_)) => Err("it is not NAME=VALUE, with a name of letters, digits, _, . and -"),
+            (None, Ok(_)) => {
+                Err("it is not NAME=VALUE, with a name of letters, digits, _, . and -")
+            }
             (Some(name), Ok(raw)) => match values.assign(name, raw) {
                 Ok(_) if last_lines[name] != line => {
-                    notes.push(format!("line {line}: {name} is replaced by line {}", last_lines[name]));
+                    notes.push(format!(
+                        "line {line}: {name} is replaced by line {}",
+                        last_lines[name]
+                    ));
                     continue;
                 }
                 Ok(value) => {
@@ -98,7 +103,7 @@ mod tests {
     /// A value as each of the common writers would quote it, if that one can.
     fn spellings(value: &str) -> Vec<String> {
         let escaped = |special: &str| -> String {
-            let spell = |c| if special.contains(c) { format!("\\{c}") } else { c.into() };
+            let spell = |c: char| if special.contains(c) { format!("\\{c}") } else { c.into() };
             value.chars().map(spell).collect()
         };
         let go = format!("\"{}\"", escaped("\\\"!$`").replace('\n', "\\n"));

@@ -121,7 +121,9 @@ fn quoted(text: &str, quote: char) -> (Result<Raw<'_>, &'static str>, &str) {
             Quoting::Double if backslashes % 2 == 1 => {}
             Quoting::Escaped(_) if backslashes > 0 => {}
             // `'C:\'` ends here, and `'it\'s'` does not.
-            Quoting::Literal if backslashes > 0 && (!ends_line(rest) || tail(rest).contains(quote)) => {
+            Quoting::Literal
+                if backslashes > 0 && (!ends_line(rest) || tail(rest).contains(quote)) =>
+            {
                 quoting = Quoting::Escaped(quote);
             }
             _ if ends_line(rest) => return (Ok(Raw { text: inside, quoting }), split_line(rest).1),

@@ -40,7 +40,9 @@ impl<'a> Values<'a> {
     pub(super) fn assign(&mut self, name: &'a str, raw: Raw) -> Result<String, &'static str> {
         let value = match raw.quoting {
             Quoting::Literal => Ok(raw.text.to_owned()),
-            Quoting::Escaped(quote) => Ok(raw.text.replace(&format!("\\{quote}"), &quote.to_string())),
+            Quoting::Escaped(quote) => {
+                Ok(raw.text.replace(&format!("\\{quote}"), &quote.to_string()))
+            }
             Quoting::Bare | Quoting::Double => self.interpret(raw),
         };
         self.names.insert(name, value.clone().ok());
@@ -75,7 +77,8 @@ impl<'a> Values<'a> {
         text: &'t str,
     ) -> Result<Option<(&'s str, &'t str)>, &'static str> {
         let braced = text.strip_prefix('{');
-        let is_in_name = |c: char| c.is_alphanumeric() || c == '_' || (braced.is_some() && c == '.');
+        let is_in_name =
+            |c: char| c.is_alphanumeric() || c == '_' || (braced.is_some() && c == '.');
         let start = braced.unwrap_or(text);
         let (name, rest) = start.split_at(start.find(|c| !is_in_name(c)).unwrap_or(start.len()));
         match self.expansion {

@@ -68,7 +68,8 @@ pub(in crate::transfer) fn read(folder: &Path, admit: Admit, sink: Sink) -> Resu
 /// once by switching a link, so a reading is of one state if this is the same before and after it.
 pub(in crate::transfer) fn links(folder: &Path) -> Vec<Option<PathBuf>> {
     let walk = WalkDir::new(folder).min_depth(1).sort_by_file_name().into_iter();
-    let walk = walk.filter_entry(|it| it.path_is_symlink() || !is_reserved(it.file_name().as_bytes()));
+    let walk =
+        walk.filter_entry(|it| it.path_is_symlink() || !is_reserved(it.file_name().as_bytes()));
     let links = walk.flatten().filter(DirEntry::path_is_symlink).map(DirEntry::into_path);
     links.chain([folder.to_owned()]).map(|link| link.canonicalize().ok()).collect()
 }
