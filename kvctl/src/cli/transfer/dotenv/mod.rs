@@ -45,9 +45,7 @@ pub(super) fn read(file: impl Read, expansion: Expansion, sink: Sink) -> Result<
                 return Err(Failure::usage(format!("line {line}: {}", syntax::OPEN_QUOTE)));
             }
             (_, Err(fault)) => Err(fault),
-            (None, Ok(_)) => {
-                Err("it is not NAME=VALUE, with a name of letters, digits, _, . and -")
-            }
+            (None, Ok(_)) => Err(syntax::NO_ASSIGNMENT),
             (Some(name), Ok(raw)) => match values.assign(name, raw) {
                 Ok(_) if last_lines[name] != line => {
                     notes.push(format!(

@@ -7,6 +7,8 @@ use serde::de::IgnoredAny;
 
 /// The one fault after which the rest of the file cannot be trusted.
 pub(super) const OPEN_QUOTE: &str = "its quote is not closed where the value ends";
+pub(super) const NO_ASSIGNMENT: &str =
+    "it is not NAME=VALUE, with a name of letters, digits, _, . and -";
 const BLOCK: &str = "its value seems to go on in the next lines; put it in double quotes";
 
 pub(super) struct Statement<'a> {
@@ -69,7 +71,8 @@ impl<'a> Iterator for Statements<'a> {
         let (first, after) = Some(split_line(self.rest)).filter(|it| !it.0.is_empty())?;
         let (name, (value, rest)) = match first.split_once('=') {
             Some((left, _)) => (name(left), value(&self.rest[left.len() + 1..])),
-            None => (None, (Err("it has no ="), after_pem(self.rest).unwrap_or(after))),
+            None if name(first).is_some() => (None, (Err("it has no ="), after)),
+            None => (None, (Err(NO_ASSIGNMENT), after_pem(self.rest).unwrap_or(after))),
         };
         let line = self.line;
         self.skip_to(rest);
