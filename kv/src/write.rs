@@ -198,6 +198,9 @@ pub enum Op {
         /// As for [`Op::GrantLease`].
         owner: Option<Key>,
     },
+    /// Takes version 1 if the store has taken none, and otherwise does nothing. It is for clients to
+    /// whom version 0 means something else.
+    SpendFirstVersion,
     /// A transaction with branches. A write that has one cannot be [idempotent](Write::idempotent).
     Txn(Txn),
     /// Ends the lease with this id, and removes its keys.

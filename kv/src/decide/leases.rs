@@ -39,6 +39,15 @@ impl Transaction<'_> {
         Ok(OpResult::Granted)
     }
 
+    /// A lease that ends at once takes a version, and leaves nothing behind.
+    pub(super) fn spend_first_version(&mut self) -> Result<OpResult, OpFailure> {
+        if self.version != Version::default().next() {
+            return Ok(OpResult::Deleted(0));
+        }
+        self.grant_lease(0, Duration::ZERO, &None)?;
+        self.revoke_lease(self.version, 0)
+    }
+
     fn is_alias_taken(&self, alias: i64) -> bool {
         let undurable = self.staging.layer.aliases.iter().chain(&self.overlay.layer.aliases);
         let goes_by_it = |id: &Version| match self.alias_of(*id) {

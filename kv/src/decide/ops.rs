@@ -55,6 +55,7 @@ impl Transaction<'_> {
             Op::DeleteLog { log, forget } => self.delete_log(log, *forget),
             Op::GrantLease { ttl, owner } => self.grant_lease(0, *ttl, owner),
             Op::GrantLeaseAs { alias, ttl, owner } => self.grant_lease(*alias, *ttl, owner),
+            Op::SpendFirstVersion => self.spend_first_version(),
             Op::Txn(txn) => self.txn(txn).map(OpResult::Txn),
             Op::RevokeLease(id) => self.revoke_lease(*id, u64::MAX),
             Op::RevokeLeaseUpTo { lease, max_keys } => self.revoke_lease(*lease, *max_keys),

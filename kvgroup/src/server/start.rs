@@ -126,7 +126,7 @@ pub(super) fn start(args: Args) -> Result<Running, StartError> {
     let protocols = Protocols {
         service,
         http: http::Api::new(service, hosts, Cors(args.allow_origin), args.stall_timeout),
-        etcd: etcd::Api::new(service, args.stall_timeout),
+        etcd: etcd::Api::new(service, args.stall_timeout, tls.is_some()),
         callers: Callers::new(args.access_log),
     };
     let connections = Box::leak(Box::new(Connections {

@@ -26,6 +26,8 @@ use crate::committer::Charge;
 
 /// An answer up to this size is part of what any connection costs, and is not counted.
 pub(crate) const FREE_ANSWER_BYTES: usize = 16 << 10;
+/// A body slower than this counts as stalled, or a trickle could hold its memory for ever.
+pub(crate) const MIN_BODY_BYTES_PER_SECOND: f64 = 1024.0;
 /// About what the names and numbers around a key or value take in an answer.
 const ITEM_BYTES: usize = 64;
 const LOOK_AGAIN_AFTER: Duration = Duration::from_millis(20);
@@ -125,6 +127,16 @@ impl Budget {
         let take = |used| fits(used).then_some(used + bytes as u64);
         self.answer_bytes.fetch_update(Relaxed, Relaxed, take).map_err(|_| Exhausted)?;
         Ok(Charge { account: &self.answer_bytes, bytes: bytes as u64 })
+    }
+
+    /// The same for an answer that cannot be refused, since its write is stored. It waits for room.
+    pub(crate) async fn admit_owed_answer(&'static self, bytes: usize) -> Charge {
+        loop {
+            match self.admit_answer(bytes) {
+                Ok(room) => return room,
+                Err(Exhausted) => self.wait_for_room().await,
+            }
+        }
     }
 
     /// Resolves when a large answer may be admitted again.

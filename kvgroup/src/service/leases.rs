@@ -12,7 +12,7 @@
 use kv::{Key, Lease, Version};
 
 use super::read::ITEM_WORK_BYTES;
-use super::{Error, Level, Session};
+use super::{Charge, Error, Level, Session, answer_bytes};
 
 /// No token's name can start with this, since it starts a comment in the tokens file.
 const FINGERPRINT_MARK: char = '#';
@@ -33,6 +33,20 @@ impl Session {
     pub(crate) fn lease(&self, id: Version) -> Result<Lease, Error> {
         self.require_somewhere(Level::Write)?;
         Ok(self.own_lease(id)?)
+    }
+
+    /// The id of the lease that goes by `alias`, whoever owns it.
+    pub(crate) fn lease_id(&self, alias: i64) -> Option<Version> {
+        self.service.reader.lease_id(alias)
+    }
+
+    /// The keys of a lease that the caller may read, and the room for an answer with them.
+    pub(crate) async fn lease_keys(&self, lease: &Lease) -> Result<(Vec<Key>, Charge), Error> {
+        self.service.pacer.turn(lease.keys as usize * ITEM_WORK_BYTES).await;
+        let mut keys = self.service.reader.lease_keys(lease.id);
+        keys.retain(|key| self.require(Level::Read, key.as_bytes()).is_ok());
+        let bytes = answer_bytes(keys.len(), keys.iter().map(|key| key.as_bytes().len()).sum());
+        Ok((keys, self.service.budget.admit_answer(bytes)?))
     }
 
     /// Gives a lease its full time again. That writes nothing, so it works while the disk is stuck.

@@ -5,8 +5,9 @@
 //! only through it. The session's methods are grouped by what they do:
 //!
 //! - [`read`] and [`write`](mod@write) check the caller's grants, and then ask the store.
+//! - [`intervals`] does the same for etcd's ranges and transactions.
 //! - [`retry`] makes a write safe to repeat.
-//! - [`waiting`] waits for a change, a lock or a job, and [`watch`] follows changes.
+//! - [`waiting`] waits for a change, a lock or a job, and [`watch`] and [`watches`] follow changes.
 //! - [`leases`] knows who owns which lease.
 //!
 //! They fail with one [`Error`], which the protocol puts into its own words.
@@ -16,12 +17,14 @@
 
 // The session.
 mod error;
+mod intervals;
 mod leases;
 mod read;
 mod retry;
 mod session;
 mod waiting;
 mod watch;
+mod watches;
 mod write;
 
 // The shared parts.
@@ -42,7 +45,9 @@ use kv::{Reader, Store};
 use tokio::runtime::Handle;
 
 pub(crate) use access::{Access, Certificate, Denied, Level, Tokens, TokensError};
-pub(crate) use budget::{Budget, Exhausted, FREE_ANSWER_BYTES, answer_bytes};
+pub(crate) use budget::{
+    Budget, Exhausted, FREE_ANSWER_BYTES, MIN_BODY_BYTES_PER_SECOND, answer_bytes,
+};
 pub(crate) use error::Error;
 pub(crate) use leases::{LeaseError, owner_name};
 pub(crate) use metrics::{Counted, Metrics, RequestMeter, TokenResult};
@@ -54,6 +59,7 @@ pub(crate) use retry::Retry;
 pub(crate) use session::Session;
 pub(crate) use shutdown::Shutdown;
 pub(crate) use watch::{Changes, Watch};
+pub(crate) use watches::Watches;
 pub(crate) use write::Submission;
 
 pub(crate) use kv::archive::owner::NotOwner;

@@ -98,6 +98,16 @@ impl Pacer {
         work()
     }
 
+    /// Runs `work` on this many bytes: at once, or if that would take longer than a round, on another
+    /// thread. Unlike [`Pacer::run`], it lets the other requests of its connection go on.
+    pub(crate) async fn offload<T: Send + 'static>(
+        &'static self,
+        bytes: usize,
+        work: impl FnOnce() -> T + Send + 'static,
+    ) -> T {
+        if bytes < ROUND_BYTES { work() } else { Box::pin(self.search(work)).await }
+    }
+
     /// Runs a read whose length is not known in advance, such as one of the past, on another thread.
     /// The other requests of its connection go on meanwhile.
     pub(super) async fn search<T: Send + 'static>(

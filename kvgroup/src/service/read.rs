@@ -104,6 +104,7 @@ pub(super) fn name_of(topic: &Topic) -> &[u8] {
     match topic {
         Topic::Key(name) | Topic::Log(name) => name.as_bytes(),
         Topic::Prefix(prefix) => prefix.as_bytes(),
+        Topic::Interval(interval) => interval.common_prefix(),
         _ => b"",
     }
 }

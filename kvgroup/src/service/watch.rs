@@ -23,6 +23,7 @@ pub(crate) struct Watch {
     session: Session,
     topic: Topic,
     watcher: Watcher,
+    with_previous: bool,
     state: State,
     _counted: Counted<'static>,
 }
@@ -51,11 +52,33 @@ impl Session {
         self.require(Level::Read, name_of(&topic))?;
         let watcher = self.service.reader.watch(topic.clone(), after)?;
         let _counted = Counted::new(&self.service.metrics.watchers);
-        Ok(Watch { session: *self, topic, watcher, state: State::Behind, _counted })
+        Ok(Watch {
+            session: *self,
+            topic,
+            watcher,
+            with_previous: false,
+            state: State::Behind,
+            _counted,
+        })
     }
 }
 
 impl Watch {
+    /// Makes its events carry what each key had before.
+    pub(super) fn with_previous(self) -> Self {
+        Self { watcher: self.watcher.with_previous(), with_previous: true, ..self }
+    }
+
+    /// It has given every event up to this version.
+    pub(super) fn version(&self) -> Version {
+        self.watcher.version()
+    }
+
+    /// Whether it has given every event so far. If so, the next change wakes `waker`.
+    pub(super) fn is_idle(&mut self, waker: &Waker) -> bool {
+        self.watcher.poll_ready(&mut Context::from_waker(waker)).is_pending()
+    }
+
     /// Waits for changes, but not past `deadline`. The first call does not wait. Dropping the future
     /// loses no event.
     ///
@@ -65,11 +88,23 @@ impl Watch {
         let session = self.session;
         let next = async {
             self.wait(deadline).await?;
-            session.service.pacer.turn(FREE_ANSWER_BYTES).await;
-            session.require(Level::Read, name_of(&self.topic))?;
-            self.take()
+            self.take_in_turn(Version::MAX).await
         };
         session.while_owner(next).await?
+    }
+
+    /// The same without waiting for a change, and with no event past `up_to`.
+    pub(super) async fn next_up_to(&mut self, up_to: Version) -> Result<Changes, Error> {
+        if self.state == State::OutOfMemory {
+            self.session.service.budget.wait_for_room().await;
+        }
+        self.take_in_turn(up_to).await
+    }
+
+    async fn take_in_turn(&mut self, up_to: Version) -> Result<Changes, Error> {
+        self.session.service.pacer.turn(FREE_ANSWER_BYTES).await;
+        self.session.require(Level::Read, name_of(&self.topic))?;
+        self.take(up_to)
     }
 
     async fn wait(&mut self, deadline: Instant) -> Result<(), Error> {
@@ -89,7 +124,7 @@ impl Watch {
     }
 
     /// Takes the events that are ready, until they add up to the size of a free answer.
-    fn take(&mut self) -> Result<Changes, Error> {
+    fn take(&mut self, up_to: Version) -> Result<Changes, Error> {
         let service = self.session.service;
         let (mut events, mut room) = (Vec::new(), service.budget.admit_answer(0)?);
         let (mut taken_bytes, mut empty_scans) = (0, 0);
@@ -105,15 +140,17 @@ impl Watch {
                 Poll::Ready(Err(_)) if !events.is_empty() => break,
                 Poll::Ready(Err(error)) => return Err(error.into()),
                 Poll::Ready(Ok(None)) => self.state = State::CaughtUp,
+                Poll::Ready(Ok(Some(event))) if event.version > up_to => {
+                    self.step_back_before(&event)?;
+                    break;
+                }
                 Poll::Ready(Ok(Some(event))) => {
                     let bytes = size_bytes(&event);
                     if let Ok(charge) = service.budget.admit_answer(bytes) {
                         (room, taken_bytes) = (charge, taken_bytes + bytes);
                         events.push(event);
                     } else {
-                        // Keeping the event would keep its values alive, so step back before it.
-                        let before = Version::new(event.version.get() - 1);
-                        self.watcher = service.reader.watch(self.topic.clone(), before)?;
+                        self.step_back_before(&event)?;
                         self.state = State::OutOfMemory;
                     }
                 }
@@ -122,6 +159,14 @@ impl Watch {
         let caught_up_to = (self.state == State::CaughtUp).then(|| self.watcher.version());
         Ok(Changes { events, room, caught_up_to })
     }
+
+    /// Keeping an event for later would keep its values alive.
+    fn step_back_before(&mut self, event: &Event) -> Result<(), Error> {
+        let before = Version::new(event.version.get() - 1);
+        let watcher = self.session.service.reader.watch(self.topic.clone(), before)?;
+        self.watcher = if self.with_previous { watcher.with_previous() } else { watcher };
+        Ok(())
+    }
 }
 
 fn size_bytes(event: &Event) -> usize {
@@ -129,5 +174,6 @@ fn size_bytes(event: &Event) -> usize {
         Change::Put(entry) => key.as_bytes().len() + entry.value().len(),
         _ => key.as_bytes().len(),
     });
-    answer_bytes(event.changes.len(), lengths.sum())
+    let previous = event.previous.iter().flatten().map(|entry| entry.value().len());
+    answer_bytes(event.changes.len() + event.previous.len(), lengths.chain(previous).sum())
 }

@@ -3,10 +3,10 @@
 //! What a write needs is read from its ops: the grants, the leases that must be the caller's, and the
 //! memory for its answer. So a protocol only translates, and cannot forget a check.
 
-use kv::{Committed, Lifetime, Op, Version, Write};
+use kv::{Attach, Committed, Lifetime, Op, Step, Txn, Version, Write};
 
 use super::access::{Denied, Level, Permission};
-use super::{Charge, Error, Retry, Session};
+use super::{Charge, Error, LeaseError, Retry, Session};
 
 /// A write, with what is known of the request that asked for it.
 pub(crate) struct Submission {
@@ -78,10 +78,25 @@ impl Session {
         });
         let ops = write.ops().iter().filter_map(permission);
         self.caller.require(checks.chain(ops).chain(dead_letters))?;
-        match write.ops().iter().all(|op| permission(op).is_some()) {
-            true => Ok(()),
-            false => self.require_somewhere(Level::Write),
+        write.ops().iter().try_for_each(|op| match op {
+            Op::Txn(txn) => self.authorize_txn(txn),
+            _ if permission(op).is_none() => self.require_somewhere(Level::Write),
+            _ => Ok(()),
+        })
+    }
+
+    /// A grant must cover the whole of each interval, in both branches.
+    fn authorize_txn(&self, txn: &Txn) -> Result<(), Denied> {
+        for compare in &txn.compares {
+            self.require(Level::Read, compare.interval.common_prefix())?;
         }
+        txn.success.iter().chain(&txn.failure).try_for_each(|step| match step {
+            Step::Range(range) => self.require(Level::Read, range.interval.common_prefix()),
+            Step::Put { key, .. } => self.require(Level::Write, key.as_bytes()),
+            Step::Delete { interval, .. } => self.require(Level::Write, interval.common_prefix()),
+            Step::Txn(nested) => self.authorize_txn(nested),
+            Step::Abort(_) => Ok(()),
+        })
     }
 
     /// Refuses a write that names a lease which has ended, or is another token's.
@@ -91,16 +106,30 @@ impl Session {
             if let Some(id) = lease_of(op).filter(|id| checked != Some(*id)) {
                 self.own_lease(id).map_err(|error| Error::Lease { op: Some(index), error })?;
                 checked = Some(id);
+            } else if let Op::Txn(txn) = op {
+                self.check_leases_of_txn(txn)?;
             }
         }
         Ok(())
+    }
+
+    /// A lease that has ended counts only in the branch that is taken, so that is left to the store.
+    fn check_leases_of_txn(&self, txn: &Txn) -> Result<(), LeaseError> {
+        txn.success.iter().chain(&txn.failure).try_for_each(|step| match step {
+            Step::Put { attach: Attach::Lease(id), .. } => match self.own_lease(*id) {
+                Ok(_) | Err(LeaseError::NotFound(_)) => Ok(()),
+                Err(foreign) => Err(foreign),
+            },
+            Step::Txn(nested) => self.check_leases_of_txn(nested),
+            _ => Ok(()),
+        })
     }
 
     /// The memory that a write needs besides its body, going by the values as they are now. Those
     /// that it gets go into its answer, and those that it touches are copied.
     fn expected_bytes(&self, write: &Write) -> Result<usize, Error> {
         let (reader, limits) = (&self.service.reader, &self.service.limits);
-        let length = |key| reader.get(key).map_or(0, |entry| entry.value().len());
+        let length = |key: &kv::Key| reader.get(key).map_or(0, |entry| entry.value().len());
         // With the defaults of a large machine, the store's own limit on touches is the lower one.
         let max_bytes = limits.queue_memory_bytes.max(8 * limits.max_value_bytes);
         let (mut got_bytes, mut touched_bytes) = (0, 0);
@@ -108,6 +137,14 @@ impl Session {
             match op {
                 Op::Get(key) => got_bytes += length(key),
                 Op::Touch { key, .. } | Op::ExtendClaim { key, .. } => touched_bytes += length(key),
+                Op::Txn(txn) => {
+                    _ = txn.all(&mut |_| true, &mut |step| {
+                        if let Step::Put { key, value: None, .. } = step {
+                            touched_bytes += length(key);
+                        }
+                        true
+                    })
+                }
                 _ => {}
             }
             if touched_bytes as u64 > max_bytes {
@@ -118,7 +155,8 @@ impl Session {
     }
 }
 
-/// The grant that an op needs. `None` is for an op on a lease, which any writer may use.
+/// The grant that an op needs. `None` is for an op on a lease, which any writer may use,
+/// and for a transaction, which needs many.
 fn permission(op: &Op) -> Option<Permission<'_>> {
     Some(match op {
         Op::Get(key) => (Level::Read, key.as_bytes()),
@@ -135,7 +173,11 @@ fn permission(op: &Op) -> Option<Permission<'_>> {
         Op::DeletePrefix(prefix) | Op::Push { prefix, .. } | Op::Claim { prefix, .. } => {
             (Level::Write, prefix.as_bytes())
         }
-        Op::GrantLease { .. } | Op::RevokeLease(_) | Op::RevokeLeaseUpTo { .. } => return None,
+        Op::Txn(_)
+        | Op::GrantLeaseAs { .. }
+        | Op::GrantLease { .. }
+        | Op::RevokeLease(_)
+        | Op::RevokeLeaseUpTo { .. } => return None,
         // An op that is not listed above could do anything.
         _ => (Level::Admin, b""),
     })

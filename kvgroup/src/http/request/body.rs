@@ -11,11 +11,8 @@ use http_body_util::BodyExt;
 use tokio::time::{Instant, timeout_at};
 
 use crate::http::refusal::Refusal;
-use crate::service::{Budget, Charge};
+use crate::service::{Budget, Charge, MIN_BODY_BYTES_PER_SECOND};
 use kv::wire::ProblemKind;
-
-/// A body slower than this counts as stalled, or a trickle could hold its memory for ever.
-const MIN_BYTES_PER_SECOND: f64 = 1024.0;
 
 /// A whole body, and the memory that it holds.
 #[derive(Default)]
@@ -53,7 +50,8 @@ pub(crate) async fn read_body(
             Some(frame) => frame,
             None => {
                 let now = Instant::now();
-                let earned = Duration::from_secs_f64(whole.len() as f64 / MIN_BYTES_PER_SECOND);
+                let earned =
+                    Duration::from_secs_f64(whole.len() as f64 / MIN_BODY_BYTES_PER_SECOND);
                 let deadline = now.min(*waiting_since.get_or_insert(now) + earned);
                 let next = timeout_at(deadline + stall_timeout, body.frame()).await;
                 next.map_err(|_| broken_off("it stalled"))?
