@@ -104,7 +104,7 @@ fn a_list_runs_backwards_and_usage_adds_up() {
         GET /v1/usage => 200 | {"keys":5,"bytes":25,"claimed":0,"delayed":0,"oldest":"*",
             "newest":"*","prefixes":[],"next_after":null}
         GET /v1/usage?prefix=p/&delimiter=/&limit=1 => 200 | ~{"keys":3,"bytes":19,
-            | ~"prefixes":[{"prefix":"p/b/","keys":2, | ~}],"next_after":"p/b/"}
+            | ~"prefixes":[{"prefix":"p/b/","keys":2,"bytes":14, | ~}],"next_after":"p/b/"}
         GET /v1/usage?prefix=p/&delimiter=/&after=p/b/ => 200 | ~{"keys":1,"bytes":5,
             | ~"prefixes":[{"prefix":"p/c/","keys":1,"bytes":5, | ~}],"next_after":null}
         "#,
