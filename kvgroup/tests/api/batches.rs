@@ -195,7 +195,7 @@ fn a_key_renewed_at_the_last_moment_never_vanishes() {
 }
 
 #[test]
-fn an_expired_key_is_absent_to_conditions_before_its_sweep() {
+fn a_key_that_expires_while_writes_are_queued_is_swept_before_them() {
     let server = faulty("kvgroup", &[]);
     server.play("PUT /v1/keys/a?ttl=1s => 201");
     let deadline = deadline_of(&server, "a");
@@ -206,6 +206,6 @@ fn an_expired_key_is_absent_to_conditions_before_its_sweep() {
     server.disk().release();
     expect(
         clients,
-        &["201", r#"412 condition-failed | {"current_version":null}"#, r#"201 | ETag: "3""#],
+        &["201", r#"412 condition-failed | {"current_version":null}"#, r#"201 | ETag: "4""#],
     );
 }

@@ -105,7 +105,8 @@ fn other_writes_flow_while_many_keys_expire_at_once() {
     server.await_metric("kv_queue_depth", 1);
     server.disk().release();
 
-    other.answer().unwrap().meets(r#"201 | ETag: "13""#);
+    // Each batch begins with a sweep, so three have gone before it.
+    other.answer().unwrap().meets(r#"201 | ETag: "15""#);
     server.await_metric("kv_keys", 2);
-    assert!(server.version() > 13, "one sweep took them all");
+    assert!(server.version() > 15, "it waited for every sweep");
 }

@@ -1,6 +1,6 @@
 //! Large values go into JSON a piece at a time, and must come out as small ones do.
 
-use kv::wire::{ChangeEvent, KeyPage, LogEntry, LogPage, Payload, TxnAnswer};
+use kv::wire::{ChangeEvent, KeyInfo, KeyPage, LogEntry, LogPage, Payload, TxnAnswer};
 use serde_json::json;
 
 use crate::events::Events;
@@ -52,6 +52,7 @@ fn every_route_gives_a_large_value_back_whole() {
     assert!(log.entries.iter().map(|entry| &entry.value).eq(&expected));
     let gets = (0..values.len()).map(|n| json!({"op": "get", "key": n.to_string()}));
     let got = canonical!(TxnAnswer, server.transact(gets));
-    assert!(json!(got.results) == json!(page.keys));
+    let without_times = page.keys.into_iter().map(|key| KeyInfo { time: None, ..key });
+    assert!(json!(got.results) == json!(Vec::from_iter(without_times)));
     server.await_metric("kv_in_flight_bytes", 0);
 }

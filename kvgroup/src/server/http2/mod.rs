@@ -1,13 +1,14 @@
 //! HTTP/2 on one connection: many requests at once, each on a *stream*.
 //!
 //! hyper would spawn a task for each stream. Here they run in their connection's task instead. All
-//! the answers of one batch then go out in one write, and the streams never contend for the
+//! the answers of one batch then go out in [one write](gather), and the streams never contend for the
 //! connection's lock. That makes small requests nearly twice as fast.
 //!
 //! When a client resets a stream, hyper drops its handler, just as when an HTTP/1.1 client hangs up.
 //! [`streams`] finds the clients that are idle or have stopped reading, and pings find those that
 //! have vanished.
 
+mod gather;
 mod streams;
 
 use std::convert::Infallible;
@@ -19,21 +20,22 @@ use std::time::Duration;
 
 use axum::http::header::HOST;
 use axum::http::{HeaderValue, Request, Response, StatusCode};
-use futures_util::StreamExt;
 use futures_util::future::BoxFuture;
 use futures_util::stream::FuturesUnordered;
+use futures_util::{FutureExt, StreamExt};
 use hyper::body::Incoming;
 use hyper::server::conn::http2::Builder;
 use hyper::service::service_fn;
 use hyper_util::rt::{TokioIo, TokioTimer};
 use parking_lot::Mutex;
-use tokio::io::{AsyncRead, AsyncWrite};
+use tokio::io::{AsyncRead, AsyncWrite, AsyncWriteExt};
 use tokio::time::sleep;
 
 use super::connection::Connections;
 use super::protocols::Peer;
 use super::slots::Admission;
 use crate::etcd;
+use gather::Gathered;
 use streams::{Answer, Stream, Streams};
 
 /// What an HTTP/2 client sends first, cut to where it differs from every HTTP/1.1 request.
@@ -68,14 +70,21 @@ pub(super) async fn serve(
         answer(connections, peer, streams.open(slots.take()), request)
     });
     let builder = configure(connections, executor.clone());
+    let mut socket = &Gathered::new(socket);
     let mut connection = pin!(builder.serve_connection(TokioIo::new(socket), service));
     let mut running = FuturesUnordered::new();
+    // Polls all of the connection's work, and tells whether it has ended well.
+    let mut poll = move |connection: Pin<&mut _>, context: &mut Context| {
+        let ended = executor.poll(connection, &mut running, context);
+        match socket.poll_send(context) {
+            Poll::Ready(Err(_)) => Poll::Ready(false),
+            _ => ended.map(|ended: hyper::Result<()>| ended.is_ok()),
+        }
+    };
     let mut stalled = pin!(streams.stalled(connections.stall_timeout));
     tokio::select! {
         biased;
-        ended = poll_fn(|cx| executor.poll(connection.as_mut(), &mut running, cx)) => {
-            return ended.is_ok();
-        }
+        ended_well = poll_fn(|context| poll(connection.as_mut(), context)) => return ended_well,
         () = &mut stalled => return false,
         () = streams.idle(connections.patience(admission)) => {}
         () = streams.go_away.notified() => {}
@@ -92,9 +101,9 @@ pub(super) async fn serve(
     };
     tokio::select! {
         biased;
-        ended = poll_fn(|cx| executor.poll(connection.as_mut(), &mut running, cx)) => ended.is_ok(),
+        ended_well = poll_fn(|context| poll(connection.as_mut(), context)) => ended_well,
         () = stalled => false,
-        () = streams.idle(CLOSE_AFTER) => false,
+        closed = streams.idle(CLOSE_AFTER).then(|()| socket.shutdown()) => closed.is_ok(),
         () = overstayed => false,
     }
 }
