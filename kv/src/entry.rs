@@ -38,8 +38,8 @@ const EXPIRED: u64 = 1 << 62;
 
 /// An entry up to this size is put together on the stack.
 const STACK_BYTES: usize = 256;
-/// The budget reserves this for a key's time, creation, count of puts and author. So writing a key
-/// again takes no more of it, and works in a full store.
+/// The budgets of memory and disk reserve this for a key's time, creation, count of puts and author. So
+/// writing a key again takes no more of them, and works in a full store.
 const ORIGIN_BYTES: usize = 40;
 
 /// A value with its version, origin, deadline, lease and claim. Clones share one allocation.
@@ -309,12 +309,11 @@ impl Entry {
         allocated(Self::OVERHEAD_BYTES as usize + self.0.slice.len())
     }
 
-    /// What a key's entry counts against the memory budget.
-    pub(crate) fn budget_bytes(&self) -> u64 {
+    /// The length of its attributes, author and value, with what is reserved for its origin.
+    pub(crate) fn budgeted_length(&self) -> usize {
         let alias = self.offset(ATTRIBUTES) - self.offset(LEASE_ALIAS);
         let origin = self.packed_attributes().1.len() - self.offset(WRITTEN_AT) - alias;
-        let reserved = ORIGIN_BYTES.saturating_sub(origin);
-        allocated(Self::OVERHEAD_BYTES as usize + self.0.slice.len() + reserved)
+        self.0.slice.len() + ORIGIN_BYTES.saturating_sub(origin)
     }
 
     /// Moves the entry to a new allocation and returns the old one, unless that is shared and so

@@ -83,6 +83,16 @@ impl Interval {
         &self.start[..shared + 1 + highest]
     }
 
+    /// Whether every key of `other` lies in it.
+    pub(crate) fn covers(&self, other: &Self) -> bool {
+        self.start <= other.start && other.end() <= self.end()
+    }
+
+    /// Whether all its keys sort before `key`.
+    pub(crate) fn is_before(&self, key: &[u8]) -> bool {
+        self.end.as_ref().map_or(&self.start[..] < key, |end| &end[..] <= key)
+    }
+
     /// As the range of a sorted map.
     pub(crate) fn bounds(&self) -> (Bound<&[u8]>, Bound<&[u8]>) {
         let end = self.end.as_deref().map_or(Bound::Included(&self.start[..]), Bound::Excluded);
@@ -104,6 +114,29 @@ impl Interval {
     /// What is left of it after every key that starts with `prefix`.
     pub(crate) fn beyond_prefix(&self, prefix: &[u8]) -> Self {
         Self::between(self.start.clone().max(Self::prefix(prefix).end()), self.end())
+    }
+}
+
+/// Many intervals as one set, which is searched in logarithmic time.
+pub(crate) struct Union(Vec<(Bytes, Bytes)>);
+
+impl Union {
+    pub(crate) fn of(intervals: impl Iterator<Item = Interval>) -> Self {
+        let mut spans = Vec::from_iter(intervals.map(|it| (it.start.clone(), it.end())));
+        spans.sort();
+        spans.dedup_by(|(start, end), (_, earlier_end)| {
+            let overlaps = start <= earlier_end;
+            if overlaps && end > earlier_end {
+                *earlier_end = end.clone();
+            }
+            overlaps
+        });
+        Self(spans)
+    }
+
+    pub(crate) fn contains(&self, key: &[u8]) -> bool {
+        let later = self.0.partition_point(|(start, _)| &start[..] <= key);
+        later > 0 && key < &self.0[later - 1].1[..]
     }
 }
 

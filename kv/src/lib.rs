@@ -20,7 +20,7 @@
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 //!
-//! The store starts no thread. A program that runs for long gives one to [`Housekeeper::run`],
+//! The store runs no thread of its own. A program that runs for long gives one to [`Housekeeper::run`],
 //! which compacts the log, and commits [`Write::sweep`] when [`Reader::next_expiry`] says so.
 
 // What callers hand in and get back.
@@ -42,6 +42,7 @@ mod store;
 mod wal;
 
 // The read path.
+mod past;
 mod read;
 
 // What the committer, readers and the housekeeper share.

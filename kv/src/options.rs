@@ -1,9 +1,11 @@
-//! The store's memory budgets, which users set, and its sizes, which they need not.
+//! The store's budgets, which users set, and its sizes, which they need not.
+
+use std::time::Duration;
 
 const KIB: u64 = 1 << 10;
 const MIB: u64 = 1 << 20;
 
-/// How much memory the store may use. None of these keeps a store from opening.
+/// How much memory and disk the store may use. None of these keeps a store from opening.
 #[derive(Debug, Clone, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Options {
@@ -12,6 +14,11 @@ pub struct Options {
     pub max_memory_bytes: u64,
     /// For the recent changes that serve watches and reads of the past. The default is 64 MiB.
     pub history_bytes: u64,
+    /// For the older files that serve the past beyond that. `None` is 1 GiB and the oldest snapshot,
+    /// within a tenth of the disk. The default is 0, which reads no past from the disk.
+    pub history_disk_bytes: Option<u64>,
+    /// How far back those files go, while they have the room. The default is 7 days.
+    pub history_keep: Duration,
     /// For the answers of idempotent writes, oldest out first. The default is 128 MiB. They stop
     /// growing at a sixteenth of the disk.
     pub idempotency_bytes: u64,
@@ -47,6 +54,8 @@ pub(crate) struct Sizes {
     pub(crate) lease_keys: usize,
     /// How far the last commit may keep the history of an idle store over its budget.
     pub(crate) history_excess_bytes: u64,
+    /// The least that one scan of the past may keep in memory.
+    pub(crate) min_window_bytes: u64,
     /// Smaller holes in memory are not worth moving values for.
     pub(crate) defragment_hole_bytes: u64,
     /// About how much is moved before readers are let in.
@@ -58,6 +67,8 @@ impl Default for Options {
         Self {
             max_memory_bytes: u64::MAX,
             history_bytes: 64 * MIB,
+            history_disk_bytes: Some(0),
+            history_keep: Duration::from_secs(7 * 24 * 60 * 60),
             idempotency_bytes: 128 * MIB,
             receipts_disk_bytes: u64::MAX,
             max_memory_with_claims: u64::MAX,
@@ -74,6 +85,7 @@ impl Default for Options {
                 sweep_keys: 1000,
                 lease_keys: 10_000,
                 history_excess_bytes: 4 * MIB,
+                min_window_bytes: MIB,
                 defragment_hole_bytes: 4 * MIB,
                 defragment_step_bytes: MIB,
             },

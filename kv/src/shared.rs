@@ -1,7 +1,7 @@
 //! What the store, its readers and its housekeeper have in common.
 //!
 //! Locks are taken in this order: `files`, `retention`, `wal`, `state`, and then the small ones.
-//! Readers take none before `state`, so they never wait for the disk.
+//! Readers take none before `state`, so they never wait for a sync.
 
 use std::sync::atomic::AtomicU64;
 
@@ -11,6 +11,7 @@ use crate::clock::Clock;
 use crate::disk::{Directory, Name};
 use crate::health::Refusals;
 use crate::mailbox::Mailbox;
+use crate::past::Past;
 use crate::snapshot::SnapshotWriter;
 use crate::space::Space;
 use crate::state::State;
@@ -32,6 +33,7 @@ pub(crate) struct Shared {
     /// readers while a writer waits, so a loop of short reads cannot starve the committer.
     pub(crate) state: RwLock<State>,
     pub(crate) hold: Hold,
+    pub(crate) past: Past,
     pub(crate) subscribers: Subscribers,
     pub(crate) space: Mutex<Space>,
     pub(crate) refusals: Mutex<Refusals>,
@@ -49,6 +51,10 @@ pub(crate) struct FileWork {
     pub(crate) compacted_to: Version,
     /// If the last snapshot failed, how much live data it had to copy.
     pub(crate) live_bytes_at_failure: Option<u64>,
+    /// Whether a snapshot is due so that the log before it can age out.
+    pub(crate) is_log_old: bool,
+    /// Since when the oldest files have looked too old, as [`Now::steady_millis`](crate::clock::Now).
+    pub(crate) too_old_since: Option<u64>,
     /// A failure that the committer met, for the housekeeper to report.
     pub(crate) unreported: Option<Error>,
     /// A file that a restart would need and that is gone, so that only a snapshot can save the store.

@@ -13,6 +13,8 @@
 //! 3. **Deletes are never refused for the sake of these rules,** since they shrink the snapshot.
 //!    If others have taken the disk, the segments' unused ends are given back to make room for them.
 //!
+//! The files that are kept for the past count as free space, and are removed as the room is needed.
+//!
 //! A snapshot starts when it would free twice the room that is left. While it runs, writers
 //! may use that room only as fast as the copy advances, so they slow down and do not hit a wall.
 
@@ -137,7 +139,8 @@ impl Space {
     /// No file may be made or removed between reading `free_bytes` and this call.
     pub(crate) fn note_free(&mut self, free_bytes: u64, directory: &Directory) {
         self.note_files(directory);
-        self.capacity_bytes = self.taken_bytes() + free_bytes.min(MAX_CAPACITY_BYTES);
+        self.capacity_bytes =
+            self.taken_bytes() + directory.retired_bytes() + free_bytes.min(MAX_CAPACITY_BYTES);
     }
 
     pub(crate) fn note_wal(&mut self, wal: &Wal, directory: &Directory) {
@@ -240,7 +243,7 @@ impl Space {
             Effect::Removal => 0,
             _ => (self.live.total() / 16).max(self.sizes.min_segment_bytes / 2),
         };
-        self.tail.position > self.last_snapshot.position && self.waste_bytes() > least_bytes
+        self.has_log() && self.waste_bytes() > least_bytes
     }
 
     pub(crate) fn snapshot_fits(&self) -> bool {
@@ -250,6 +253,16 @@ impl Space {
     /// Whether the reserve for a snapshot is gone, which only someone else can have done.
     pub(crate) fn has_lost_its_reserve(&self) -> bool {
         self.uncopied_bytes() + self.sizes.min_segment_bytes > self.room(Limit::WholeDisk)
+    }
+
+    /// What the files of the past may take, and leave room for the next snapshot.
+    pub(crate) fn spare_bytes(&self) -> u64 {
+        self.room(Limit::DiskLessReserve)
+    }
+
+    /// Whether anything has been logged that the newest snapshot does not stand for.
+    pub(crate) fn has_log(&self) -> bool {
+        self.tail.position > self.last_snapshot.position
     }
 
     pub(crate) fn live_bytes(&self) -> u64 {

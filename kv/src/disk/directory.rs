@@ -3,6 +3,9 @@
 //! A file is written as a [`Draft`] under a temporary name, synced, renamed, and the directory is
 //! synced. A crash therefore leaves either no file or a whole one. The directory is listed once, at
 //! the start; from then on this module keeps the list itself.
+//!
+//! A file that a snapshot stands for may be kept for the [past](crate::past). It is then *retired*: it has
+//! a list of its own, and nothing else in the store counts it.
 
 use std::collections::BTreeMap;
 use std::fmt;
@@ -57,6 +60,7 @@ struct Inner {
     disk: Box<dyn Disk>,
     path: PathBuf,
     lengths: Mutex<BTreeMap<Name, u64>>,
+    retired: Mutex<BTreeMap<Name, u64>>,
     /// The drafts that an earlier process left.
     abandoned: Vec<Name>,
 }
@@ -68,7 +72,13 @@ impl Directory {
         let drafted = |(name, _): &(String, u64)| Name::parse(name.strip_suffix(DRAFT_SUFFIX)?);
         let lengths = Mutex::new(files.iter().filter_map(named).collect());
         let abandoned = files.iter().filter_map(drafted).collect();
-        Ok(Self(Arc::new(Inner { disk, path: path.to_owned(), lengths, abandoned })))
+        Ok(Self(Arc::new(Inner {
+            disk,
+            path: path.to_owned(),
+            lengths,
+            retired: Mutex::default(),
+            abandoned,
+        })))
     }
 
     pub(crate) fn path(&self) -> &Path {
@@ -165,12 +175,29 @@ impl Directory {
         let removed = self.0.disk.remove(&name.to_string());
         unless(ErrorKind::NotFound, removed).map_err(self.failed("remove", name))?;
         self.0.lengths.lock().remove(&name);
+        self.0.retired.lock().remove(&name);
         Ok(())
     }
 
     /// Removes what the durable snapshot `id` stands for.
     pub(crate) fn remove_below(&self, id: u64) -> Result<(), Error> {
         self.names().into_iter().filter(|name| name.id() < id).try_for_each(|it| self.remove(it))
+    }
+
+    /// Retires what the durable snapshot `id` stands for.
+    pub(crate) fn retire_below(&self, id: u64) {
+        let mut lengths = self.0.lengths.lock();
+        self.0.retired.lock().extend(lengths.iter().filter(|(name, _)| name.id() < id));
+        lengths.retain(|name, _| name.id() >= id);
+    }
+
+    /// The retired files, with their lengths.
+    pub(crate) fn retired(&self) -> BTreeMap<Name, u64> {
+        self.0.retired.lock().clone()
+    }
+
+    pub(crate) fn retired_bytes(&self) -> u64 {
+        self.0.retired.lock().values().sum()
     }
 
     pub(crate) fn remove_abandoned_drafts(&self) -> Result<(), Error> {

@@ -18,5 +18,7 @@ pub(crate) use header::{FileHeader, FileKind, HEADER_BYTES};
 pub use mark::{Mark, MarkedFrame, StoreId};
 pub(crate) use reader::{Frame, FrameReader};
 pub(crate) use receipt::Receipt;
-pub(crate) use record::{Grant, Record, Stamp, decode_records, decode_versions};
+pub(crate) use record::{
+    Grant, Record, Skimmed, Stamp, decode_records, decode_versions, skim_record,
+};
 pub(crate) use stream::FrameStream;

@@ -218,3 +218,50 @@ pub(crate) fn decode_versions<const N: usize>(payload: &[u8]) -> Option<[Version
     }
     fields.0.is_empty().then_some(versions)
 }
+
+/// A record that [`skim_record`] has read.
+pub(crate) enum Skimmed {
+    Record(Record),
+    /// An entry of a log, or of a key that is not wanted, with this version.
+    Passed(Version),
+}
+
+impl Skimmed {
+    pub(crate) fn version(&self) -> Option<Version> {
+        match self {
+            Self::Record(record) => record.version(),
+            Self::Passed(version) => Some(*version),
+        }
+    }
+}
+
+/// Takes one record off the front of `payload`, or gives `None` if it is invalid. It passes over most
+/// without allocating, and so is several times as fast as decoding.
+pub(crate) fn skim_record(
+    payload: &mut &[u8],
+    wanted: impl FnOnce(&[u8]) -> bool,
+) -> Option<Skimmed> {
+    let mut fields = Fields(payload);
+    let kind = fields.u8()?;
+    let is_passed = match kind {
+        PUT | SET_OF_FORMAT_1 | AMEND | DELETE | EXPIRE => !wanted(fields.key_bytes()?),
+        APPEND => fields.key_bytes().and(fields.counter()).is_some(),
+        _ => false,
+    };
+    let skimmed = if is_passed {
+        let version = fields.version()?;
+        match kind {
+            PUT => drop((fields.attributes()?, fields.value()?)),
+            SET_OF_FORMAT_1 => drop((fields.deadline()?, fields.value()?)),
+            AMEND => drop(fields.attributes()?),
+            APPEND => drop(fields.value()?),
+            _ => {}
+        }
+        Skimmed::Passed(version)
+    } else {
+        fields = Fields(payload);
+        Skimmed::Record(Record::decode(&mut fields)?)
+    };
+    *payload = fields.0;
+    Some(skimmed)
+}

@@ -1,4 +1,4 @@
-//! Compaction: start a new segment, write the snapshot that stands for all before it, and drop
+//! Compaction: start a new segment, write the snapshot that stands for all before it, and retire
 //! those files. Between two steps the lock is free, so any thread may take the next one.
 
 use std::sync::atomic::Ordering::Relaxed;
@@ -44,7 +44,9 @@ impl Worker<'_> {
             self.take_snapshot()?;
             self.ensure_next_segment()?;
         }
-        self.take_snapshot().map(|()| self.files.compacted_to)
+        self.take_snapshot()?;
+        while self.drop_oldest_files()? {}
+        self.shared.directory.sync().map(|()| self.files.compacted_to)
     }
 
     /// Completes the snapshot in progress, or else takes one, without a pause.
@@ -92,8 +94,10 @@ impl Worker<'_> {
     }
 
     fn snapshot_is_due(&self) -> bool {
+        let space = self.space();
+        let is_log_old = self.files.is_log_old && space.snapshot_fits();
         self.shared.failure.get().is_none()
-            && (self.files.lost_file.is_some() || self.space().snapshot_is_due())
+            && (self.files.lost_file.is_some() || space.snapshot_is_due() || is_log_old)
     }
 
     /// Begins a snapshot, copies one frame of it, or installs it. One that fails is abandoned.
@@ -110,11 +114,15 @@ impl Worker<'_> {
                 Err(error) => Err(error),
             },
         };
-        stepped.inspect_err(|_| {
+        stepped.inspect_err(|error| {
             // One that does not fit is not worth remembering, since that is judged before each try.
             let space = self.space();
             self.files.live_bytes_at_failure = space.snapshot_fits().then(|| space.live_bytes());
             self.end_snapshot(None);
+            // A disk can be full and not show it. Without the past, another try may work.
+            while error.is_disk_full() && matches!(self.drop_oldest_files(), Ok(true)) {
+                self.files.live_bytes_at_failure = None;
+            }
             if let Some(name) = self.files.lost_file {
                 // No write may be acknowledged into a directory that will not open.
                 let path = self.shared.directory.path().join(name.to_string());
@@ -162,7 +170,7 @@ impl Worker<'_> {
     fn install_snapshot(&mut self, snapshot: SnapshotWriter) -> Result<(), Error> {
         let Shared { counters, directory, hold, options, retention, state, .. } = self.shared;
         let (id, began) = (snapshot.id, snapshot.began);
-        let length = snapshot.install(state)?;
+        let (length, ended) = snapshot.install(state)?;
         let _retention = retention.lock();
         let position = self.with_wal(|wal| {
             wal.unused_ends = wal.unused_ends.split_off(&id);
@@ -171,13 +179,14 @@ impl Worker<'_> {
         });
         self.end_snapshot(Some(Installed { length, position }));
         (self.files.compacted_to, self.files.live_bytes_at_failure) = (began, None);
-        self.files.lost_file = None;
+        (self.files.lost_file, self.files.is_log_old) = (None, false);
         counters.snapshots.fetch_add(1, Relaxed);
         let (space, kept) = (self.space(), Place::start_of(id, position));
         hold.keep_before(kept, directory, space.live_bytes() + options.sizes.bound_extra_bytes);
-        directory.remove_below(id)?;
+        directory.retire_below(id);
         self.shared.space.lock().note_files(directory);
-        Ok(())
+        self.add_base(id, began, ended);
+        self.fit_past(0)
     }
 
     pub(super) fn end_snapshot(&mut self, installed: Option<Installed>) {

@@ -1,4 +1,5 @@
-//! The work that keeps the disk in order: preallocating segments, and compacting the log.
+//! The work that keeps the disk in order: preallocating segments, compacting the log, and removing
+//! old files.
 //!
 //! It comes in short steps, each taken by a [`Worker`] that holds the lock on the files. Usually
 //! the housekeeper's thread takes them ahead of need. When it falls behind, or there is none, the
@@ -6,6 +7,7 @@
 //! allowed, is for [`Space`](crate::space::Space) to say.
 
 mod compaction;
+mod retention;
 mod room;
 mod worker;
 
@@ -53,16 +55,19 @@ impl Housekeeper {
     pub fn run(&self, mut report: impl FnMut(Error)) {
         let mailbox = &self.shared.mailbox;
         mailbox.thread_running.store(true, Relaxed);
+        self.shared.date_bases();
         let start = Instant::now();
         let (mut inspect_at, mut segment_at, mut snapshot_at) = (start + TICK, start, start);
         let (mut backoff, mut version_at_last_tick) = (TICK, None);
         while let Ok(mut worker) = Worker::lock(&self.shared) {
             let now = Instant::now();
             let mut failures = Vec::from_iter(worker.files.unreported.take());
+            failures.extend(self.shared.past.take_failure());
             if now >= inspect_at {
                 inspect_at = now + TICK;
                 failures.extend(worker.inspect().err());
                 self.trim_history(&mut version_at_last_tick);
+                self.shared.past.drop_idle_windows();
             }
             if now >= segment_at
                 && let Err(error) = worker.preallocate()
@@ -103,8 +108,8 @@ impl Housekeeper {
         }
     }
 
-    /// Takes a snapshot now, and drops the log before it. Writes go on meanwhile. Returns the
-    /// version up to which the log is gone.
+    /// Takes a snapshot now, and drops all files before it, and with them every deleted value. Writes
+    /// go on meanwhile. Returns the version up to which the log is gone.
     pub fn compact(&self) -> Result<Version, Error> {
         let compacted = Worker::lock(&self.shared)?.compact();
         self.shared.mailbox.wake();
@@ -114,6 +119,7 @@ impl Housekeeper {
     /// What [`Self::run`] does once a second.
     #[cfg(test)]
     pub(crate) fn inspect(&self) -> Result<(), Error> {
+        self.shared.date_bases();
         Worker::lock(&self.shared)?.inspect()
     }
 

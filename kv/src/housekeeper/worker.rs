@@ -30,16 +30,16 @@ impl<'a> Worker<'a> {
         *self.shared.space.lock()
     }
 
-    /// Like [`Self::space`], with the disk's free space read afresh.
-    pub(super) fn measure(&self) -> Result<Space, Error> {
+    /// Like [`Self::space`], with the disk's free space read afresh. The past gives up what it must.
+    pub(crate) fn measure(&self) -> Result<Space, Error> {
         let Shared { directory, hold, .. } = self.shared;
         let mut free_bytes = directory.free_bytes()?;
         if hold.bytes() > free_bytes / 4 && hold.let_go() {
             free_bytes = directory.free_bytes()?;
         }
-        let mut space = self.shared.space.lock();
-        space.note_free(free_bytes, directory);
-        Ok(*space)
+        self.shared.space.lock().note_free(free_bytes, directory);
+        self.fit_past(0)?;
+        Ok(self.space())
     }
 
     pub(super) fn with_wal<T>(&self, change: impl FnOnce(&mut Wal) -> T) -> T {
@@ -58,6 +58,7 @@ impl<'a> Worker<'a> {
         let directory = &self.shared.directory;
         let present = self.with_wal(|wal| wal.verify_names().map(|()| wal.tail.segment))?;
         let lost = directory.forget_lost()?;
+        self.age_past();
         self.measure()?;
         let Some(&name) = lost.iter().find(|name| **name < Name::Segment(present)) else {
             return Ok(());
@@ -98,6 +99,7 @@ impl<'a> Worker<'a> {
         let Some((length, fill)) = self.measure()?.plan_segment(need, limit) else {
             return Ok(false);
         };
+        self.fit_past(length)?;
         // Without a next segment the log stays where it is, so the number stays right.
         let (id, mut next) = self.with_wal(|wal| (wal.tail.segment + 1, wal.next.take()));
         let made = Segment::draft(directory, id, length, fill).and_then(|draft| {
@@ -106,6 +108,10 @@ impl<'a> Worker<'a> {
             draft.install(directory).map(|segment| next = Some(segment))
         });
         self.with_wal(|wal| wal.set_next(next))?;
+        // A disk can be full and not show it.
+        if made.as_ref().is_err_and(Error::is_disk_full) && self.drop_oldest_files()? {
+            return self.make_segment(need, limit);
+        }
         made?;
         let mut refusals = self.shared.refusals.lock();
         refusals.disk.take_if(|(_, refusal)| matches!(refusal, WriteError::Unavailable(_)));

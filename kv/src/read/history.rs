@@ -1,10 +1,11 @@
 //! Listing the history, newest first.
 //!
 //! It is scanned backwards, a bounded stretch for each hold of the lock. Writes only add to its other
-//! end, so they disturb nothing.
+//! end, so they disturb nothing. Where it ends, the pages go on from the disk.
 
 use super::watch::describe;
 use super::{Event, ReadError, Reader};
+use crate::interval::Union;
 use crate::{Topic, Version};
 
 /// Which changes to list. Start from [`History::new`].
@@ -34,7 +35,8 @@ impl History {
 pub struct HistoryPage {
     /// The versions, newest first, each with all of its changes that match.
     pub events: Vec<Event>,
-    /// Where the next page starts, unless the history holds no more.
+    /// Where the next page starts, unless the history holds no more. Only `None` ends it, since a
+    /// page may be short or empty.
     pub next_before: Option<Version>,
     /// The history holds the changes after this version.
     pub oldest_version: Version,
@@ -42,13 +44,54 @@ pub struct HistoryPage {
 
 impl Reader {
     /// One page of the history. It can take as long as [`Reader::get_at`] can, and fails only if
-    /// [`History::before`] lies past the next version.
+    /// [`History::before`] lies past the next version, or the disk fails.
     pub fn history(&self, query: &History) -> Result<HistoryPage, ReadError> {
         let newest = self.version();
-        let mut before = query.before.unwrap_or(newest.next());
+        let before = query.before.unwrap_or(newest.next());
         if before > newest.next() {
             return Err(ReadError::Future(newest));
         }
+        let mut page = self.history_in_memory(query, before);
+        let last_on_disk = page.oldest_version.min(before.previous());
+        if page.next_before.is_none() && self.shared.oldest_version() < last_on_disk {
+            match page.events.is_empty() {
+                true => return self.history_on_disk(query, last_on_disk),
+                false => page.next_before = Some(last_on_disk.next()),
+            }
+        }
+        page.oldest_version = page.oldest_version.min(self.shared.oldest_version());
+        Ok(page)
+    }
+
+    fn history_on_disk(&self, query: &History, last: Version) -> Result<HistoryPage, ReadError> {
+        let keys = Union::of([query.topic.interval()].into_iter());
+        let changes = self.shared.changes_up_to(&keys, last, query.limit.max(1));
+        let mut page =
+            HistoryPage { oldest_version: self.shared.oldest_version(), ..HistoryPage::default() };
+        let changes = match changes {
+            Err(_) if page.oldest_version >= last => return Ok(page),
+            changes => changes?,
+        };
+        let (mut after, mut count, mut value_bytes) = (changes.after, 0, 0);
+        for edit in changes.edits.iter().rev() {
+            let version = edit.new.version();
+            if page.events.last().is_none_or(|event| event.version != version) {
+                if count > 0 && (count >= query.limit || value_bytes >= query.max_value_bytes) {
+                    after = version;
+                    break;
+                }
+                page.events.push(Event::new(version, edit.stamp.as_ref()));
+            }
+            let event = page.events.last_mut().expect("there is one for this version");
+            event.changes.push((edit.key.clone(), describe(&edit.new)));
+            (count, value_bytes) = (count + 1, value_bytes + edit.new.value().len());
+        }
+        page.events.iter_mut().for_each(|event| event.changes.reverse());
+        page.next_before = (page.oldest_version < after).then_some(after.next());
+        Ok(page)
+    }
+
+    fn history_in_memory(&self, query: &History, mut before: Version) -> HistoryPage {
         let (mut page, interval) = (HistoryPage::default(), query.topic.interval());
         let (mut count, mut value_bytes) = (0, 0);
         'lock: loop {
@@ -70,7 +113,8 @@ impl Reader {
                         page.next_before = last;
                         break;
                     }
-                    page.events.push(Event::new(&state, change.version, Vec::new()));
+                    page.events
+                        .push(Event::new(change.version, state.history.stamps.of(change.version)));
                 }
                 let event = page.events.last_mut().expect("there is one for this version");
                 event.changes.push((change.key.clone(), describe(&change.new)));
@@ -78,7 +122,7 @@ impl Reader {
             }
             drop(state);
             page.events.iter_mut().for_each(|event| event.changes.reverse());
-            return Ok(page);
+            return page;
         }
     }
 }

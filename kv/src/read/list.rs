@@ -111,7 +111,13 @@ impl Reader {
         let now = list.at.is_none().then(|| self.shared.clock.now().time);
         drop(state);
         let (rest, only_claimed) = (list.interval(), list.claimed && list.at.is_none());
-        let mut walk = Walk { rest, version: page.version, reverse: list.reverse, only_claimed };
+        let mut walk = Walk {
+            rest,
+            version: page.version,
+            reverse: list.reverse,
+            only_claimed,
+            may_block: list.at.is_some(),
+        };
         let (mut value_bytes, mut skipped) = (0, 0);
         loop {
             let stretch = self.stretch(&walk, stretch_keys)?;

@@ -1,6 +1,6 @@
 //! Reading: single keys, lists, logs, leases, the past, and changes as they happen.
 //!
-//! A reader sees only durable writes and never waits for the disk. It shares one lock with the
+//! A reader sees only durable writes, and reads the disk only for the older past. It shares one lock with the
 //! committer, so it holds that only for a bounded amount of work. A longer read takes the lock again
 //! and again, and stays consistent by undoing whatever was written since it began.
 

@@ -4,13 +4,15 @@
 //! version leads to the change that made it, which holds the entry before. Going forwards from the
 //! version that is wanted, the key's first change holds the answer. The first way is short for a key
 //! that is seldom written, and the second for one that is written often, so they take turns.
+//!
+//! What has left that history is read from the [disk](crate::past).
 
 use std::time::SystemTime;
 
 use super::Reader;
 use crate::clock::Timestamp;
 use crate::state::{Change, State};
-use crate::{Entry, Key, Version};
+use crate::{Entry, Interval, Key, Version};
 
 /// Following this many links costs about as much as one turn of scanning forwards.
 const LINKS_PER_TURN: usize = 8;
@@ -44,6 +46,8 @@ impl Reader {
     /// The newest version that was not made after `time`. Format 1 recorded no times, so as far as
     /// this is concerned, the history does not reach to the versions that it stored. Versions that
     /// changed no key lose their times sooner than others, and are then passed over.
+    ///
+    /// It can take as long as [`Reader::get_at`] can.
     pub fn version_at(&self, time: SystemTime) -> Result<Version, ReadError> {
         let (state, time) = (self.shared.state.read(), Timestamp::of(time));
         let now = self.shared.clock.running().time;
@@ -55,16 +59,29 @@ impl Reader {
         if is_misdated && time >= self.shared.clock.right_since() {
             return Ok(state.version);
         }
-        let version = state.history.version_at(time, state.version);
-        version.ok_or(ReadError::Gone(state.history.oldest()))
+        let (version, oldest) =
+            (state.history.version_at(time, state.version), state.history.oldest());
+        drop(state);
+        version.map_or_else(|| self.shared.version_on_disk_at(time, oldest), Ok)
     }
 
     /// The key's entry as it was at `version`. Deadlines are ignored: an expired key shows up to
     /// the version of the sweep that removed it.
     ///
-    /// At worst it takes time in proportion to the history, so async code should call it on a
+    /// At worst it reads all of the history from the disk, so async code should call it on a
     /// thread that may block. It holds the lock only for short steps, so a writer waits for one at most.
     pub fn get_at(&self, key: &Key, version: Version) -> Result<Option<Entry>, ReadError> {
+        match self.get_from_memory(key, version) {
+            Err(ReadError::Gone(_)) => {
+                let interval = Interval::key(key.as_bytes().to_vec());
+                let window = self.shared.keys_at(&interval, version, false)?;
+                Ok(window.next_keys(&interval, false, 1).0.pop().and_then(|(_, entry)| entry))
+            }
+            found => found,
+        }
+    }
+
+    fn get_from_memory(&self, key: &Key, version: Version) -> Result<Option<Entry>, ReadError> {
         let state = self.shared.state.read();
         require_in_history(&state, version)?;
         let newest = state.keys.get(key).or_else(|| state.history.tombstone(key));

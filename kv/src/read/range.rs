@@ -27,7 +27,7 @@ impl Reader {
     pub fn range(&self, range: &Range, at: Option<Version>) -> Result<Ranged, ReadError> {
         let mut found = Ranged { version: self.version(), ..Ranged::default() };
         let (rest, version) = (range.interval.clone(), at.unwrap_or(found.version));
-        let mut walk = Walk { rest, version, reverse: false, only_claimed: false };
+        let mut walk = Walk { rest, version, reverse: false, only_claimed: false, may_block: true };
         loop {
             let stretch = self.stretch(&walk, usize::MAX)?;
             for (key, entry) in &stretch.keys {

@@ -15,6 +15,8 @@ pub(super) struct Walk {
     pub(super) reverse: bool,
     /// Whether it may pass over the keys that have no claim now.
     pub(super) only_claimed: bool,
+    /// Whether it may read the disk, once its version has left the history in memory.
+    pub(super) may_block: bool,
 }
 
 /// The next keys of a walk.
@@ -27,8 +29,19 @@ pub(super) struct Stretch {
 impl Reader {
     /// About the next `count` keys. The caller then takes them out of [`Walk::rest`].
     pub(super) fn stretch(&self, walk: &Walk, count: usize) -> Result<Stretch, ReadError> {
-        let Walk { rest, version, reverse, only_claimed } = walk;
         let count = count.min(self.shared.options.sizes.items_per_lock);
+        match self.stretch_from_memory(walk, count) {
+            Err(ReadError::Gone(_)) if walk.may_block => {
+                let window = self.shared.keys_at(&walk.rest, walk.version, walk.reverse)?;
+                let (keys, is_last) = window.next_keys(&walk.rest, walk.reverse, count);
+                Ok(Stretch { keys, is_last: is_last || walk.rest.as_key().is_some() })
+            }
+            stretch => stretch,
+        }
+    }
+
+    fn stretch_from_memory(&self, walk: &Walk, count: usize) -> Result<Stretch, ReadError> {
+        let Walk { rest, version, reverse, only_claimed, .. } = walk;
         let state = self.shared.state.read();
         require_in_history(&state, *version)?;
         let mut newest = Vec::new();

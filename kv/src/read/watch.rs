@@ -2,15 +2,19 @@
 //!
 //! A watcher is a position in the history. Each batch marks the watchers that it concerns, so one that
 //! has no mark is up to date without looking, and can never fall behind. One that has a mark scans the
-//! history from there, a bounded stretch at a time.
+//! history from there, a bounded stretch at a time. If memory no longer has its position, it waits for
+//! a scan of the [disk](crate::past).
 
-use std::task::{Context, Poll};
+use std::sync::Arc;
+use std::task::{Context, Poll, Waker};
 use std::time::{Duration, SystemTime};
 
 use super::past::require_in_history;
 use super::subscription::block_on;
 use super::{ReadError, Reader, Subscription};
 use crate::entry::Expiry;
+use crate::format::Stamp;
+use crate::past::{Changes, Edit, Request};
 use crate::state::State;
 use crate::{Entry, Interval, Key, Topic, Version};
 
@@ -31,11 +35,11 @@ pub struct Event {
 }
 
 impl Event {
-    pub(super) fn new(state: &State, version: Version, changes: Vec<(Key, Change)>) -> Self {
-        let stamp = state.history.stamps.of(version);
+    /// One with no changes yet.
+    pub(super) fn new(version: Version, stamp: Option<&Stamp>) -> Self {
         let time = stamp.map(|stamp| stamp.time.system_time());
         let by = stamp.and_then(|stamp| stamp.author.clone());
-        Self { version, changes, previous: Vec::new(), time, by }
+        Self { version, changes: Vec::new(), previous: Vec::new(), time, by }
     }
 }
 
@@ -72,6 +76,16 @@ pub struct Watcher {
     with_previous: bool,
     /// Every event up to here has been returned.
     version: Version,
+    /// For the changes that it is reading from the disk.
+    request: Option<Arc<Request>>,
+}
+
+/// How far one turn of a watcher got.
+enum Turn {
+    Done(Option<Event>),
+    /// It has more to look through.
+    Again,
+    NeedsDisk,
 }
 
 impl Reader {
@@ -80,14 +94,22 @@ impl Reader {
     pub fn watch(&self, topic: Topic, after: Option<Version>) -> Result<Watcher, ReadError> {
         let state = self.shared.state.read();
         let version = after.unwrap_or(state.version);
-        require_in_history(&state, version)?;
+        let oldest = self.shared.past.oldest().map(|base| base.ended);
+        let is_on_disk = match require_in_history(&state, version) {
+            Err(ReadError::Gone(in_memory)) => match oldest.filter(|oldest| *oldest < in_memory) {
+                Some(oldest) if oldest <= version => true,
+                oldest => return Err(ReadError::Gone(oldest.unwrap_or(in_memory))),
+            },
+            checked => checked.map(|()| false)?,
+        };
         let items_per_lock = self.shared.options.sizes.items_per_lock;
         let interval = topic.interval();
-        let is_behind =
-            version < state.version && may_have_changed(&state, &interval, version, items_per_lock);
+        let is_behind = is_on_disk
+            || (version < state.version
+                && may_have_changed(&state, &interval, version, items_per_lock));
         let subscription = self.subscribe(topic);
         subscription.signal.lock().pending = is_behind.then(|| version.next());
-        Ok(Watcher { subscription, interval, with_previous: false, version })
+        Ok(Watcher { subscription, interval, with_previous: false, version, request: None })
     }
 }
 
@@ -107,64 +129,106 @@ impl Watcher {
     /// history has dropped a change that it may have had to return.
     pub fn next_event(&mut self) -> Result<Option<Event>, ReadError> {
         loop {
-            if let Poll::Ready(event) = self.scan() {
-                return event;
+            match self.turn(Waker::noop())? {
+                Turn::Done(event) => return Ok(event),
+                Turn::Again => {}
+                Turn::NeedsDisk => self.subscription.reader.shared.serve_watchers(),
             }
         }
     }
 
     /// [`Watcher::next_event`] for async code. It scans one short stretch of the history; if that
     /// was not enough, it wakes its task and returns [`Poll::Pending`], so that others get a turn.
+    /// It leaves the disk to another thread.
     pub fn poll_event(
         &mut self,
         context: &mut Context<'_>,
     ) -> Poll<Result<Option<Event>, ReadError>> {
-        let event = self.scan();
-        if event.is_pending() {
-            context.waker().wake_by_ref();
+        match self.turn(context.waker())? {
+            Turn::Done(event) => return Poll::Ready(Ok(event)),
+            Turn::Again => context.waker().wake_by_ref(),
+            Turn::NeedsDisk => self.subscription.reader.shared.serve_watchers_later(),
         }
-        event
+        Poll::Pending
     }
 
-    /// Passes over whole versions, until one matches or the lock has been held for long enough.
-    fn scan(&mut self) -> Poll<Result<Option<Event>, ReadError>> {
+    fn turn(&mut self, waker: &Waker) -> Result<Turn, ReadError> {
         let Subscription { reader, signal, .. } = &self.subscription;
         let state = reader.shared.state.read();
         let Some(pending) = signal.lock().pending else {
             self.version = state.version;
-            return Poll::Ready(Ok(None));
+            return Ok(Turn::Done(None));
         };
         self.version = self.version.max(pending.previous());
-        require_in_history(&state, self.version)?;
-
-        let (mut changes, mut previous) = (Vec::new(), Vec::new());
-        let mut caught_up = true;
-        for (seen, change) in state.history.after(self.version).enumerate() {
-            if change.version > self.version {
-                if !changes.is_empty() || seen >= reader.shared.options.sizes.items_per_lock {
-                    caught_up = false;
-                    break;
-                }
-                self.version = change.version;
-            }
-            if self.interval.contains(change.key.as_bytes()) {
-                changes.push((change.key.clone(), describe(&change.new)));
-                if self.with_previous {
-                    previous.push(change.old.clone().filter(|old| !old.is_tombstone()));
-                }
-            }
+        if let Err(error) = require_in_history(&state, self.version) {
+            drop(state);
+            return self.turn_on_disk(error, waker);
         }
-        if caught_up {
+        self.request = None;
+        let changes = state.history.after(self.version);
+        let changes = changes.map(|it| (&it.key, it.old.as_ref(), &it.new));
+        let stamp_of = |version| state.history.stamps.of(version);
+        let (event, reached) = self.pass(changes, stamp_of);
+        self.version = reached.unwrap_or(event.as_ref().map_or(state.version, |it| it.version));
+        if reached.is_none() {
             signal.lock().pending = None;
         }
-        if !changes.is_empty() {
-            Poll::Ready(Ok(Some(Event { previous, ..Event::new(&state, self.version, changes) })))
-        } else if caught_up {
-            self.version = state.version;
-            Poll::Ready(Ok(None))
-        } else {
-            Poll::Pending
+        Ok(if event.is_none() && reached.is_some() { Turn::Again } else { Turn::Done(event) })
+    }
+
+    fn turn_on_disk(&mut self, error: ReadError, waker: &Waker) -> Result<Turn, ReadError> {
+        let shared = &self.subscription.reader.shared;
+        if shared.past.oldest().is_none() {
+            return Err(error);
         }
+        let new = || Request::new(shared, self.interval.clone(), self.version, self.with_previous);
+        let Some(answer) = self.request.get_or_insert_with(new).poll(waker) else {
+            return Ok(Turn::NeedsDisk);
+        };
+        let Some(changes) = answer?.upgrade().filter(|changes| self.version < changes.last) else {
+            self.request = None;
+            return Ok(Turn::Again);
+        };
+        let Changes { edits, jumps, last, .. } = &*changes;
+        if let Some((_, to)) =
+            jumps.iter().find(|(from, to)| *from < self.version && self.version < *to)
+        {
+            return Err(ReadError::Gone(*to));
+        }
+        let edits = edits.range(changes.index_after(self.version)..);
+        let stamp_of =
+            |version| edits.clone().find(|it| it.new.version() == version)?.stamp.as_ref();
+        let (event, reached) = self.pass(
+            edits.clone().map(|Edit { key, old, new, .. }| (key, old.as_ref(), new)),
+            stamp_of,
+        );
+        self.version = reached.unwrap_or(event.as_ref().map_or(*last, |it| it.version));
+        Ok(if event.is_some() { Turn::Done(event) } else { Turn::Again })
+    }
+
+    /// Passes over whole versions, until one matches or it has taken long enough. Returns the event, and
+    /// the last version that it passed if `changes` has more.
+    fn pass<'a>(
+        &self,
+        changes: impl Iterator<Item = (&'a Key, Option<&'a Entry>, &'a Entry)>,
+        stamp_of: impl Fn(Version) -> Option<&'a Stamp>,
+    ) -> (Option<Event>, Option<Version>) {
+        let max_changes = self.subscription.reader.shared.options.sizes.items_per_lock;
+        let (mut event, mut version) = (None::<Event>, self.version);
+        for (seen, (key, old, new)) in changes.enumerate() {
+            if new.version() > version && (event.is_some() || seen >= max_changes) {
+                return (event, Some(version));
+            }
+            version = new.version();
+            if self.interval.contains(key.as_bytes()) {
+                let event = event.get_or_insert_with(|| Event::new(version, stamp_of(version)));
+                event.changes.push((key.clone(), describe(new)));
+                if self.with_previous {
+                    event.previous.push(old.filter(|old| !old.is_tombstone()).cloned());
+                }
+            }
+        }
+        (event, None)
     }
 
     /// For async code: ready when [`Watcher::next_event`] may have something.

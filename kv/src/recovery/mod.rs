@@ -57,7 +57,7 @@ pub(crate) fn recover(
     // The newest snapshot's name may not be durable yet, and must be before older files go.
     directory.sync()?;
     directory.remove_abandoned_drafts()?;
-    directory.remove_below(survey.first_segment)?;
+    directory.retire_below(survey.first_segment);
     for unused in directory.segments_from(segment.id + 1) {
         directory.remove(Name::Segment(unused))?;
     }

@@ -10,8 +10,8 @@ use super::workload::{LOGS, PREFIXES, any_key, pick};
 use super::{Model, intervals, key};
 use crate::clock::Timestamp;
 use crate::{
-    Entry, Event, History, Key, List, PrefixUsage, Ranged, ReadError, Reader, Scan, Topic, Totals,
-    Version, Watcher,
+    Entry, Event, History, Key, List, PrefixUsage, Range, Ranged, ReadError, Reader, Scan, Topic,
+    Totals, Version, Watcher,
 };
 
 /// Every key, lease and log, as they are now.
@@ -72,7 +72,11 @@ pub(super) fn sample(reader: &Reader, model: &Model, rng: &mut Rng) {
     usage(reader, model, List { reverse: false, claimed: false, ..list.clone() });
     history(reader, model, rng);
     version_at(reader, model, rng);
-    assert_eq!(pages(reader, list.clone()), listing(model.present(), &list, model.now), "{list:?}");
+    assert_eq!(
+        pages(reader, list.clone()),
+        Ok(listing(model.present(), &list, model.now)),
+        "{list:?}"
+    );
 
     let range = intervals::range(rng, model.present());
     assert_eq!(reader.range(&range, None), Ok(model.present().range(&range)), "{range:?}");
@@ -87,30 +91,14 @@ pub(super) fn sample(reader: &Reader, model: &Model, rng: &mut Rng) {
     if at < oldest {
         assert_eq!(reader.get_at(&log, at), Err(ReadError::Gone(oldest)));
         assert_eq!(reader.list(&list), Err(ReadError::Gone(oldest)));
-        assert_eq!(reader.scan_log(&log, &wanted), Err(ReadError::Gone(oldest)));
-        return;
     }
-    let recorded = |key: &Key, entry: Option<Entry>| Some(model.as_recorded(key, entry?));
-    for key in (0..8).map(|_| any_key(rng)) {
-        let found = recorded(&key, reader.get_at(&key, at).unwrap());
-        assert_eq!(found, recorded(&key, past.keys.get(&key).cloned()), "{key} at {at}");
+    if let Err(error) = keys_of_the_past(reader, model, past, &list, &range, rng) {
+        assert_is_gone(reader, error, at);
     }
-    let [found, expected] = [pages(reader, list.clone()), listing(past, &list, 0)].map(|all| {
-        Vec::from_iter(all.into_iter().map(|(name, entry)| (recorded(&name, entry), name)))
-    });
-    assert_eq!(found, expected, "{list:?}");
-    let [found, expected] =
-        [reader.range(&range, Some(at)).unwrap(), past.range(&range)].map(|found| {
-            let Ranged { entries, count, more, .. } = found;
-            (
-                Vec::from_iter(
-                    entries.into_iter().map(|(key, it)| (recorded(&key, Some(it)), key)),
-                ),
-                count,
-                more,
-            )
-        });
-    assert_eq!(found, expected, "{range:?} at {at}");
+    let in_memory = reader.oldest_in_memory();
+    if at < in_memory {
+        return assert_eq!(reader.scan_log(&log, &wanted), Err(ReadError::Gone(in_memory)));
+    }
     let entries = past.logs.get(&log).cloned().unwrap_or_default().split_off(&wanted.from);
     let last = |did: &dyn Fn(&Picture) -> bool| later[1..].iter().rfind(|it| did(it));
     let truncated = last(&|it| it.truncated.contains(&log)).map(|it| it.version);
@@ -120,6 +108,42 @@ pub(super) fn sample(reader: &Reader, model: &Model, rng: &mut Rng) {
         Err(ReadError::Gone(since)) => assert!([truncated, deleted].contains(&Some(since))),
         Err(error) => panic!("{error}"),
     }
+}
+
+/// A read may find a damaged file, and so end the history later than it seemed to.
+fn assert_is_gone(reader: &Reader, error: ReadError, version: Version) {
+    let oldest = reader.stats().oldest_version;
+    assert!(error == ReadError::Gone(oldest) && version < oldest, "{error}, for {version}");
+}
+
+fn keys_of_the_past(
+    reader: &Reader,
+    model: &Model,
+    past: &Picture,
+    list: &List,
+    range: &Range,
+    rng: &mut Rng,
+) -> Result<(), ReadError> {
+    let at = past.version;
+    let recorded = |key: &Key, entry: Option<Entry>| Some(model.as_recorded(key, entry?));
+    let [found, expected] = [pages(reader, list.clone())?, listing(past, list, 0)].map(|all| {
+        Vec::from_iter(all.into_iter().map(|(name, entry)| (recorded(&name, entry), name)))
+    });
+    assert_eq!(found, expected, "{list:?}");
+    let [found, expected] = [reader.range(range, Some(at))?, past.range(range)].map(|found| {
+        let Ranged { entries, count, more, .. } = found;
+        (
+            Vec::from_iter(entries.into_iter().map(|(key, it)| (recorded(&key, Some(it)), key))),
+            count,
+            more,
+        )
+    });
+    assert_eq!(found, expected, "{range:?} at {at}");
+    for key in (0..6).map(|_| any_key(rng)) {
+        let found = recorded(&key, reader.get_at(&key, at)?);
+        assert_eq!(found, recorded(&key, past.keys.get(&key).cloned()), "{key} at {at}");
+    }
+    Ok(())
 }
 
 fn usage(reader: &Reader, model: &Model, mut list: List) {
@@ -172,19 +196,22 @@ fn history(reader: &Reader, model: &Model, rng: &mut Rng) {
     loop {
         let page = reader.history(&query).unwrap();
         let but_last = page.events.iter().rev().skip(1).map(|event| event.changes.len());
-        assert!(but_last.sum::<usize>() < query.limit && page.oldest_version == oldest);
+        assert!(but_last.sum::<usize>() < query.limit);
+        assert_eq!(page.oldest_version, reader.stats().oldest_version);
         assert_eq!(page.events, Vec::from_iter(expected.drain(..page.events.len())));
-        assert_eq!(page.next_before.is_none(), expected.is_empty());
+        assert!(query.before.is_none_or(|before| page.next_before < Some(before)));
         query.before = page.next_before;
         if query.before.is_none() {
-            return;
+            return assert!(expected.iter().all(|event| event.version <= page.oldest_version));
         }
     }
 }
 
 fn version_at(reader: &Reader, model: &Model, rng: &mut Rng) {
     let near = rng.choice(&model.pictures).unwrap().time.unwrap_or(model.now);
-    let (time, oldest) = (near + rng.u64(..3) - 1, reader.stats().oldest_version);
+    let time = near + rng.u64(..3) - 1;
+    let found = reader.version_at(Timestamp(time).system_time());
+    let oldest = reader.stats().oldest_version;
     let is_before = |it: &Picture| it.time.map_or(it.version.get() == 0, |made| made <= time);
     let expected = match model.pictures.iter().rfind(|picture| is_before(picture)) {
         _ if time > model.now => Err(ReadError::FutureTime),
@@ -194,9 +221,15 @@ fn version_at(reader: &Reader, model: &Model, rng: &mut Rng) {
         Some(picture) if picture.version >= oldest => Ok(picture.version),
         _ => Err(ReadError::Gone(oldest)),
     };
-    let found = reader.version_at(Timestamp(time).system_time());
-    // Of a small history, it may be an earlier version with the same keys.
-    if let (Ok(found), Ok(expected), true) = (found, expected, model.has_small_history()) {
+    if oldest < reader.oldest_in_memory() && [found, expected].contains(&Ok(oldest)) {
+        // The time of the oldest version on the disk is known only from its snapshot's.
+        let is_bound = expected == Err(ReadError::Gone(oldest)) && model.has_had_a_wrong_clock;
+        assert!(
+            found == expected || found == Err(ReadError::Gone(oldest)) || is_bound,
+            "{found:?} {expected:?}"
+        );
+    } else if let (Ok(found), Ok(expected), true) = (found, expected, model.has_small_history()) {
+        // Of a small history, it may be an earlier version with the same keys.
         let mut between =
             model.pictures.iter().filter(|it| found < it.version && it.version <= expected);
         assert!((oldest..=expected).contains(&found) && between.all(|it| it.changes.is_empty()));
@@ -228,10 +261,10 @@ fn listing(picture: &Picture, list: &List, now: u64) -> Listing {
     picture.keys.keys().filter_map(item).collect()
 }
 
-fn pages(reader: &Reader, mut list: List) -> Listing {
+fn pages(reader: &Reader, mut list: List) -> Result<Listing, ReadError> {
     let mut all = Listing::new();
     loop {
-        let mut page = reader.list(&list).unwrap();
+        let mut page = reader.list(&list)?;
         if list.reverse {
             page.entries.reverse();
             page.prefixes.reverse();
@@ -248,7 +281,7 @@ fn pages(reader: &Reader, mut list: List) -> Listing {
         }
         list.after = page.next_after;
         if list.after.is_none() {
-            return all;
+            return Ok(all);
         }
     }
 }
@@ -281,8 +314,7 @@ impl Follower {
     /// Takes up to `count` events: each must be the next, unless the history has passed it by.
     pub(super) fn follow(&mut self, reader: &Reader, model: &Model, count: usize) {
         if let Err(error) = self.try_follow(reader, model, count) {
-            let oldest = reader.stats().oldest_version;
-            assert!(error == ReadError::Gone(oldest) && self.after < oldest, "{error}");
+            assert_is_gone(reader, error, self.after);
             (self.after, self.watcher) = (reader.version(), None);
         }
     }

@@ -35,6 +35,11 @@ impl Image {
         }
     }
 
+    pub(super) fn flip(&mut self, offset: usize) {
+        self.cached[offset] ^= 1;
+        self.durable[offset] ^= 1;
+    }
+
     pub(super) fn sync(&mut self) {
         self.durable.resize(self.cached.len(), 0);
         for sector in mem::take(&mut self.dirty) {

@@ -115,6 +115,13 @@ impl Machine {
             .sum()
     }
 
+    /// Flips a bit of a file for good, unless the file is gone.
+    pub(crate) fn damage(&mut self, name: &str) {
+        let Some(image) = self.names.get(name).map(|file| &mut self.images[*file]) else { return };
+        let used = image.cached.iter().rposition(|byte| *byte != 0).unwrap_or(0);
+        image.flip(self.rng.usize(..=used));
+    }
+
     /// Starts a call, and says what befalls it.
     pub(super) fn call(&mut self, sync: Option<Purpose>) -> io::Result<Option<Mishap>> {
         if self.is_dead {

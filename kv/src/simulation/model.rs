@@ -22,6 +22,7 @@ pub(crate) struct Model {
     lead: u64,
     /// When the store was opened, or its clock set back.
     pub(super) right_since: u64,
+    pub(super) has_had_a_wrong_clock: bool,
     /// For each entry that a clock's correction has changed: as it was recorded, and as it has been since.
     corrected: BTreeMap<(Key, Version), Vec<Entry>>,
     /// One for each version, oldest first.
@@ -46,7 +47,17 @@ impl Model {
     pub(super) fn new(options: &Options, now: u64) -> Self {
         let (pictures, options) = (vec![Arc::default()], options.clone());
         let (corrected, remaining, receipts) = Default::default();
-        Self { now, lead: 0, right_since: now, corrected, pictures, remaining, receipts, options }
+        Self {
+            now,
+            lead: 0,
+            right_since: now,
+            has_had_a_wrong_clock: false,
+            corrected,
+            pictures,
+            remaining,
+            receipts,
+            options,
+        }
     }
 
     /// Starts from what a store holds that has only keys, logs, and `receipts` that do not expire.
@@ -85,7 +96,8 @@ impl Model {
         self.remaining.clear();
         self.start_new_leases();
         self.receipts.iter_mut().fold(true, |may_be, (id, receipt)| {
-            receipt.age = store.receipt_age(id).map_or(DAY_MILLIS, |age| age.as_millis() as u64);
+            let age = store.receipt_age(id).map(|age| age.as_millis() as u64);
+            receipt.age = age.unwrap_or(receipt.max_age);
             may_be && receipt.age <= receipt.max_age
         })
     }
@@ -102,6 +114,7 @@ impl Model {
     pub(super) fn step_to(&mut self, wall: u64) {
         let forwards = wall.saturating_sub(self.now).min(HOUR_MILLIS);
         self.receipts.values_mut().for_each(|receipt| receipt.max_age += forwards);
+        self.has_had_a_wrong_clock |= wall < self.now;
         self.now = self.now.max(wall);
         self.lead = self.now - wall;
     }

@@ -154,6 +154,7 @@ impl Picture {
                 self.grant(*alias, *ttl, owner)
             }
             Op::Txn(txn) => OpResult::Txn(self.txn(txn, around)?),
+            Op::SpendFirstVersion => unreachable!("the workload has none"),
             Op::RevokeLease(id) => {
                 self.require_lease(*id, around)?;
                 OpResult::Deleted(self.end_lease(*id, Change::Delete))

@@ -1,6 +1,7 @@
 //! One seeded life of a store: writes, housekeeping and backups, among every kind of fault.
 
 use std::io::Read;
+use std::time::Duration;
 
 use super::workload::{self, pick};
 use super::{Crash, Mishap, Model, Purpose, SimulatedDisk, Trial, Trigger, key, small_options};
@@ -22,6 +23,8 @@ pub(crate) fn random_run(seed: u64, skipped: Option<Purpose>) {
     let mut options = small_options();
     options.max_memory_bytes = pick(rng, &[3000, u64::MAX, u64::MAX]);
     options.history_bytes = pick(rng, &[0, 3000, u64::MAX]);
+    options.history_disk_bytes = pick(rng, &[Some(0), Some(40 << 10), None, None]);
+    options.history_keep = Duration::from_millis(pick(rng, &[40, u64::MAX / 2]));
     options.sizes.min_segment_bytes = pick(rng, &[12 << 10, 12 << 10, 20 << 10]);
     options.sizes.frame_bytes = pick(rng, &[200, 1 << 20]);
     options.sizes.snapshot_log_bytes = pick(rng, &[500, 4000]);
@@ -56,7 +59,9 @@ impl Run {
                 let lease = workload::lease(&mut trial.rng, trial.model.present());
                 trial.renew(lease);
             }
-            36..56 => {
+            36 => self.damage_an_old_file(),
+            37..56 => {
+                trial.excuse(housekeeper.inspect());
                 for _ in 0..trial.rng.u8(1..8) {
                     trial.excuse(housekeeper.step());
                 }
@@ -87,6 +92,14 @@ impl Run {
         let has_failed = self.trial.reader().stats().health == Health::Failed;
         if self.trial.disk.machine().is_dead || (has_failed && self.trial.rng.bool()) {
             self.restart();
+        }
+    }
+
+    /// Alters a file that only the past needs.
+    fn damage_an_old_file(&mut self) {
+        let retired = self.trial.store().retired_files();
+        if let Some(name) = self.trial.rng.choice(retired) {
+            self.trial.disk.machine().damage(&name);
         }
     }
 

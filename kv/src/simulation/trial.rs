@@ -34,6 +34,7 @@ pub(crate) fn small_options() -> Options {
         sweep_keys: 3,
         lease_keys: 3,
         history_excess_bytes: 1 << 20,
+        min_window_bytes: 600,
         defragment_hole_bytes: 2 << 10,
         defragment_step_bytes: 1 << 10,
     };
@@ -121,7 +122,9 @@ impl Trial {
         assert!(remembers_the_same(&mut store, &mut self.model), "the receipts differ");
         assert_same_logs_are_closed(&mut store, &self.model);
         self.store = Some(store);
-        assert_no_leftovers(&self.disk.names());
+        if self.options.history_disk_bytes == Some(0) {
+            assert_no_leftovers(&self.disk.names());
+        }
         Ok(())
     }
 
@@ -218,7 +221,8 @@ impl Trial {
 
     /// Compares the present, a sample of the past, and some events.
     pub(crate) fn audit(&mut self) {
-        let reader = self.reader();
+        // Reads of the past would use up the mishap that is planned for a write.
+        let (reader, plan) = (self.reader(), self.disk.machine().plan.take());
         audit::present(&reader, &self.model);
         audit::sample(&reader, &self.model, &mut self.rng);
         for follower in &mut self.followers {
@@ -227,6 +231,7 @@ impl Trial {
         if self.rng.u8(..8) == 0 {
             self.followers[0] = Follower::new(&self.model, &mut self.rng);
         }
+        self.disk.machine().plan = plan;
     }
 
     /// Verifying a backup must come to the same result as loading it.

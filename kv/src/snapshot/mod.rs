@@ -73,13 +73,14 @@ impl SnapshotWriter {
         Ok(more)
     }
 
-    /// Ends the copy and makes it durable under its name. Returns its length.
-    pub(crate) fn install(mut self, state: &RwLock<State>) -> Result<u64, Error> {
+    /// Ends the copy and makes it durable under its name. Returns its length, and version E.
+    pub(crate) fn install(mut self, state: &RwLock<State>) -> Result<(u64, Version), Error> {
+        let ended = state.read().version;
         self.frame.push_version(self.began);
-        self.frame.push_version(state.read().version);
+        self.frame.push_version(ended);
         self.write(FrameKind::SnapshotEnd)?;
         self.draft.install()?;
-        Ok(self.length)
+        Ok((self.length, ended))
     }
 
     fn write(&mut self, kind: FrameKind) -> Result<(), Error> {

@@ -14,6 +14,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Bound;
 
 use super::index::{Index, PREFETCH_KEYS};
+use crate::allocation::allocated;
 use crate::clock::Timestamp;
 use crate::{Entry, Interval, Key, Version};
 
@@ -82,7 +83,8 @@ impl Keys {
         }
         let times = u64::from(entry.deadline().is_some()) + u64::from(entry.claim_end().is_some());
         let lists = times * TIME_SLOT_BYTES + entry.lease().map_or(0, |_| LEASE_SLOT_BYTES);
-        SLOT_BYTES + lists + key.heap_bytes() + entry.budget_bytes()
+        let entry_bytes = allocated(Entry::OVERHEAD_BYTES as usize + entry.budgeted_length());
+        SLOT_BYTES + lists + key.heap_bytes() + entry_bytes
     }
 
     pub(crate) fn len(&self) -> u64 {
@@ -287,8 +289,7 @@ impl Keys {
 }
 
 fn record_bytes(key: &Key, entry: &Entry) -> u64 {
-    let attributes = entry.packed_attributes().1;
-    RECORD_BYTES + (key.as_bytes().len() + attributes.len() + entry.value().len()) as u64
+    RECORD_BYTES + (key.as_bytes().len() + entry.budgeted_length()) as u64
 }
 
 /// Two runs of keys as one. In each, a key compares to the next as `order`.

@@ -48,6 +48,10 @@ impl Stamps {
         self.newest.back()
     }
 
+    pub(crate) fn oldest_time(&self) -> Option<Timestamp> {
+        self.of_changes.front().or(self.newest.front()).map(|stamp| stamp.time)
+    }
+
     /// That of a change in the history, unless format 1 stored it.
     pub(crate) fn of(&self, version: Version) -> Option<&Stamp> {
         let later = self.of_changes.partition_point(|stamp| stamp.version <= version);

@@ -26,6 +26,7 @@ use crate::clock::{self, Clock, Now, TimeSource};
 use crate::decide::{Batch, Context, Rejection};
 use crate::disk::{Directory, Lock, RealDisk};
 use crate::housekeeper::{Room, Worker};
+use crate::past::Past;
 use crate::shared::Shared;
 use crate::space::{Effect, Need, Space, share_for_receipts};
 use crate::state::{Garbage, PREFETCH_KEYS};
@@ -90,7 +91,6 @@ impl Store {
         let mut state = survey.replay.state;
         let mut space =
             Space::new(options.sizes, survey.tail, state.live_bytes(), survey.snapshot_bytes);
-        space.note_free(directory.free_bytes()?, &directory);
         let wal = Wal::new(
             directory.clone(),
             segment,
@@ -109,6 +109,7 @@ impl Store {
         }
         let full_bytes = options.max_memory_bytes.max(state.memory_bytes());
         options.max_memory_with_claims = full_bytes.saturating_add(full_bytes / 16);
+        let past = Past::open(&directory, &options);
         let shared = Arc::new(Shared {
             options,
             directory,
@@ -119,12 +120,14 @@ impl Store {
             wal: Mutex::new(wal),
             state: RwLock::new(state),
             hold: Default::default(),
+            past,
             subscribers: Default::default(),
             space: Mutex::new(space),
             refusals: Default::default(),
             mailbox: Default::default(),
             counters: Default::default(),
         });
+        worker(&shared).measure()?;
         let (batch, garbage, sync_time, began_at, mirror, lock) = Default::default();
         Ok(Self { shared, batch, garbage, recovered, sync_time, began_at, run, mirror, lock })
     }
@@ -178,6 +181,11 @@ impl Store {
         }
         self.defragment(&shared, writes);
         results
+    }
+
+    #[cfg(test)]
+    pub(crate) fn retired_files(&self) -> Vec<String> {
+        self.shared.directory.retired().keys().map(ToString::to_string).collect()
     }
 
     #[cfg(test)]

@@ -146,9 +146,9 @@ fn a_newer_format_is_refused_by_name() {
     let (trial, _) = three_batches();
     let mut files = trial.disk.files();
     let header = &mut files.get_mut(FIRST_SEGMENT).unwrap()[..40];
-    header[8] = 3;
+    header[8] = 4;
     let checksum = crc32fast::hash(&header[..36]);
     header[36..].copy_from_slice(&checksum.to_le_bytes());
     let opened = trial.with_files(&files).open_unchecked();
-    assert!(matches!(opened, Err(Error::UnknownFormat { format: 3, .. })), "{opened:?}");
+    assert!(matches!(opened, Err(Error::UnknownFormat { format: 4, .. })), "{opened:?}");
 }

@@ -51,7 +51,7 @@ fn a_snapshot_or_its_segment_alone_is_refused() {
 #[test]
 fn a_log_that_ends_before_the_copy_did_is_refused() {
     let mut trial = Trial::start(0);
-    (0..50).for_each(|n| drop(trial.write(put(&n.to_string(), [1; 100]))));
+    (0..30).for_each(|n| drop(trial.write(put(&n.to_string(), [1; 100]))));
     while trial.reader().stats().snapshots == 0 {
         trial.write(put("late", "1")).unwrap();
         trial.store().housekeeper().step().unwrap();

@@ -10,6 +10,8 @@ use crate::simulation::*;
 use crate::{Health, Op, Options, Store, Write, WriteError};
 
 const KIB: u64 = 1 << 10;
+/// What a key of these tests counts on the disk, besides its value.
+const KEY_BYTES: u64 = 63;
 
 struct Run {
     trial: Trial,
@@ -46,7 +48,7 @@ impl Run {
             let answers = self.store.commit(batch);
             for (write, _) in batch.iter().zip(&answers).filter(|(_, answer)| answer.is_ok()) {
                 let receipt_bytes = if write.idempotency.is_some() { 70 } else { 0 };
-                self.stored_bytes += 29 + write.value_bytes() + receipt_bytes;
+                self.stored_bytes += KEY_BYTES + write.value_bytes() + receipt_bytes;
             }
             (0..self.steps).take_while(|_| housekeeper.step().unwrap()).for_each(drop);
             answers.into_iter().try_for_each(|answer| answer.map(drop))?;
@@ -81,12 +83,16 @@ fn a_store_that_has_filled_its_disk_can_be_overwritten_emptied_and_filled_again(
             // As a client would, it tries again after each refusal.
             for _ in 0..3 {
                 let keys = run.store.reader().stats().keys;
-                let refusal = run.put(keys..keys + capacity_bytes / (29 + length as u64), length);
+                let refusal =
+                    run.put(keys..keys + capacity_bytes / (KEY_BYTES + length as u64), length);
                 assert!(matches!(refusal, Err(WriteError::DiskFull)), "{refusal:?}");
                 assert_eq!(run.store.reader().stats().health, Health::DiskFull);
             }
             let keys = run.store.reader().stats().keys;
-            assert!(keys * (29 + length as u64) > capacity_bytes / 4, "only {keys} keys fit");
+            assert!(
+                keys * (KEY_BYTES + length as u64) > capacity_bytes / 4,
+                "only {keys} keys fit"
+            );
             run.put((0..keys).chain(0..keys), length).unwrap();
             run.store.housekeeper().compact().unwrap();
             run = run.restart();
@@ -125,7 +131,7 @@ fn the_directory_keeps_to_its_bound_however_far_writes_outrun_the_housekeeper() 
         let mut run = Run::new(seed, u64::MAX);
         let (live_bytes, length) =
             ([40, 400, 1600][seed as usize % 3] * KIB, run.rng.u64(150..9000));
-        let keys = live_bytes / (29 + length);
+        let keys = live_bytes / (KEY_BYTES + length);
         for _ in 0..(8000 * KIB / live_bytes) {
             run.put(0..keys, length as usize).unwrap();
         }

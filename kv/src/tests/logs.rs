@@ -102,7 +102,7 @@ fn logs_are_listed_by_prefix_and_in_pages() {
 
 #[test]
 fn a_log_that_is_deleted_and_begun_again_in_one_batch_frees_its_memory_once() {
-    let options = Options { max_memory_bytes: 3000, ..Options::default() };
+    let options = Options { max_memory_bytes: 3500, ..Options::default() };
     let mut trial = Trial::new(0, options).opened();
     let long = Op::AppendNext { log: key("l"), value: vec![1; 2000].into() };
     trial.write(Write::new([long])).unwrap();

@@ -19,6 +19,7 @@ mod leases;
 mod limits;
 mod logs;
 mod past;
+mod past_on_disk;
 mod queues;
 mod random_faults;
 mod repair;
