@@ -103,7 +103,7 @@ pub use recovery::Summary;
 pub use store::Store;
 pub use subscribers::Topic;
 pub use txn::{Attach, Compare, Operand, Relation, Step, StepResult, Txn, TxnResult};
-pub use version::Version;
+pub use version::{LeaseId, Version};
 pub use write::{Condition, DeadLetters, Lifetime, MAX_GET_BYTES, Op, Write};
 
 /// Runs the manual's Rust recipe.

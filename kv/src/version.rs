@@ -10,6 +10,9 @@ use std::fmt;
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Version(u64);
 
+/// A lease is named by the version of the write that granted it.
+pub type LeaseId = Version;
+
 impl Version {
     /// The highest version there can be.
     pub const MAX: Self = Self((1 << 53) - 1);

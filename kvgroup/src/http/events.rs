@@ -5,7 +5,7 @@
 
 use std::io::Write;
 
-use kv::{Entry, Event, Key, Version};
+use kv::{Entry, Event, Key, LeaseId, Version};
 use parking_lot::Mutex;
 use serde::Serialize;
 
@@ -83,7 +83,7 @@ pub(super) fn describe((key, change): &(Key, kv::Change), values: Option<&mut Va
         key_base64,
         value: entry.zip(values).map(|(entry, values)| values.payload(entry)),
         expires_at: entry.and_then(Entry::expires_at).map(answer::timestamp),
-        lease: entry.and_then(Entry::lease).map(Version::get),
+        lease: entry.and_then(Entry::lease).map(LeaseId::get),
         attempts: entry.and_then(attempts),
         claimed_until: entry.and_then(Entry::claimed_until).map(answer::timestamp),
     }

@@ -14,7 +14,7 @@ use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use bytes::Bytes;
 use futures_util::stream;
-use kv::{Entry, Key, Version};
+use kv::{Entry, Key, LeaseId};
 use memchr::memmem;
 use serde::Serialize;
 
@@ -75,7 +75,7 @@ impl Values {
             size: entry.value().len() as u64,
             expires_at: entry.expires_at().map(answer::timestamp),
             value: with_value.then(|| self.payload(entry)),
-            lease: entry.lease().map(Version::get),
+            lease: entry.lease().map(LeaseId::get),
             attempts: attempts(entry),
             claimed_until: entry.claimed_until().map(answer::timestamp),
             time: None,

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use axum::http::StatusCode;
 use axum::response::Response;
-use kv::{Op, Version, Write};
+use kv::{LeaseId, Op, Write};
 
 use super::answer;
 use super::call::{Call, Rule};
@@ -92,7 +92,7 @@ pub(super) async fn renew(mut call: Call) -> Result<Response, Refusal> {
 
 pub(super) async fn revoke(mut call: Call) -> Result<Response, Refusal> {
     let id = call.path_number("id").await?;
-    let max_keys = call.query.number("max_keys")?.map_or(u64::MAX, Version::get);
+    let max_keys = call.query.number("max_keys")?.map_or(u64::MAX, |count| count.get());
     let write = Write::new([Op::RevokeLeaseUpTo { lease: id, max_keys }]);
     let committed = call.submit(write, Received::default()).await?;
     Ok(answer::of_write(&committed, answer::empty(StatusCode::NO_CONTENT)))
@@ -107,7 +107,7 @@ pub(super) async fn list(call: Call) -> Result<Response, Refusal> {
     let (after, limit) = (call.query.number("after")?.unwrap_or_default(), call.query.limit()?);
     let (leases, next_after) = call.session.list_leases(after, limit).await?;
     let size = Size::of(leases.iter().map(|lease| (owner_name(lease).map_or(0, str::len), 0)));
-    let next_after = next_after.map(Version::get);
+    let next_after = next_after.map(LeaseId::get);
     call.respond(size, |_| LeasePage { leases: leases.iter().map(describe).collect(), next_after })
         .await
 }

@@ -10,7 +10,10 @@ use std::net::SocketAddr;
 use std::pin::pin;
 use std::time::Duration;
 
+use axum::body::Body;
+use axum::http::Request;
 use futures_util::FutureExt;
+use hyper::body::Incoming;
 use hyper::server::conn::http1;
 use hyper::service::service_fn;
 use hyper_util::rt::{TokioIo, TokioTimer};
@@ -36,7 +39,8 @@ const CLOSE_WORK_BYTES: usize = 16 << 10;
 const MAX_UNSENT_BYTES: u32 = 16 << 10;
 const SERVE_ONCE_WITHIN: Duration = Duration::from_secs(5);
 const REFUSE_WITHIN: Duration = Duration::from_secs(1);
-const LINGER: Duration = Duration::from_secs(2);
+/// How long the rest of a refused body is read.
+pub(super) const LINGER: Duration = Duration::from_secs(2);
 const PEEK_AGAIN_AFTER: Duration = Duration::from_millis(50);
 
 /// What all connections share.
@@ -140,8 +144,9 @@ impl Connections {
         peer: Peer,
         admission: Admission,
     ) -> bool {
-        let answer = |request| self.protocols.answer(&peer, admission, request);
-        let service = service_fn(|request| answer(request).map(Ok::<_, Infallible>));
+        let service = service_fn(|request: Request<Incoming>| {
+            self.protocols.answer(&peer, admission, request.map(Body::new)).map(Ok::<_, Infallible>)
+        });
         let mut connection = pin!(
             http1::Builder::new()
                 .timer(TokioTimer::new())

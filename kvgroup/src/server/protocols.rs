@@ -6,7 +6,6 @@ use axum::body::Body;
 use axum::http::header::CONNECTION;
 use axum::http::{HeaderValue, Request};
 use axum::response::Response;
-use hyper::body::Incoming;
 
 use super::callers::Callers;
 use super::slots::Admission;
@@ -59,9 +58,9 @@ impl Protocols {
         &'static self,
         peer: &Peer,
         admission: Admission,
-        request: Request<Incoming>,
+        request: Request<Body>,
     ) -> Response {
-        let (protocol, request) = (Protocol::of(&request), request.map(Body::new));
+        let protocol = Protocol::of(&request);
         let session = self.session(protocol, peer, &request);
         let visit = self.callers.begin(session, peer.address, &request);
         let is_admitted = match admission {

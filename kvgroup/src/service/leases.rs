@@ -9,7 +9,7 @@
 //! holds when it is committed. That is not so for an id that is no lease yet, which is why an
 //! unknown one is refused here and not left to the store.
 
-use kv::{Key, Lease, Version};
+use kv::{Key, Lease, LeaseId};
 
 use super::read::ITEM_WORK_BYTES;
 use super::{Charge, Error, Level, Session, answer_bytes};
@@ -20,8 +20,8 @@ const FINGERPRINT_MARK: char = '#';
 const LEASES_SCANNED_PER_PAGE: usize = 1000;
 
 pub(crate) enum LeaseError {
-    NotFound(Version),
-    Foreign(Version),
+    NotFound(LeaseId),
+    Foreign(LeaseId),
 }
 
 impl Session {
@@ -30,13 +30,13 @@ impl Session {
         self.caller.name().or_else(|| self.fingerprint())
     }
 
-    pub(crate) fn lease(&self, id: Version) -> Result<Lease, Error> {
+    pub(crate) fn lease(&self, id: LeaseId) -> Result<Lease, Error> {
         self.require_somewhere(Level::Write)?;
         Ok(self.own_lease(id)?)
     }
 
     /// The id of the lease that goes by `alias`, whoever owns it.
-    pub(crate) fn lease_id(&self, alias: i64) -> Option<Version> {
+    pub(crate) fn lease_id(&self, alias: i64) -> Option<LeaseId> {
         self.service.reader.lease_id(alias)
     }
 
@@ -50,7 +50,7 @@ impl Session {
     }
 
     /// Gives a lease its full time again. That writes nothing, so it works while the disk is stuck.
-    pub(crate) fn renew_lease(&self, id: Version) -> Result<Lease, Error> {
+    pub(crate) fn renew_lease(&self, id: LeaseId) -> Result<Lease, Error> {
         self.lease(id)?;
         Ok(self.service.reader.renew_lease(id).ok_or(LeaseError::NotFound(id))?)
     }
@@ -58,9 +58,9 @@ impl Session {
     /// A page of the leases that the caller may use, and the `after` of the next page.
     pub(crate) async fn list_leases(
         &self,
-        after: Version,
+        after: LeaseId,
         limit: usize,
-    ) -> Result<(Vec<Lease>, Option<Version>), Error> {
+    ) -> Result<(Vec<Lease>, Option<LeaseId>), Error> {
         self.require_somewhere(Level::Write)?;
         self.service.pacer.turn(LEASES_SCANNED_PER_PAGE * ITEM_WORK_BYTES).await;
         let (mut leases, mut next_after) =
@@ -73,7 +73,7 @@ impl Session {
         Ok((leases, next_after))
     }
 
-    pub(super) fn own_lease(&self, id: Version) -> Result<Lease, LeaseError> {
+    pub(super) fn own_lease(&self, id: LeaseId) -> Result<Lease, LeaseError> {
         let lease = self.service.reader.lease(id).ok_or(LeaseError::NotFound(id))?;
         if self.may_use()(&lease) { Ok(lease) } else { Err(LeaseError::Foreign(id)) }
     }

@@ -3,7 +3,7 @@
 //! What a write needs is read from its ops: the grants, the leases that must be the caller's, and the
 //! memory for its answer. So a protocol only translates, and cannot forget a check.
 
-use kv::{Attach, Committed, Lifetime, Op, Step, Txn, Version, Write};
+use kv::{Attach, Committed, LeaseId, Lifetime, Op, Step, Txn, Write};
 
 use super::access::{Denied, Level, Permission};
 use super::{Charge, Error, LeaseError, Retry, Session};
@@ -184,7 +184,7 @@ fn permission(op: &Op) -> Option<Permission<'_>> {
 }
 
 /// The lease that an op uses.
-pub(super) fn lease_of(op: &Op) -> Option<Version> {
+pub(super) fn lease_of(op: &Op) -> Option<LeaseId> {
     match op {
         Op::PutLeased { lease, .. }
         | Op::Push { lifetime: Lifetime::Lease(lease), .. }

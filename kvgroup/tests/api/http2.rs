@@ -117,6 +117,16 @@ fn the_same_port_serves_the_same_api() {
 }
 
 #[test]
+fn a_refusal_does_not_reset_a_body_that_is_still_arriving() {
+    let server = Server::start();
+    let client = Client::connect(&server);
+    let (answer, mut body) = client.open("PUT /v1/keys/a?unknown", true);
+    client.finish(answer).meets("400 invalid-request");
+    client.play("GET /v1/keys/a => 404");
+    body.send_data("late".into(), true).unwrap();
+}
+
+#[test]
 fn the_authority_is_checked_as_the_host_is() {
     let server = Server::start();
     Client::connect(&server).play(

@@ -4,7 +4,7 @@
 use std::time::{Duration, SystemTime};
 
 use jiff::Timestamp;
-use kv::{Key, Lifetime, Topic, Version};
+use kv::{Key, LeaseId, Lifetime, Topic, Version};
 
 use super::names::{check_prefix, key_from, key_from_base64, percent_decoded};
 use crate::http::refusal::Refusal;
@@ -175,7 +175,7 @@ impl Query {
 
 pub(crate) fn lifetime(
     ttl: Option<Duration>,
-    lease: Option<Version>,
+    lease: Option<LeaseId>,
 ) -> Result<Lifetime, &'static str> {
     match (ttl, lease) {
         (None, None) => Ok(Lifetime::Forever),

@@ -9,6 +9,7 @@
 //! have vanished.
 
 mod gather;
+mod linger;
 mod streams;
 
 use std::convert::Infallible;
@@ -18,6 +19,7 @@ use std::sync::Arc;
 use std::task::{Context, Poll};
 use std::time::Duration;
 
+use axum::body::Body;
 use axum::http::header::HOST;
 use axum::http::{HeaderValue, Request, Response, StatusCode};
 use futures_util::future::BoxFuture;
@@ -36,6 +38,7 @@ use super::protocols::Peer;
 use super::slots::Admission;
 use crate::etcd;
 use gather::Gathered;
+use linger::Lingering;
 use streams::{Answer, Stream, Streams};
 
 /// What an HTTP/2 client sends first, cut to where it differs from every HTTP/1.1 request.
@@ -134,13 +137,16 @@ async fn answer(
     mut request: Request<Incoming>,
 ) -> Result<Response<Answer>, Infallible> {
     if request.headers().len() > MAX_HEADERS {
-        let mut refusal = Response::new(stream.send(axum::body::Body::empty()));
+        let mut refusal = Response::new(stream.send(Body::empty()));
         *refusal.status_mut() = StatusCode::REQUEST_HEADER_FIELDS_TOO_LARGE;
         return Ok(refusal);
     }
-    if !etcd::is_grpc(&request) {
+    let request = if etcd::is_grpc(&request) {
+        request.map(Body::new)
+    } else {
         copy_authority_to_host(&mut request);
-    }
+        request.map(|body| Body::new(Lingering::new(body)))
+    };
     let response = connections.protocols.answer(&peer, stream.admission, request).await;
     if connections.service.not_owner().is_some() {
         // On a new connection, the client may reach the successor.

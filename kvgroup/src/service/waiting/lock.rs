@@ -7,7 +7,7 @@
 use std::time::Duration;
 
 use kv::wire::Outcome;
-use kv::{Committed, Key, Topic, Version, WriteError};
+use kv::{Committed, Key, LeaseId, Topic, WriteError};
 use tokio::time::Instant;
 
 use super::Interrupted;
@@ -74,7 +74,7 @@ impl Session {
     }
 
     /// Resolves when `ticket` has its turn, or `lease` has ended.
-    async fn lock_turn(&self, ticket: &Ticket<'_, Key>, lease: Option<Version>) {
+    async fn lock_turn(&self, ticket: &Ticket<'_, Key>, lease: Option<LeaseId>) {
         let reader = &self.service.reader;
         let released = async {
             ticket.reach_head().await;
