@@ -119,9 +119,9 @@ test("a narrow, dark window shows one pane at a time, and nothing sticks out", a
 });
 
 test("a narrow window has room for long names of jobs and logs", async ({ page, server }) => {
-  const long = "long".repeat(15);
+  const long = `long-${"long".repeat(14)}`;
   await server.put(long, "");
-  await server.ask("POST", "v1/claim?prefix=long&for=1h");
+  await server.ask("POST", "v1/claim?prefix=long-&for=1h");
   await server.ask("POST", `v1/logs/${long}/entries`, "line\n".repeat(100));
   await page.setViewportSize({ width: 360, height: 700 });
   await page.goto("#/jobs");
