@@ -65,12 +65,14 @@ impl Workers {
     pub(super) fn next(&self, random: &mut Rng, value: Value) -> QueueRequest {
         let hold_ms = HOLDS_MS[random.usize(..HOLDS_MS.len())];
         match (random.u8(..100), random.choice(&self.0)) {
-            (0..12, _) => QueueRequest::Push { job: value },
-            (12..20, _) => QueueRequest::List,
+            (0..8, _) => QueueRequest::Push { job: value, delay_ms: 0 },
+            (8..12, _) => QueueRequest::Push { job: value, delay_ms: hold_ms },
+            (12..17, _) => QueueRequest::List,
+            (17..20, _) => QueueRequest::ListDead,
             (20..32, Some(&(job, version))) => QueueRequest::Extend { job, version, hold_ms },
             (32..42, Some(&(job, version))) => QueueRequest::Extend { job, version, hold_ms: 0 },
             (42..70, Some(&(job, version))) => QueueRequest::Finish { job, version },
-            _ => QueueRequest::Claim { hold_ms },
+            _ => QueueRequest::Claim { hold_ms, max_attempts: random.bool().then_some(2) },
         }
     }
 

@@ -6,7 +6,7 @@
 use std::collections::HashMap;
 use std::time::Duration;
 
-use kvctl::wire::{Check, KeyInfo, Op, OpResult, Problem, ProblemKind, Ttl, Txn};
+use kvctl::wire::{Check, Delay, KeyInfo, Op, OpResult, Problem, ProblemKind, Ttl, Txn};
 use kvctl::{ClaimOptions, Client, Error, ListQuery, PutOptions, ScanQuery};
 use parking_lot::Mutex;
 
@@ -55,22 +55,32 @@ impl Translator {
         prefix: &str,
         request: QueueRequest,
     ) -> Result<Answer, Error> {
+        let dead_prefix = format!("dead/{prefix}");
         let key_of = |job| self.job_keys.lock()[&job].clone();
         Ok(match request {
-            QueueRequest::Push { job } => {
-                Answer::Stored { version: client.push(prefix, job.to_string())?.1 }
+            QueueRequest::Push { job, delay_ms } => {
+                let options =
+                    PutOptions::default().delay(Delay::new(Duration::from_millis(delay_ms)).ok());
+                Answer::Stored { version: client.push_with(prefix, job.to_string(), options)?.1 }
             }
-            QueueRequest::Claim { hold_ms } => {
+            QueueRequest::Claim { hold_ms, max_attempts } => {
                 let options = ClaimOptions::default().hold(Duration::from_millis(hold_ms));
-                client.claim(prefix, options)?.pop().map_or(Answer::Absent, |taken| {
-                    let job = value_of(&taken);
-                    self.job_keys.lock().insert(job, taken.key);
-                    Answer::Claimed {
-                        job,
-                        version: taken.version,
-                        attempts: taken.attempts.unwrap_or(0),
+                let (mut jobs, dead) = match max_attempts {
+                    None => (client.claim(prefix, options)?, 0),
+                    Some(max) => {
+                        (client.claim_with_dead_letters(prefix, options, max, &dead_prefix))
+                            .map(|claimed| (claimed.keys, claimed.dead.unwrap_or(0)))?
                     }
-                })
+                };
+                match (jobs.pop(), dead) {
+                    (None, 0) => Answer::Absent,
+                    (None, dead) => Answer::OnlyDead(dead),
+                    (Some(taken), dead) => {
+                        let (job, attempts) = (value_of(&taken), taken.attempts.unwrap_or(0));
+                        self.job_keys.lock().insert(job, taken.key);
+                        Answer::Claimed { job, version: taken.version, attempts, dead }
+                    }
+                }
             }
             QueueRequest::Extend { job, version, hold_ms } => {
                 let hold = Duration::from_millis(hold_ms);
@@ -80,14 +90,17 @@ impl Translator {
                 }
             }
             QueueRequest::Finish { job, version } => delete_if(client, &key_of(job), version)?,
-            QueueRequest::List => {
-                // A group never has enough jobs to fill this page.
-                let mut query = ListQuery::default();
-                (query.prefix, query.values, query.limit) = (prefix.into(), true, Some(1000));
-                Answer::Jobs(client.list(&query)?.keys.iter().map(value_of).collect())
-            }
+            QueueRequest::List => list_jobs(client, prefix)?,
+            QueueRequest::ListDead => list_jobs(client, &dead_prefix)?,
         })
     }
+}
+
+fn list_jobs(client: &Client, prefix: &str) -> Result<Answer, Error> {
+    // A group never has enough jobs to fill this page.
+    let mut query = ListQuery::default();
+    (query.prefix, query.values, query.limit) = (prefix.into(), true, Some(1000));
+    Ok(Answer::Jobs(client.list(&query)?.keys.iter().map(value_of).collect()))
 }
 
 fn send_for_lock(client: &Client, key: &str, request: LockRequest) -> Result<Answer, Error> {

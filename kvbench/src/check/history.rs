@@ -55,11 +55,12 @@ pub(super) enum LockRequest {
 #[derive(Debug, Clone, Copy, Serialize)]
 #[serde(rename_all = "snake_case")]
 pub(super) enum QueueRequest {
-    Push { job: Value },
-    Claim { hold_ms: u64 },
+    Push { job: Value, delay_ms: u64 },
+    Claim { hold_ms: u64, max_attempts: Option<u32> },
     Extend { job: Value, version: u64, hold_ms: u64 },
     Finish { job: Value, version: u64 },
     List,
+    ListDead,
 }
 
 #[derive(Debug, Clone, Copy, Serialize)]
@@ -131,7 +132,10 @@ pub(super) enum Answer {
         job: Value,
         version: u64,
         attempts: u32,
+        dead: u32,
     },
+    /// A claim that took no job, but made this many dead letters.
+    OnlyDead(u32),
     Jobs(Vec<Value>),
 }
 

@@ -144,10 +144,34 @@ fn a_lease_ends_neither_early_nor_late() {
     assert_eq!(renewal(1010, Answer::NoLease), Verdict::Linearizable);
 }
 
+fn claimed(version: u64, attempts: u32) -> Answer {
+    Answer::Claimed { job: 10, version, attempts, dead: 0 }
+}
+
+#[test]
+fn a_job_waits_out_its_delay_and_is_dead_exactly_after_its_attempts() {
+    let push = (0, QueueRequest::Push { job: 10, delay_ms: 50 }, stored(1));
+    let claim = QueueRequest::Claim { hold_ms: 100, max_attempts: Some(1) };
+    let first = |ms, answer| at(Request::Queue, [push.clone(), (ms, claim, answer)]);
+    assert_eq!(first(40, Answer::Absent), Verdict::Linearizable);
+    assert_eq!(first(40, claimed(2, 1)), VIOLATION);
+    assert_eq!(first(60, Answer::OnlyDead(1)), VIOLATION);
+    let second = |ms, answer, list, jobs| {
+        let (taken, listed) = ((60, claim, claimed(2, 1)), (300, list, Answer::Jobs(jobs)));
+        at(Request::Queue, [push.clone(), taken, (ms, claim, answer), listed])
+    };
+    use QueueRequest::{List, ListDead};
+    assert_eq!(second(170, Answer::OnlyDead(1), ListDead, vec![10]), Verdict::Linearizable);
+    assert_eq!(second(150, Answer::OnlyDead(1), ListDead, vec![10]), VIOLATION);
+    assert_eq!(second(170, claimed(3, 2), ListDead, vec![]), VIOLATION);
+    assert_eq!(second(170, Answer::OnlyDead(1), ListDead, vec![]), VIOLATION);
+    assert_eq!(second(170, Answer::OnlyDead(1), List, vec![10]), VIOLATION);
+}
+
 #[test]
 fn a_job_is_claimed_again_exactly_when_its_claim_has_lapsed() {
-    let (push, claim) = (QueueRequest::Push { job: 10 }, QueueRequest::Claim { hold_ms: 100 });
-    let claimed = |version, attempts| Answer::Claimed { job: 10, version, attempts };
+    let push = QueueRequest::Push { job: 10, delay_ms: 0 };
+    let claim = QueueRequest::Claim { hold_ms: 100, max_attempts: None };
     let second_claim = |ms, answer| {
         at(Request::Queue, [(0, push, stored(1)), (10, claim, claimed(2, 1)), (ms, claim, answer)])
     };

@@ -141,7 +141,9 @@ impl Script {
         let reads = || (0..KEYS_PER_GROUP).map(|key| Request::Get { key }).chain([Request::Scan]);
         let keys = self.seen.keys().flat_map(|&group| reads().map(move |read| (group, read)));
         let locks = self.locks.keys().map(|&group| (group, Request::Lock(LockRequest::Holder)));
-        let queues = self.queues.keys().map(|&group| (group, Request::Queue(QueueRequest::List)));
+        let lists = [QueueRequest::List, QueueRequest::ListDead];
+        let queues =
+            self.queues.keys().flat_map(|&group| lists.map(|it| (group, Request::Queue(it))));
         keys.chain(locks).chain(queues).collect()
     }
 }

@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result, ensure};
 use indicatif::HumanCount;
 use kvctl::ClaimOptions;
-use kvctl::wire::{Op, Ttl};
+use kvctl::wire::{Delay, Op, Ttl};
 use rustix::process::Signal;
 
 use super::streams;
@@ -92,7 +92,8 @@ pub(super) fn queue(lab: &Lab, entrant: &Entrant) -> Result<()> {
     let value = "v".repeat(puts.value_bytes.unwrap_or_default());
     let push = |peer: &Peer, jobs| peer.commit((0..jobs).map(|_| Op::push(JOB_PREFIX, &value)));
 
-    let mut peers = [lab.start_filled(entrant, &puts)?, lab.start(entrant)?, lab.start(entrant)?];
+    let new = || lab.start(entrant);
+    let mut peers = [lab.start_filled(entrant, &puts)?, new()?, new()?, new()?];
     push(&peers[2], backlog + claimed)?;
     let (client, mut left) = (peers[2].client()?, claimed);
     while left > 0 {
@@ -102,9 +103,13 @@ pub(super) fn queue(lab: &Lab, entrant: &Entrant) -> Result<()> {
         left = left.saturating_sub(taken);
     }
     peers[2].settle()?;
+    let day = Delay::new(Duration::from_secs(24 * 3600))?;
+    peers[3].commit((0..backlog).map(|_| Op::push(JOB_PREFIX, &value).with_delay(day)))?;
+    peers[3].settle()?;
 
     let long = format!("jobs, {} waiting and {} claimed", HumanCount(backlog), HumanCount(claimed));
-    let rows = variant_rows(&peers[0], &["PUTs", "jobs, until none is left", &long]);
+    let delayed = format!("jobs, behind {} that are delayed", HumanCount(backlog));
+    let rows = variant_rows(&peers[0], &["PUTs", "jobs, until none is left", &long, &delayed]);
     lab.sweep(&entrant.label, &[64], &rows, |index, clients| {
         let peer = &mut peers[index];
         if index == 0 {

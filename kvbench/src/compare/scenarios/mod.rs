@@ -81,7 +81,7 @@ pub(super) enum Scenario {
     Connections,
     /// 1,000 runs of `kvctl lock` in line for one lock: their order, and the requests of each
     Lock,
-    /// Pairs of a claim and its delete beside plain writes, on a short queue and on a long one
+    /// Pairs of a claim and its delete beside plain writes, on a short, a long and a delayed queue
     Queue,
     /// What goes to disk while 10,000 leases are renewed once a second, for 10 s
     Leases,
