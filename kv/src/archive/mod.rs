@@ -28,6 +28,7 @@ mod chain;
 mod object;
 mod snapshot;
 
+mod history;
 mod inspect;
 mod restore;
 
@@ -41,7 +42,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use crate::shipping::{EmptyDirectory, Keep};
-use crate::{Entry, Key, Summary, Version};
+use crate::{Entry, Event, History, Key, Summary, Version};
 
 use chain::Chain;
 pub use error::Error;
@@ -99,6 +100,12 @@ impl Archive {
         let version = replica.rebuild.summary().version;
         let summary = replica.rebuild.install(EmptyDirectory::take(directory)?, replica.newest)?;
         Ok(Restored { version, summary })
+    }
+
+    /// Reads the changes that `query` asks for, newest first. It reads the archive from its start, and
+    /// holds the matching keys and all of the result in memory.
+    pub fn history(&self, query: &History) -> Result<Vec<Event>, Error> {
+        history::read(&self.chain, query)
     }
 
     /// Reads the keys under `prefix`. It keeps only their values in memory.

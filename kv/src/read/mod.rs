@@ -28,6 +28,8 @@ pub use past::ReadError;
 pub use stats::Stats;
 pub use subscription::Subscription;
 pub use usage::{PrefixUsage, Totals, Usage, UsageWalk};
+#[cfg(feature = "archive")]
+pub(crate) use watch::describe;
 pub use watch::{Change, Event, Watcher};
 
 use crate::decide::{Context, MAX_CLAIM_KEYS, Overlay, Staging, Transaction};

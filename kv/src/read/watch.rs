@@ -249,7 +249,7 @@ fn may_have_changed(state: &State, keys: &Interval, version: Version, max_keys: 
     all.enumerate().any(|(seen, (_, entry))| seen >= max_keys || entry.version() > version)
 }
 
-pub(super) fn describe(entry: &Entry) -> Change {
+pub(crate) fn describe(entry: &Entry) -> Change {
     match entry.expiry() {
         Expiry::Never | Expiry::At(_) => Change::Put(entry.clone()),
         Expiry::Deleted => Change::Delete,

@@ -15,6 +15,9 @@ pub struct HistoryPage {
     pub next_before: Option<u64>,
     /// The history holds the changes after this version.
     pub oldest_version: u64,
+    /// The store's identity, which its archive has too. A store gets one with its first archive.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub store: Option<String>,
 }
 
 /// What one version did to one key.

@@ -4,6 +4,7 @@ use std::fmt;
 
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
+use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 
 use crate::key::check_plain;
 
@@ -51,6 +52,32 @@ impl Name {
 impl<T: Into<String>> From<T> for Name {
     fn from(text: T) -> Self {
         Self { bytes: text.into().into_bytes(), is_text: true }
+    }
+}
+
+/// A name alone is an object with one of the two members.
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+enum Member {
+    Key(String),
+    KeyBase64(String),
+}
+
+impl Serialize for Name {
+    fn serialize<S: Serializer>(&self, json: S) -> Result<S::Ok, S::Error> {
+        let (key, key_base64) = self.clone().into_members();
+        key_base64.map_or(Member::Key(key), Member::KeyBase64).serialize(json)
+    }
+}
+
+impl<'de> Deserialize<'de> for Name {
+    fn deserialize<D: Deserializer<'de>>(json: D) -> Result<Self, D::Error> {
+        Ok(match Member::deserialize(json)? {
+            Member::Key(text) => text.into(),
+            Member::KeyBase64(it) => {
+                Self::new(&BASE64_STANDARD.decode(it).map_err(de::Error::custom)?)
+            }
+        })
     }
 }
 

@@ -6,9 +6,11 @@ use crate::failure::Result;
 use crate::settings::Settings;
 use crate::{output, progress};
 
-/// Have the server take a snapshot now, and drop the log before it
+/// Have the server take a snapshot now, and erase the history on its disk
 ///
-/// The server does this by itself as its log grows. Writes go on meanwhile.
+/// This is how to purge deleted values from the server's files. What it erases can no longer be read
+/// with --at, or rolled back to. Copies in an archive or a backup stay. The server takes snapshots by
+/// itself, so saving space needs no compaction. Writes go on meanwhile.
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   kvctl compact")]
@@ -22,7 +24,7 @@ impl Compact {
             return output::json(&compacted);
         }
         output::line(format_args!(
-            "compacted up to version {}; the store takes {} on disk",
+            "compacted up to version {}; the older history is erased, and the store takes {} on disk",
             compacted.version,
             HumanBytes(compacted.disk_bytes)
         ))

@@ -1,22 +1,27 @@
 //! `kvctl history`. Pages are printed as they come, each from below the last one's oldest version,
-//! so writes that arrive meanwhile do not disturb the order.
+//! so writes that arrive meanwhile do not disturb the order. A page may be empty without being the last.
 
 use kvctl::wire::{ChangeKind, HistoryChange};
 use kvctl::{HistoryQuery, Watched};
+use serde_json::json;
 
-use crate::failure::Result;
+use crate::failure::{Failure, Result};
+use crate::output::{self, Buffered};
 use crate::settings::Settings;
+use crate::view::Archived;
 use crate::when::parse_version;
-use crate::{FULL_PAGE, hints, output};
+use crate::{FULL_PAGE, hints};
 
 /// Print who changed what and when, newest first
 ///
 /// A line is the version, the time, the name of the token, then put, delete or expire, and the key,
-/// with tabs between. What is unknown shows as -. It reaches as far back as the server's history.
+/// with tabs between. What is unknown shows as -. At the end it says on standard error how far
+/// back it could see.
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   kvctl history config/rate --values
-  kvctl history --prefix config/ --limit 20")]
+  kvctl history --prefix config/ --limit 20
+  kvctl history config/rate --archive s3://backups/kv")]
 pub(crate) struct History {
     /// The key; every key if there is neither this nor a prefix
     key: Option<String>,
@@ -32,34 +37,73 @@ pub(crate) struct History {
     /// Print each put's value after its key and a tab, with backslash escapes
     #[arg(long)]
     values: bool,
+    /// Read from this archive, which reaches further back than the server's history
+    #[arg(long, value_name = "URL")]
+    archive: Option<String>,
 }
 
 impl History {
     pub(crate) fn run(self, settings: &Settings) -> Result {
-        let client = settings.client()?;
         hints::watched_key(self.key.as_deref(), settings);
         hints::prefix(self.prefix.as_deref(), settings);
-        let of = self.key.map_or(Watched::Prefix(self.prefix.unwrap_or_default()), Watched::Key);
+        let (oldest_version, reach) = match &self.archive {
+            Some(url) => self.print_archived(&Archived::open(url)?, settings)?,
+            None => self.print_served(settings)?,
+        };
+        match settings.json {
+            true => output::to_stderr(json!({"oldest_version": oldest_version, "detail": reach})),
+            false => output::note(reach),
+        }
+        Ok(())
+    }
+
+    /// Gives the version that the history starts after, and its reach in words.
+    fn print_served(&self, settings: &Settings) -> Result<(u64, String)> {
+        let (client, prefix) = (settings.client()?, self.prefix.clone().unwrap_or_default());
+        let of = self.key.clone().map_or(Watched::Prefix(prefix), Watched::Key);
         let mut left = self.limit.unwrap_or(u64::MAX);
         let mut query = HistoryQuery::default();
         query.before = self.before;
         query.values = self.values;
-        while left > 0 {
+        let last_page = loop {
             query.limit = Some(left.min(FULL_PAGE));
             let page = client.history(&of, &query)?;
             let lines = page.changes.iter().map(|change| line(change, settings));
             output::text(lines.collect::<Result<String>>()?)?;
             left = left.saturating_sub(page.changes.len() as u64);
             query.before = page.next_before;
-            if query.before.is_none() {
-                if page.oldest_version > 0 && !settings.json {
-                    let oldest = page.oldest_version;
-                    output::note(format_args!("changes up to version {oldest} are no longer kept"));
-                }
-                break;
+            if query.before.is_none() || left == 0 {
+                break page;
             }
+        };
+        let reach = match last_page.oldest_version {
+            0 => "the history goes back to the store's first write".to_owned(),
+            oldest => {
+                format!("changes up to version {oldest} are no longer kept, unless in an --archive")
+            }
+        };
+        let rest = query.before.map(|before| format!("--before {before} goes on from here; "));
+        Ok((last_page.oldest_version, rest.unwrap_or_default() + &reach))
+    }
+
+    fn print_archived(&self, archive: &Archived, settings: &Settings) -> Result<(u64, String)> {
+        let key = self.key.as_ref().map(kv::Key::new).transpose();
+        let key = key.map_err(|error| Failure::usage(format!("the key is not valid: {error}")))?;
+        let prefix = kv::Topic::Prefix(self.prefix.clone().unwrap_or_default());
+        let mut query = kv::History::new(key.map_or(prefix, kv::Topic::Key));
+        query.before = self.before.and_then(kv::Version::new);
+        query.limit = self.limit.and_then(|limit| limit.try_into().ok()).unwrap_or(usize::MAX);
+        let mut out = Buffered::default();
+        for change in archive.history(&query, self.values)? {
+            out.push(&[&line(&change?, settings)?])?;
         }
-        Ok(())
+        out.flush()?;
+        let kv::archive::Status { oldest, newest, gaps, .. } = &archive.status;
+        let mut reach = format!("the archive has the changes after {oldest}, up to {newest}");
+        reach.extend(
+            gaps.iter().map(|it| format!("; it lacks those from {} to {}", it.from, it.to)),
+        );
+        Ok((oldest.version, reach))
     }
 }
 

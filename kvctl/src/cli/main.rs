@@ -36,6 +36,7 @@ mod spool;
 mod status;
 mod supervise;
 mod transfer;
+mod view;
 mod when;
 
 use std::env;

@@ -8,6 +8,7 @@ use std::fmt::Display;
 use std::io::{self, IsTerminal, Write};
 use std::{mem, process, thread};
 
+use kvctl::wire::Name;
 use rustix::event::{PollFd, PollFlags, poll};
 use rustix::io::retry_on_intr;
 use serde::Serialize;
@@ -68,6 +69,11 @@ impl Buffered {
 /// A value as one field of a line, in a form that `printf %b` turns back.
 pub(crate) fn field(value: &[u8]) -> String {
     escape(value, |c| c.is_control() || c == '\\')
+}
+
+/// A key in quotes, for a message.
+pub(crate) fn quoted(key: &Name) -> String {
+    key.as_plain().map_or_else(|| format!("\"{key}\""), |text| format!("{text:?}"))
 }
 
 /// Tells the user something that is not a result.

@@ -25,7 +25,7 @@ impl Client {
         self.call(Request::new(Method::GET, "/v1/status"), json)
     }
 
-    /// Has the server take a snapshot and drop the log before it.
+    /// Has the server take a snapshot and erase the history on disk before it.
     pub fn compact(&self) -> Result<Compacted, Error> {
         let request = Request::new(Method::POST, "/v1/compact").body(&[]);
         self.call(Request { writes: false, wait: SNAPSHOT_TIME, ..request }, json)

@@ -6,7 +6,7 @@
 
 use std::time::Duration;
 
-use kv::wire::{Claimed, KeyInfo, Pushed};
+use kv::wire::{Claimed, KeyInfo, Name, Pushed};
 use ureq::http::Method;
 
 use super::attempt::{json, version};
@@ -108,18 +108,21 @@ impl Client {
     /// the job had changed again by the time of the retry.
     pub fn extend_claim(
         &self,
-        key: &str,
+        key: impl Into<Name>,
         version: u64,
         hold: Duration,
     ) -> Result<Option<u64>, Error> {
-        let mut request =
-            Request::new(Method::POST, CLAIM).param("key", Some(key)).duration("for", Some(hold));
+        let (key, key_base64) = key.into().into_members();
+        let mut request = Request::new(Method::POST, CLAIM)
+            .param("key", key_base64.is_none().then_some(key))
+            .param("key_base64", key_base64)
+            .duration("for", Some(hold));
         request.headers.push(Condition::Version(version).header());
         Ok(self.call(request.body(&[]), json::<Claimed>)?.keys.first().map(|job| job.version))
     }
 
     /// Ends the claim on a job that has this `version`, so that the next claim can take it.
-    pub fn give_back(&self, key: &str, version: u64) -> Result<(), Error> {
+    pub fn give_back(&self, key: impl Into<Name>, version: u64) -> Result<(), Error> {
         self.extend_claim(key, version, Duration::ZERO).map(drop)
     }
 }

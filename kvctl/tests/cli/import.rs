@@ -1,7 +1,7 @@
 //! The formats that `import` reads. The fixtures are the output of Consul 1.7 and etcd 3.4, except
 //! `consul-api.json`, which is written in the shape of Consul's HTTP answer.
 
-use kvctl::wire::{Op, Txn};
+use kvctl::wire::{Name, Op, Txn};
 use serde_json::json;
 
 use crate::mock::{Mock, Reply, Request, as_people_save, ok, problem, reply, stored};
@@ -86,6 +86,13 @@ fn etcds_answer_is_read() {
 }
 
 #[test]
+fn etcds_keys_keep_their_bytes() {
+    let mock = Mock::new(|_, request| accept(request));
+    mock.run(&["import", "-", "--prefix", "p/"], r#"{"kvs":[{"key":"/w==","value":"MQ=="}]}"#);
+    assert_eq!(ops(&mock).pop(), Some(Op::put(Name::new(b"p/\xff"), "1")));
+}
+
+#[test]
 fn a_fault_anywhere_is_named_before_anything_is_sent() {
     let entry = |seqno: u64| format!("{}\n", json!({"log": "l", "seqno": seqno, "value": ""}));
     for (file, cause) in [
@@ -112,7 +119,7 @@ fn a_fault_anywhere_is_named_before_anything_is_sent() {
             "\"default/b\", \"default/default\"",
         ),
         (CONSUL.replacen("\"flags", "\"partition\": \"p\", \"flags", 1), "would be merged"),
-        (ETCD.replace("L2FwcC9uYW1l", "/w=="), "the key \"\\xff\" is not UTF-8"),
+        (ETCD.replace("L2FwcC9uYW1l", &"/".repeat(1400)), "the limit is 1024"),
         (include_str!("../fixtures/etcd-limit.json").into(), "without --limit"),
         (include_str!("../fixtures/etcd-keys-only.json").into(), "without --keys-only"),
     ] {
@@ -149,7 +156,7 @@ fn consuls_other_shapes_are_read() {
 fn every_name_that_cannot_be_stored_is_listed() {
     let jsonl = EXPORT.replace("grüße", "a/./b").replace("binary", "");
     let consul = CONSUL.replace("app/empty", "..").replace("app/name", "a\\tb");
-    let etcd = ETCD.replace("L2FwcC9lbXB0eQ==", "Li4=").replace("L2FwcC9uYW1l", "/w==");
+    let etcd = ETCD.replace("L2FwcC9lbXB0eQ==", "").replace("L2FwcC9uYW1l", &"/".repeat(1400));
     for (file, places) in [
         (jsonl, ["line 2", "line 4"]),
         (consul, ["item 2", "item 5"]),
@@ -189,7 +196,7 @@ fn every_format_takes_a_prefix_and_skips_what_is_invalid() {
         (EXPORT.replace("\"old\"", "\"held\",\"lease\":4"), 2, "line 3"),
         (format!("{EXPORT}{entries}"), 2, "line 6"),
         (CONSUL.replace("app/empty", ".."), 4, "item 2"),
-        (ETCD.replace("L2FwcC9uYW1l", "/w=="), 3, "item 5"),
+        (ETCD.replace("L2FwcC9uYW1l", &"/".repeat(1400)), 3, "item 5"),
         ("A=1\nB\nC=3\n".into(), 2, "line 2"),
     ] {
         let mock = Mock::new(|_, request| accept(request));

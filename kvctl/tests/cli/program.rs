@@ -157,3 +157,16 @@ fn an_empty_variable_is_unset_but_an_empty_flag_is_an_error() {
     assert!(run(&["import", "/no/such/file"]).contains("cannot read /no/such/file"));
     assert!(run(&["import", "/no/such/file", "--server", ""]).contains("the server's address"));
 }
+
+#[test]
+fn the_history_goes_on_past_an_empty_page() {
+    let page = |changes: Value, next: Option<u64>| {
+        ok(json!({"changes": changes, "next_before": next, "oldest_version": 2}))
+    };
+    let change = json!([{"version": 3, "type": "delete", "key": "k"}]);
+    let mock =
+        Mock::replying([page(json!([]), Some(9)), page(change, Some(3)), page(json!([]), None)]);
+    let (code, out, notes) = mock.run(&["history", "k"], "");
+    assert_eq!((code, out.as_str(), mock.requests().len()), (0, "3\t-\t-\tdelete\tk\n", 3));
+    assert!(notes.contains("up to version 2 are no longer kept"), "{notes}");
+}

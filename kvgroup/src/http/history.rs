@@ -45,6 +45,7 @@ pub(super) async fn list(call: Call) -> Result<Response, Refusal> {
     })?;
     let changes = page.events.iter().flat_map(|event| &event.changes);
     let size = Size::of(changes.map(|change| events::lengths(change, with_values)));
+    let store = session.service.store_id();
     call.respond(size, move |values| {
         let mut changes = Vec::new();
         for event in &page.events {
@@ -54,6 +55,7 @@ pub(super) async fn list(call: Call) -> Result<Response, Refusal> {
             changes,
             next_before: page.next_before.map(Version::get),
             oldest_version: page.oldest_version.get(),
+            store,
         }
     })
     .await

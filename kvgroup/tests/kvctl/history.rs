@@ -5,7 +5,7 @@ use std::fs;
 use jiff::{SignedDuration, Timestamp};
 use kvctl::wire::{Op, Txn};
 
-use crate::harness::eventually;
+use crate::harness::{Archive, eventually};
 use crate::rig::Rig;
 
 #[test]
@@ -53,8 +53,9 @@ fn the_history_goes_through_every_page_and_says_where_it_ends() {
         rig.client().txn(&Txn::new([], ops)).unwrap();
     }
     let [all, notes] = rig.run(0, &["history"]);
-    assert_eq!((all.lines().count(), notes.as_str()), (2100, ""));
-    assert_eq!(rig.ok(&["history", "--limit", "1001"]).lines().count(), 1400);
+    assert!(all.lines().count() == 2100 && notes.contains("the store's first write"), "{notes}");
+    let [some, notes] = rig.run(0, &["history", "--limit", "1001"]);
+    assert!(some.lines().count() == 1400 && notes.contains("--before 2 goes on"), "{notes}");
 
     rig.ok(&["compact"]);
     rig.restart();
@@ -62,4 +63,44 @@ fn the_history_goes_through_every_page_and_says_where_it_ends() {
     rig.fails(3, &["get", "k0", "--at", "1h"]);
     rig.fails(2, &["get", "k0", "--at", "2999-01-01T00:00:00Z"]);
     assert!(rig.fails(2, &["get", "k0", "--at", "1.5"]).contains("how long ago"));
+}
+
+#[test]
+fn the_archive_alone_gives_the_answers_that_the_server_gave() {
+    let (archive, tokens) = (Archive::new(), tempfile::NamedTempFile::new().unwrap());
+    fs::write(&tokens, "ada: 0123456789abcdef0123 write app/\n").unwrap();
+    let tokens = tokens.path().to_str().unwrap();
+    let mut rig = Rig::start(&["--archive", &archive.url, "--archive-wait", "--tokens", tokens]);
+    let run = |rig: &Rig, line: &str| {
+        rig.ok(&line.split(' ').chain(["--token=0123456789abcdef0123"]).collect::<Vec<_>>())
+    };
+    let odd = r#"txn {"ops":[{"op":"put","key_base64":"YXBwL/8=","value":"odd"}]}"#;
+    for line in ["put app/k 1 --ttl 1h", "put app/k2 2", "put app/d/a 3", "put app/d/b 4", odd] {
+        run(&rig, line);
+    }
+    for line in ["claim app/d/ --for 1h", "put app/k 7", "del app/k2"] {
+        run(&rig, line);
+    }
+    let reads = [
+        "history app/k --values",
+        "history --prefix app/ --values --json",
+        "history --prefix app/ --before 7 --limit 2",
+        "get app/k --at 6 --json",
+        "get app/k",
+        "list app/ --at 6 --values --json",
+        "list app/ --delimiter / --after app/d/",
+        "list app/ --at 7 --reverse --after app/k2 --delimiter /",
+        "list app/ --limit 2",
+        "export --prefix app/ --at 6",
+    ];
+    let served = reads.map(|line| run(&rig, line));
+    let from_archive = |rig: &Rig, line| run(rig, &format!("{line} --archive {}", archive.url));
+    // These need the server too, but no more than the key's own grant.
+    assert_eq!(from_archive(&rig, "get app/k --at 0s"), "7");
+    assert!(from_archive(&rig, "rollback app/k2 --to 2").starts_with("create\tapp/k2\n"));
+    rig.kill();
+    assert_eq!(reads.map(|line| from_archive(&rig, line)), served);
+    let [_, notes] = rig.run(0, &["history", "--archive", &archive.url]);
+    assert!(notes.contains("the changes after version 0"), "{notes}");
+    rig.fails(1, &["get", "app/d", "--archive", &archive.url]);
 }

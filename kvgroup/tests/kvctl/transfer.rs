@@ -4,7 +4,7 @@ use std::fs;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::thread;
 
-use kvctl::wire::{Op, Txn};
+use kvctl::wire::{Name, Op, Txn};
 use kvctl::{ClaimOptions, PutOptions};
 use serde_json::{Value, json};
 
@@ -212,4 +212,35 @@ fn an_import_into_a_closed_log_stores_nothing() {
     fs::write(rig.path("export"), rig.ok(&["export"])).unwrap();
     rig.client().log_delete("l").unwrap();
     assert!(rig.fails(1, &["import", "export"]).contains("nothing was imported: log \"l\""));
+}
+
+#[test]
+fn keys_that_no_path_can_name_are_copied_rolled_back_and_worked_on_but_never_mangled() {
+    let (source, target) = (Rig::start(&[]), Rig::start(&[]));
+    // More than a page, so that one of them ends it.
+    let names = (0..1001_u16).map(|n| [b"k/\xff".as_slice(), &n.to_be_bytes()].concat());
+    let names = names.chain([b"k/../a".to_vec(), b"k/\n".to_vec(), b"k/plain".to_vec()]);
+    let ops = Vec::from_iter(names.map(|name| Op::put(Name::new(&name), "v")));
+    for batch in ops.chunks(1000) {
+        source.client().txn(&Txn::new([], batch)).unwrap();
+    }
+    let (export, listed) = (source.ok(&["export"]), source.ok(&["list"]));
+    assert!(export.contains(r#"{"key_base64":"ay8K","value":"v"}"#));
+    fs::write(target.path("export"), export).unwrap();
+    target.ok(&["import", "export"]);
+    assert!(listed.lines().count() == 1004 && target.ok(&["list"]) == listed);
+
+    let to = source.json(&["del", "--prefix", "k/"])["rollback_to"].to_string();
+    let done = source.json(&["rollback", "--prefix", "k/", "--to", &to, "--yes"]);
+    assert_eq!(done["keys"][0], json!({"action": "create", "key_base64": "ay8K"}));
+    assert!(source.ok(&["list"]) == listed);
+
+    for line in ["export --format consul", "export --format dir out", "env k/ -- true"] {
+        let faults = source.fails(2, &Vec::from_iter(line.split(' ')));
+        assert!(faults.contains("key \"k/../a\"") && faults.contains(": 1003"), "{line}");
+    }
+    source.client().txn(&Txn::new([], [Op::put(Name::new(b"q/\xff"), "")])).unwrap();
+    let flags = ["work", "q/", "--backoff=0", "--idle=0", "--", "sh", "-c", "[ $KV_ATTEMPTS = 2 ]"];
+    source.ok(&flags);
+    assert_eq!(source.ok(&["list", "q/"]), "");
 }

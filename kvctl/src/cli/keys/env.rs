@@ -15,7 +15,7 @@ use kvctl::{Client, ListQuery};
 
 use crate::failure::{Failure, Result};
 use crate::settings::Settings;
-use crate::{FULL_PAGE, hints};
+use crate::{FULL_PAGE, hints, output};
 
 /// What Linux passes to a program: in one variable, and at most in all.
 const MAX_VARIABLE_BYTES: usize = 128 << 10;
@@ -24,7 +24,11 @@ const MAX_ENVIRONMENT_BYTES: u64 = 6 << 20;
 /// Run a command with the keys under a prefix as environment variables
 ///
 /// A variable's name is its key without the prefix, with _ for each /. It replaces an inherited
-/// variable of that name. The exit code is the command's own; or 1 if there is no such key.
+/// variable of that name, PATH included, so whoever may write those keys controls the command. The
+/// command also inherits KV_TOKEN.
+///
+/// The exit code is the command's own. It is 1 if there is no such key, and 2 if a key cannot be a
+/// variable.
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   kvctl import .env --prefix app/
@@ -55,7 +59,11 @@ impl Env {
         let (mut keys, mut bytes) = (Vec::new(), 0);
         loop {
             let page = client.list(&query)?;
-            bytes += page.keys.iter().map(|info| info.key.len() as u64 + info.size).sum::<u64>();
+            bytes += page
+                .keys
+                .iter()
+                .map(|info| info.name().as_bytes().len() as u64 + info.size)
+                .sum::<u64>();
             if bytes > MAX_ENVIRONMENT_BYTES {
                 let limit = HumanBytes(MAX_ENVIRONMENT_BYTES);
                 return Err(Failure::usage(format!(
@@ -76,7 +84,15 @@ impl Env {
             return Err(Failure::no(format!("no key starts with {:?}", self.prefix)));
         }
         let (mut variables, mut owners, mut faults) = (Vec::new(), BTreeMap::new(), Vec::new());
-        for KeyInfo { key, value, .. } in keys {
+        for info in keys {
+            if info.key_base64.is_some() {
+                faults.push(format!(
+                    "key {}: no variable can have its name",
+                    output::quoted(&info.name())
+                ));
+                continue;
+            }
+            let KeyInfo { key, value, .. } = info;
             let value = value.ok_or_else(|| Failure::unfinished("the server sent no value"))?;
             let rest = key.strip_prefix(&self.prefix).unwrap_or(&key);
             let name = rest.replace('/', "_");

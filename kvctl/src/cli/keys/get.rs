@@ -1,13 +1,14 @@
 //! `kvctl get`.
 
-use kvctl::wire::Payload;
+use kvctl::ListQuery;
+use kvctl::wire::{KeyInfo, Payload};
 use serde::Serialize;
 
 use super::absent;
 use crate::failure::Result;
 use crate::output;
 use crate::settings::Settings;
-use crate::when::When;
+use crate::view::{View, ViewFlags};
 
 /// Print a key's value
 ///
@@ -18,13 +19,12 @@ use crate::when::When;
   kvctl get greeting
   kvctl get greeting --json | jq .version
   kvctl get greeting --at 41
-  kvctl get greeting --at 1h")]
+  kvctl get greeting --at 30d --archive s3://backups/kv")]
 pub(crate) struct Get {
     /// The key
     key: String,
-    /// Read the key as it was at this version, at this RFC 3339 time, or this long ago
-    #[arg(long, value_name = "WHEN")]
-    at: Option<When>,
+    #[command(flatten)]
+    view: ViewFlags,
 }
 
 #[derive(Serialize)]
@@ -46,17 +46,21 @@ struct Found {
 
 impl Get {
     pub(crate) fn run(self, settings: &Settings) -> Result {
-        let client = settings.client()?;
-        let entry = match self.at {
-            Some(when) => client.get_at(&self.key, when.version(&client, &self.key)?),
-            None => client.get(&self.key),
-        };
-        let entry = entry?.ok_or_else(|| absent(&self.key))?;
-        if !settings.json {
-            return output::value(&entry.value);
+        let found = self.view.read(settings, &self.key, |view| self.find(&view))?;
+        match found.ok_or_else(|| absent(&self.key))? {
+            found if settings.json => output::json(&found),
+            found => output::value(found.value.as_bytes()),
         }
-        output::json(&Found {
-            key: self.key,
+    }
+
+    fn find(&self, view: &View) -> Result<Option<Found>> {
+        let entry = match view {
+            View::Server(client, None) => client.get(&self.key)?,
+            View::Server(client, Some(version)) => client.get_at(&self.key, *version)?,
+            View::Archive(_) => return self.find_in_list(view),
+        };
+        Ok(entry.map(|entry| Found {
+            key: self.key.clone(),
             version: entry.version,
             size: entry.value.len(),
             expires_at: entry.expires_at,
@@ -64,6 +68,26 @@ impl Get {
             lease: entry.lease,
             time: entry.written_at,
             by: entry.written_by,
-        })
+        }))
+    }
+
+    fn find_in_list(&self, view: &View) -> Result<Option<Found>> {
+        let mut query = ListQuery::default();
+        (query.prefix, query.values, query.limit) = (self.key.clone(), true, Some(1));
+        let info = view.list(&query)?.keys.into_iter().find(|info| info.key == self.key);
+        Ok(info.and_then(
+            |KeyInfo { key, version, size, expires_at, value, lease, time, by, .. }| {
+                Some(Found {
+                    key,
+                    version,
+                    size: size as usize,
+                    expires_at,
+                    value: value?,
+                    lease,
+                    time,
+                    by,
+                })
+            },
+        ))
     }
 }

@@ -6,9 +6,9 @@
 use kvctl::ListQuery;
 use kvctl::wire::KeyPage;
 
-use crate::failure::{Failure, Result};
+use crate::failure::Result;
 use crate::settings::Settings;
-use crate::when::When;
+use crate::view::{View, ViewFlags};
 use crate::{FULL_PAGE, hints, output};
 
 /// List keys in byte order, as they were at one version
@@ -38,33 +38,35 @@ pub(crate) struct List {
     /// Fold the keys that hold this after the prefix, as folders
     #[arg(long, value_name = "TEXT")]
     delimiter: Option<String>,
-    /// List the store as it was at this version, at this RFC 3339 time, or this long ago
-    #[arg(long, value_name = "WHEN")]
-    at: Option<When>,
+    #[command(flatten)]
+    view: ViewFlags,
     /// List backwards, from the last key
     #[arg(long)]
     reverse: bool,
-    /// Only keys with a running claim; each page is then read at its own version
-    #[arg(long, conflicts_with = "at")]
+    /// Only keys that are claimed or delayed; each page is then read at its own version
+    #[arg(long, conflicts_with_all = ["at", "archive"])]
     claimed: bool,
 }
 
 impl List {
     pub(crate) fn run(self, settings: &Settings) -> Result {
-        let client = settings.client()?;
+        let prefix = self.start.as_ref().or(self.prefix.as_ref()).map_or("", String::as_str);
+        hints::prefix(Some(prefix), settings);
+        self.view.read(settings, prefix, |view| self.print(&view, prefix, settings))
+    }
+
+    fn print(&self, view: &View, prefix: &str, settings: &Settings) -> Result {
         let mut left = self.limit.unwrap_or(u64::MAX);
         let mut query = ListQuery::default();
-        query.prefix = self.start.or(self.prefix).unwrap_or_default();
-        hints::prefix(Some(&query.prefix), settings);
-        query.after = self.after;
+        query.prefix = prefix.to_owned();
+        query.after.clone_from(&self.after);
         query.limit = Some(left.min(FULL_PAGE));
         query.values = self.values;
-        query.delimiter = self.delimiter;
+        query.delimiter.clone_from(&self.delimiter);
         query.reverse = self.reverse;
         query.claimed = self.claimed;
-        query.at = self.at.map(|when| when.version(&client, &query.prefix)).transpose()?;
 
-        let mut page = client.list(&query)?;
+        let mut page = view.list(&query)?;
         let mut document = settings.json.then(|| Document::start(page.version)).transpose()?;
         loop {
             match &mut document {
@@ -77,8 +79,7 @@ impl List {
                 return document.map_or(Ok(()), |document| document.end(&page));
             }
             query.limit = query.limit.min(Some(left));
-            page = (client.list(&query))
-                .map_err(|error| Failure::from(error).midway("the list is incomplete"))?;
+            page = view.list(&query).map_err(|failure| failure.midway("the list is incomplete"))?;
         }
     }
 }

@@ -12,7 +12,7 @@ use std::sync::{Arc, Mutex, PoisonError};
 use std::thread;
 use std::time::Duration;
 
-use kvctl::wire::{KeyInfo, Payload, ProblemKind};
+use kvctl::wire::{Check, KeyInfo, Op, Payload, ProblemKind, Txn};
 use kvctl::{Client, Error};
 
 use crate::failure::Result;
@@ -67,7 +67,7 @@ impl Attempt {
         let Self { policy, job, .. } = &*self;
         let attempts = job.attempts.unwrap_or(1);
         let note =
-            |what: &str| output::note(format_args!("{}, attempt {attempts}: {what}", job.key));
+            |what: &str| output::note(format_args!("{}, attempt {attempts}: {what}", job.name()));
         // The claim may have been made at any time while its request waited.
         if since.until_renewal(policy.hold).is_zero() {
             let Ok(extended) = self.extend() else {
@@ -79,7 +79,7 @@ impl Attempt {
         let value = job.value.as_ref().map_or(&[][..], Payload::as_bytes);
         let task = Task {
             command: &policy.command,
-            variables: &[("KV_JOB", job.key.clone()), ("KV_ATTEMPTS", attempts.to_string())],
+            variables: &[("KV_JOB", job.name().to_string()), ("KV_ATTEMPTS", attempts.to_string())],
             input: Some(file_of(value).map_err(spool::failed)?),
             json: policy.json,
         };
@@ -100,9 +100,12 @@ impl Attempt {
             }
         };
         let backoff = policy.backoff_after(attempts);
+        let delete = Txn::new([Check::version(job.name(), version)], [Op::delete(job.name())]);
         let recorded = self.insist(|| match code {
-            0 => self.client.delete_if(&job.key, version).map(drop),
-            _ => self.client.extend_claim(&job.key, version, backoff.unwrap_or_default()).map(drop),
+            0 => self.client.txn(&delete).map(drop),
+            _ => {
+                self.client.extend_claim(job.name(), version, backoff.unwrap_or_default()).map(drop)
+            }
         });
         match (recorded, code, backoff) {
             (Err(error), ..) if is_lost(&error) => {
@@ -121,7 +124,7 @@ impl Attempt {
         let mut version = self.version.lock().unwrap_or_else(PoisonError::into_inner);
         let (held, hold, sent) =
             (version.ok_or(NotRenewed::Lost)?, self.policy.hold, Moment::now());
-        match self.client.with_timeout(hold).extend_claim(&self.job.key, held, hold) {
+        match self.client.with_timeout(hold).extend_claim(self.job.name(), held, hold) {
             Ok(extended) => *version = Some(extended.ok_or(NotRenewed::Lost)?),
             Err(error) if is_lost(&error) => return Err(NotRenewed::Lost),
             Err(error) => return Err(NotRenewed::Failed(error)),

@@ -10,7 +10,7 @@ use std::sync::mpsc::{self, Receiver, Sender};
 use std::thread;
 use std::time::{Duration, Instant};
 
-use kvctl::wire::{KeyInfo, Ttl, parse_duration};
+use kvctl::wire::{KeyInfo, Name, Ttl, parse_duration};
 use kvctl::{ClaimOptions, Client, Error};
 use rustix::process::Signal;
 
@@ -73,7 +73,7 @@ enum Event {
 }
 
 /// A job's key, and the version that its claim gave it.
-type AttemptId = (String, u64);
+type AttemptId = (Name, u64);
 
 struct Worker {
     flags: Work,
@@ -188,7 +188,7 @@ impl Worker {
     }
 
     fn start(&mut self, job: KeyInfo, claimed: Moment) {
-        let (id, supervisor) = ((job.key.clone(), job.version), Supervisor::new());
+        let (id, supervisor) = ((job.name(), job.version), Supervisor::new());
         self.running.insert(id.clone(), supervisor.signal_sender());
         let attempt = Attempt::new(self.client.clone(), self.policy.clone(), job);
         let events = self.events.clone();

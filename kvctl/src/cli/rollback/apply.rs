@@ -77,12 +77,16 @@ impl<'a> Writer<'a> {
         match (self.client.txn(&Txn::new(checks, ops)), steps) {
             // JSON can make a value too large that fits as it is.
             (Err(error), [Step { key, action: Action::Put { value, deadline, over }, .. }])
-                if error.is(ProblemKind::TooLarge) =>
+                if error.is(ProblemKind::TooLarge) && key.as_plain().is_some() =>
             {
                 let condition = over.map_or(Condition::Absent, Condition::Version);
                 let options = PutOptions::default().condition(condition);
                 self.client
-                    .put_with(key, value.as_bytes(), options.ttl(deadline.map(ttl_until)))
+                    .put_with(
+                        &key.to_string(),
+                        value.as_bytes(),
+                        options.ttl(deadline.map(ttl_until)),
+                    )
                     .map(drop)
             }
             (answer, _) => answer.map(drop),
@@ -93,13 +97,17 @@ impl<'a> Writer<'a> {
 fn checked_op(Step { key, action, .. }: &Step) -> Option<(Check, Op)> {
     match action {
         Action::Put { value, deadline, over } => {
-            let check =
-                over.map_or_else(|| Check::exists(key, false), |it| Check::version(key, it));
-            let mut put = Op::put(key, value.as_bytes());
+            let check = over.map_or_else(
+                || Check::exists(key.clone(), false),
+                |it| Check::version(key.clone(), it),
+            );
+            let mut put = Op::put(key.clone(), value.as_bytes());
             put.ttl = deadline.map(|deadline| Some(ttl_until(deadline)));
             Some((check, put))
         }
-        Action::Delete { version } => Some((Check::version(key, *version), Op::delete(key))),
+        Action::Delete { version } => {
+            Some((Check::version(key.clone(), *version), Op::delete(key.clone())))
+        }
         Action::Skip(_) => None,
     }
 }

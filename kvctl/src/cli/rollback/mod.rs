@@ -19,13 +19,13 @@ mod state;
 mod terraform;
 
 use clap::builder::NonEmptyStringValueParser;
-use kv::archive::Archive;
-use kvctl::wire::{MAX_TXN_ITEMS, ProblemKind};
-use kvctl::{Client, ListQuery};
+use kvctl::Client;
+use kvctl::wire::{MAX_TXN_ITEMS, Name, ProblemKind};
 
 use crate::failure::{Failure, Result};
 use crate::settings::Settings;
 use crate::spool::Spool;
+use crate::view::{Archived, View};
 use crate::when::{When, parse_version};
 use crate::{hints, output, progress};
 use apply::Writer;
@@ -88,7 +88,7 @@ impl Rollback {
         let scope = &self.scope();
         let target =
             self.target(&client, scope).map_err(|failure| failure.context("cannot read --to"))?;
-        let now = State::on_server(&client, scope, present(&client, scope)?)?;
+        let now = State::read(View::Server(client.clone(), None), scope)?;
         let (to, present) = (target.version, now.version);
         let seen = self.seen.unwrap_or(present);
         if !(to..=present).contains(&seen) {
@@ -97,7 +97,8 @@ impl Rollback {
                  {present}; take it from a preview"
             )));
         }
-        let earlier = (seen < present).then(|| State::on_server(&client, scope, seen));
+        let earlier =
+            (seen < present).then(|| State::read(View::Server(client.clone(), Some(seen)), scope));
         let earlier = earlier.transpose().map_err(|failure| match failure {
             _ if failure.is(ProblemKind::HistoryGone) => {
                 failure.context("--seen is too old, so make a new preview")
@@ -148,49 +149,19 @@ impl Rollback {
     }
 
     /// The one key to put back, if a Terraform run holds its lock. The plan does not meet that lock.
-    fn key_if_locked(&self, client: &Client) -> Result<Option<String>> {
+    fn key_if_locked(&self, client: &Client) -> Result<Option<Name>> {
         let Some(lock) = self.key.as_deref().and_then(terraform::lock_of) else { return Ok(None) };
         let held = client.get(&lock)?;
-        Ok(held.and_then(|it| terraform::state_locked_by(&lock, &it.value)).map(str::to_owned))
+        Ok(held.and_then(|it| terraform::state_locked_by(&lock, &it.value)).map(Name::from))
     }
 
     /// The keys as they should become.
-    fn target<'a>(&self, client: &'a Client, scope: &Scope) -> Result<State<'a>> {
-        let in_history =
-            || State::on_server(client, scope, self.to.version(client, scope.prefix())?);
-        let Some(url) = &self.archive else {
-            return in_history().map_err(|failure| match failure.is(ProblemKind::HistoryGone) {
-                true => {
-                    let hint = "if the server has an archive, pass --archive URL";
-                    let message = format!("{}; {hint}", failure.message);
-                    failure.reworded(message)
-                }
-                false => failure,
-            });
-        };
-        let archive = Archive::open(url)?;
-        let served = client.status().map_err(|error| {
-            Failure::from(error).context("cannot ask the server which store it has")
-        })?;
-        let archived = archive.status()?;
-        if served.store != Some(archived.store) {
-            return Err(Failure::usage(format!(
-                "{url:?} is the archive of another store than this server's; to read it, make a \
-                 store from it with kvctl restore"
-            )));
+    fn target<'a>(&self, client: &Client, scope: &'a Scope) -> Result<State<'a>> {
+        let archive = self.archive.as_deref().map(Archived::open).transpose()?;
+        if let Some(archive) = &archive {
+            archive.require_store_of(client, scope.prefix())?;
         }
-        // Only the server knows what was written after the archive's end. The archive would answer
-        // a later time with its newest version, and writes from before that time would be undone.
-        let is_archived = match self.to {
-            When::Version(version) => version <= archived.newest.version,
-            When::Time(time) => time < archived.newest.time,
-        };
-        if !is_archived {
-            let end = format!("the archive ends with {}", archived.newest);
-            return in_history().map_err(|failure| failure.context(end));
-        }
-        let read = || archive.read_prefix(self.to.into(), scope.prefix());
-        State::archived(progress::during("reading the archive", read)?, scope)
+        View::at(client, Some(self.to), archive, scope.prefix(), |view| State::read(view, scope))
     }
 
     /// Like [`command`], with this rollback's keys and archive, and more `flags`.
@@ -198,13 +169,6 @@ impl Rollback {
         let archive = self.archive.as_ref().map(|url| flag("archive", url)).unwrap_or_default();
         command(settings, &self.scope(), to, &(archive + flags))
     }
-}
-
-/// The store's version, from a request that any token with the keys may make.
-fn present(client: &Client, scope: &Scope) -> Result<u64> {
-    let mut query = ListQuery::default();
-    (query.prefix, query.limit) = (scope.prefix().to_owned(), Some(1));
-    Ok(client.list(&query)?.version)
 }
 
 /// The command line of a rollback on the same server, quoted for a shell.

@@ -8,7 +8,7 @@ use std::collections::HashSet;
 use std::time::Duration;
 
 use jiff::Timestamp;
-use kvctl::wire::Payload;
+use kvctl::wire::{Name, Payload};
 use serde::{Deserialize, Serialize};
 
 use super::state::{State, Stored};
@@ -21,7 +21,7 @@ const DEADLINE_SLACK: Duration = Duration::from_secs(2);
 
 #[derive(Serialize, Deserialize)]
 pub(super) struct Step {
-    pub(super) key: String,
+    pub(super) key: Name,
     pub(super) action: Action,
     /// The key's present value, if it has one and the report shows values.
     pub(super) old: Option<Payload>,
@@ -30,7 +30,7 @@ pub(super) struct Step {
 }
 
 impl Step {
-    pub(super) fn skip(key: String, reason: Reason) -> Self {
+    pub(super) fn skip(key: Name, reason: Reason) -> Self {
         Self { key, action: Action::Skip(reason), old: None, lock: None }
     }
 }
@@ -73,7 +73,7 @@ pub(super) struct Plan<'a> {
     now: State<'a>,
     with_values: bool,
     /// The Terraform states whose locks it has met. A lock sorts after its state.
-    pub(super) locked: HashSet<String>,
+    pub(super) locked: HashSet<Name>,
 }
 
 impl<'a> Plan<'a> {
@@ -89,7 +89,7 @@ impl<'a> Plan<'a> {
     fn next_step(&mut self) -> Result<Option<Step>> {
         loop {
             let states = [&self.target, &self.now].into_iter().chain(&self.seen);
-            let Some(key) = states.filter_map(State::first_key).min().map(str::to_owned) else {
+            let Some(key) = states.filter_map(State::first_key).min().cloned() else {
                 return Ok(None);
             };
             let (then, now) = (self.target.take(&key)?, self.now.take(&key)?);
@@ -97,7 +97,7 @@ impl<'a> Plan<'a> {
                 Some(seen) => version(&seen.take(&key)?) != version(&now),
                 None => false,
             };
-            self.locked.extend(now.as_ref().and_then(locked_state).map(str::to_owned));
+            self.locked.extend(now.as_ref().and_then(locked_state).map(Name::from));
             if version(&then) == version(&now) {
                 continue;
             }
@@ -105,7 +105,7 @@ impl<'a> Plan<'a> {
                 then.iter().chain(&now).any(|it| terraform::is_state(it.value.as_bytes()));
             if let Some(action) = decide(then, &now, changed) {
                 let old = now.filter(|_| self.with_values).map(|now| now.value);
-                let lock = is_state.then(|| terraform::lock_of(&key)).flatten();
+                let lock = key.as_plain().filter(|_| is_state).and_then(terraform::lock_of);
                 return Ok(Some(Step { key, action, old, lock }));
             }
         }
@@ -125,7 +125,7 @@ fn version(stored: &Option<Stored>) -> Option<u64> {
 }
 
 fn locked_state(stored: &Stored) -> Option<&str> {
-    terraform::state_locked_by(&stored.key, stored.value.as_bytes())
+    terraform::state_locked_by(stored.key.as_plain()?, stored.value.as_bytes())
 }
 
 /// What to do with a key whose version differs from the one that it had.

@@ -52,7 +52,8 @@ impl Report {
             Action::Skip(reason) => (&mut self.skipped, "skip", Some(word_for(*reason))),
         };
         *count += 1;
-        let mut line = json!({"action": action, "key": key});
+        let mut line = json!(key);
+        line["action"] = action.into();
         let details = match reason {
             Some(reason) => {
                 line["reason"] = reason.into();

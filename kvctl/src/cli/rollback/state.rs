@@ -1,17 +1,14 @@
 //! One key, or those under a prefix, at one version, as a stream in key order.
-//!
-//! It comes from the server or from its archive, and a plan does not know which.
 
 use std::iter;
-use std::time::SystemTime;
 
 use jiff::Timestamp;
-use kv::archive::Past;
-use kvctl::wire::{KeyInfo, Payload};
-use kvctl::{Client, ListQuery};
+use kvctl::ListQuery;
+use kvctl::wire::{KeyInfo, Name, Payload};
 
 use crate::FULL_PAGE;
 use crate::failure::{Failure, Result};
+use crate::view::View;
 
 /// Which keys a rollback is about.
 pub(crate) enum Scope {
@@ -25,15 +22,11 @@ impl Scope {
         let (Self::Key(start) | Self::Prefix(start)) = self;
         start
     }
-
-    fn key(&self) -> Option<&str> {
-        matches!(self, Self::Key(_)).then(|| self.prefix())
-    }
 }
 
 /// One key in a state.
 pub(super) struct Stored {
-    pub(super) key: String,
+    pub(super) key: Name,
     pub(super) version: u64,
     pub(super) value: Payload,
     pub(super) deadline: Option<Timestamp>,
@@ -48,65 +41,35 @@ pub(super) struct State<'a> {
 }
 
 impl<'a> State<'a> {
-    /// Reads the first of `keys` at once, so that a source that cannot be read fails here.
-    fn new(version: u64, keys: impl Iterator<Item = Result<Stored>> + 'a) -> Result<Self> {
-        let mut rest = Box::new(keys.fuse());
+    /// Reads the first page at once, so that a view that cannot be read fails here.
+    pub(super) fn read(view: View, scope: &'a Scope) -> Result<Self> {
+        let is_one_key = matches!(scope, Scope::Key(_));
+        let mut query = ListQuery::default();
+        (query.prefix, query.values) = (scope.prefix().to_owned(), true);
+        // A key sorts before all others that start with it.
+        query.limit = Some(if is_one_key { 1 } else { FULL_PAGE });
+        let first_page = view.list(&query)?;
+        let version = first_page.version;
+        let pages = iter::successors(Some(Ok(first_page)), move |page| {
+            let page = page.as_ref().ok().filter(|page| !is_one_key || page.keys.is_empty())?;
+            query.advance(page).then(|| view.list(&query))
+        });
+        let is_in_scope = move |info: &KeyInfo| !is_one_key || info.key == scope.prefix();
+        let mut rest = Box::new(pages.flat_map(move |page| match page {
+            Ok(page) => page.keys.into_iter().filter(is_in_scope).map(stored).collect(),
+            Err(failure) => vec![Err(failure)],
+        }));
         Ok(Self { version, first: rest.next().transpose()?, rest })
     }
 
-    /// From the server's history, a page at a time.
-    pub(super) fn on_server(client: &'a Client, scope: &Scope, version: u64) -> Result<Self> {
-        let only = scope.key().map(str::to_owned);
-        let mut query = ListQuery::default();
-        query.prefix = scope.prefix().to_owned();
-        // A key sorts before all others that start with it.
-        query.limit = Some(if only.is_some() { 1 } else { FULL_PAGE });
-        query.values = true;
-        query.at = Some(version);
-        let mut more = true;
-        let pages = iter::from_fn(move || {
-            let page = more.then(|| client.list(&query))?;
-            more = page
-                .as_ref()
-                .is_ok_and(|page| query.advance(page) && (only.is_none() || page.keys.is_empty()));
-            Some(match page {
-                Ok(page) => {
-                    let is_in_scope = |it: &KeyInfo| only.as_ref().is_none_or(|key| *key == it.key);
-                    page.keys.into_iter().filter(is_in_scope).map(stored).collect()
-                }
-                Err(error) => vec![Err(error.into())],
-            })
-        });
-        Self::new(version, pages.flatten())
-    }
-
-    pub(super) fn archived(mut past: Past, scope: &Scope) -> Result<Self> {
-        if let Some(only) = scope.key() {
-            past.entries.retain(|(key, _)| key.as_bytes() == only.as_bytes());
-        }
-        let time =
-            |time: Option<SystemTime>| time.map(|it| it.try_into().unwrap_or(Timestamp::MAX));
-        let keys = past.entries.into_iter().map(move |(key, entry)| {
-            Ok(Stored {
-                key: key.to_string(),
-                version: entry.version().get(),
-                value: Payload::new(entry.value()),
-                deadline: time(entry.expires_at()),
-                leased: entry.lease().is_some(),
-                claimed_until: time(entry.claimed_until()),
-            })
-        });
-        Self::new(past.version.get(), keys)
-    }
-
     /// The lowest key that has not been taken.
-    pub(super) fn first_key(&self) -> Option<&str> {
-        self.first.as_ref().map(|first| &*first.key)
+    pub(super) fn first_key(&self) -> Option<&Name> {
+        self.first.as_ref().map(|first| &first.key)
     }
 
     /// Takes `key` if it is there. It must not be above [`State::first_key`].
-    pub(super) fn take(&mut self, key: &str) -> Result<Option<Stored>> {
-        let taken = self.first.take_if(|first| first.key == key);
+    pub(super) fn take(&mut self, key: &Name) -> Result<Option<Stored>> {
+        let taken = self.first.take_if(|first| first.key == *key);
         if taken.is_some() {
             self.first = self.rest.next().transpose()?;
         }
@@ -117,7 +80,7 @@ impl<'a> State<'a> {
 fn stored(info: KeyInfo) -> Result<Stored> {
     let time = |text: Option<String>| text.map(|it| it.parse().map_err(Failure::unfinished));
     Ok(Stored {
-        key: info.key,
+        key: info.name(),
         version: info.version,
         value: info.value.ok_or_else(|| Failure::unfinished("the server sent no value"))?,
         deadline: time(info.expires_at).transpose()?,

@@ -9,6 +9,7 @@ use std::io::BufRead;
 
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
+use kvctl::wire::Name;
 use serde::de::DeserializeSeed;
 use serde::{Deserialize, Deserializer};
 use serde_json::json;
@@ -123,7 +124,8 @@ pub(super) fn read(text: impl BufRead, sink: Sink) -> Result<Vec<String>> {
 }
 
 /// Why Consul would refuse a key, or store it under another name.
-pub(super) fn fault_of(key: &str, value: &[u8]) -> Option<&'static str> {
+pub(super) fn fault_of(key: &Name, value: &[u8]) -> Option<&'static str> {
+    let Some(key) = key.as_plain() else { return Some("no path can name it") };
     match key {
         _ if key.starts_with('/') => Some("it starts with /"),
         _ if key.contains("//") => Some("it holds //"),
@@ -133,8 +135,8 @@ pub(super) fn fault_of(key: &str, value: &[u8]) -> Option<&'static str> {
 }
 
 /// One item of the array.
-pub(super) fn item(key: &str, value: &[u8]) -> String {
-    json!({"key": key, "flags": 0, "value": BASE64_STANDARD.encode(value)}).to_string()
+pub(super) fn item(key: &Name, value: &[u8]) -> String {
+    json!({"key": key.as_plain(), "flags": 0, "value": BASE64_STANDARD.encode(value)}).to_string()
 }
 
 /// Go's `unicode.IsPrint`, which Consul requires of a path: letters, marks, numbers, punctuation,

@@ -5,11 +5,12 @@
 use std::fmt;
 use std::io::BufRead;
 
+use kvctl::wire::Name;
 use serde::de::{self, IgnoredAny, MapAccess, Visitor};
 use serde::{Deserialize, Deserializer};
 
 use super::json_array::{Items, fault, string};
-use super::record::{self, Invalid, Place, Record, Sink};
+use super::record::{self, Place, Record, Sink};
 use crate::failure::{Failure, Result};
 use crate::output;
 
@@ -51,12 +52,6 @@ fn key<'de, D: Deserializer<'de>>(json: D) -> Result<Vec<u8>, D::Error> {
     string(json, record::base64)
 }
 
-fn name(key: Vec<u8>) -> Result<String, Invalid> {
-    String::from_utf8(key).map_err(|error| {
-        Invalid(format!("the key \"{}\" is not UTF-8", error.as_bytes().escape_ascii()))
-    })
-}
-
 fn value<'de, D: Deserializer<'de>>(json: D) -> Result<Option<Vec<u8>>, D::Error> {
     string(json, record::base64).map(Some)
 }
@@ -72,7 +67,7 @@ pub(super) fn read(text: impl BufRead, sink: Sink) -> Result<Vec<String>> {
             notes.push(format!("left out, since a lease ends with its holder: {key}"));
             return Ok(());
         }
-        sink(Place::Item(keys), name(key).map(|key| Record::key(key, &value.unwrap_or_default())))
+        sink(Place::Item(keys), Ok(Record::key(Name::new(&key), &value.unwrap_or_default())))
     };
     let mut json = serde_json::Deserializer::from_reader(text);
     let read = json.deserialize_map(Answer(Items::new(&mut each, &mut failure)));

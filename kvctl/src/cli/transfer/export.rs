@@ -7,7 +7,6 @@
 use std::path::{Path, PathBuf};
 
 use jiff::Timestamp;
-use kvctl::Client;
 use kvctl::wire::ProblemKind;
 use serde_json::json;
 
@@ -18,7 +17,7 @@ use crate::failure::{Failure, Result};
 use crate::hints;
 use crate::output::{self, Buffered};
 use crate::settings::Settings;
-use crate::when::When;
+use crate::view::{View, ViewFlags};
 
 const ATTEMPTS: u32 = 4;
 
@@ -44,9 +43,8 @@ pub(crate) struct Export {
     /// Only keys and logs that start with this; files are named without it
     #[arg(long, default_value = "", hide_default_value = true)]
     prefix: String,
-    /// Export the store as it was at this version or time, or this long ago
-    #[arg(long, value_name = "WHEN")]
-    at: Option<When>,
+    #[command(flatten)]
+    view: ViewFlags,
     /// What to write
     #[arg(long, value_enum, default_value_t = Format::Jsonl)]
     format: Format,
@@ -73,14 +71,7 @@ impl Export {
             ));
         }
         hints::prefix(Some(&self.prefix), settings);
-        let client = settings.client()?;
-        let snapshot = self.snapshot(&client)?;
-        if self.at.is_some()
-            && self.format == Format::Jsonl
-            && snapshot.may_lack_a_log(&client, &self.prefix)
-        {
-            output::note("a log has been deleted since then, and no export can hold it");
-        }
+        let snapshot = self.view.read(settings, &self.prefix, |view| self.snapshot(&view))?;
         let (leased, delayed) = (snapshot.leased, snapshot.delayed);
         match &self.dir {
             Some(dir) => self.write_folder(snapshot, dir, settings),
@@ -95,13 +86,27 @@ impl Export {
         Ok(())
     }
 
-    fn snapshot(&self, client: &Client) -> Result<Snapshot> {
-        let at = self.at.map(|when| when.version(client, &self.prefix)).transpose()?;
+    fn snapshot(&self, view: &View) -> Result<Snapshot> {
+        let with_logs = self.format == Format::Jsonl;
         for _ in 0..ATTEMPTS {
-            match Snapshot::take(client, &self.prefix, at, self.format == Format::Jsonl) {
-                Err(failure) if failure.is(ProblemKind::HistoryGone) && at.is_none() => {}
-                taken => return taken,
+            let snapshot = match Snapshot::take(view, &self.prefix, with_logs) {
+                Err(it) if it.is(ProblemKind::HistoryGone) && self.view.at.is_none() => continue,
+                taken => taken?,
+            };
+            match view {
+                View::Server(client, Some(_))
+                    if with_logs && snapshot.may_lack_a_log(client, &self.prefix) =>
+                {
+                    output::note("a log has been deleted since then, and no export can hold it");
+                }
+                View::Archive(_) if with_logs => {
+                    output::note(
+                        "only keys are read from an archive; `kvctl restore` brings back logs too",
+                    );
+                }
+                _ => {}
             }
+            return Ok(snapshot);
         }
         Err(Failure::unfinished(format!(
             "{ATTEMPTS} times the server dropped the version that was being read, so nothing was \

@@ -225,10 +225,12 @@ impl Import {
         let key = format!("{}{name}", self.prefix);
         Ok(match record::check_name(&key) {
             Ok(()) if size > MAX_VALUE_BYTES => Err(too_large(size)),
-            Ok(()) if size > USUAL_VALUE_BYTES => match probe::put(client, &key, size as usize) {
-                Err(failure) if failure.is(ProblemKind::TooLarge) => Err(too_large(size)),
-                probed => Ok(probed?),
-            },
+            Ok(()) if size > USUAL_VALUE_BYTES => {
+                match probe::put(client, &key.into(), size as usize) {
+                    Err(failure) if failure.is(ProblemKind::TooLarge) => Err(too_large(size)),
+                    probed => Ok(probed?),
+                }
+            }
             checked => checked,
         })
     }

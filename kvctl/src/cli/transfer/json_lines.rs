@@ -5,7 +5,7 @@
 
 use std::io::BufRead;
 
-use kvctl::wire::Payload;
+use kvctl::wire::{Name, Payload};
 use serde::de::IgnoredAny;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
@@ -15,7 +15,7 @@ use super::record::{self, Invalid, Place, Record, Sink};
 use crate::failure::{Failure, Result};
 use crate::input::MAX_VALUE_BYTES;
 use crate::lines::for_each_line;
-use crate::output::to_json;
+use crate::output::{quoted, to_json};
 
 const FORMAT: u64 = 1;
 pub(super) const MAX_SEQNO: u64 = (1 << 53) - 1;
@@ -34,7 +34,8 @@ pub(super) fn line(record: &Record) -> Result<String> {
     #[serde(untagged)]
     enum Written<'a> {
         Key {
-            key: &'a str,
+            #[serde(flatten)]
+            key: &'a Name,
             #[serde(flatten)]
             value: &'a Payload,
             #[serde(skip_serializing_if = "Option::is_none")]
@@ -62,6 +63,7 @@ pub(super) fn line(record: &Record) -> Result<String> {
 #[serde(deny_unknown_fields)]
 struct Line {
     key: Option<String>,
+    key_base64: Option<String>,
     log: Option<String>,
     seqno: Option<u64>,
     value: Option<String>,
@@ -79,6 +81,10 @@ struct Line {
     _attempts: Option<IgnoredAny>,
     #[serde(rename = "claimed_until")]
     _claimed_until: Option<IgnoredAny>,
+    #[serde(rename = "time")]
+    _time: Option<IgnoredAny>,
+    #[serde(rename = "by")]
+    _by: Option<IgnoredAny>,
 }
 
 pub(super) fn read(text: impl BufRead, sink: Sink) -> Result {
@@ -134,11 +140,16 @@ impl Line {
             (None, Some(encoded)) => Payload::Binary(record::base64(&encoded)?),
             _ => return Err("a record needs exactly one of value and value_base64".to_owned()),
         };
-        match (self.key, self.log, self.seqno, self.expires_at, self.prefix) {
+        let key = match (self.key, self.key_base64) {
+            (key, None) => key.map(Name::from),
+            (None, Some(encoded)) => Some(Name::new(&record::base64(&encoded)?)),
+            _ => return Err("a record has only one of key and key_base64".to_owned()),
+        };
+        match (key, self.log, self.seqno, self.expires_at, self.prefix) {
             (Some(key), None, None, expires_at, None) => {
                 let deadline = expires_at.as_deref().map(record::deadline).transpose()?;
                 Ok(match self.lease {
-                    Some(_) => Err(Invalid(format!("{key:?} belongs to a lease"))),
+                    Some(_) => Err(Invalid(format!("{} belongs to a lease", quoted(&key)))),
                     None => Ok(Record::Key { key, value, deadline }),
                 })
             }

@@ -5,7 +5,7 @@
 
 use std::collections::BTreeSet;
 
-use kvctl::wire::ProblemKind;
+use kvctl::wire::{Check, Name, Op, ProblemKind, Txn};
 use kvctl::{Client, Condition, Error, PutOptions};
 
 use super::json_lines::MAX_SEQNO;
@@ -13,9 +13,16 @@ use super::record::Record;
 use crate::failure::{Failure, Result};
 
 /// Fails as a put of so many bytes would.
-pub(super) fn put(client: &Client, key: &str, size: usize) -> Result {
+pub(super) fn put(client: &Client, key: &Name, size: usize) -> Result {
+    let Some(plain) = key.as_plain() else {
+        let never = Txn::new(
+            [Check::version(key.clone(), MAX_SEQNO)],
+            [Op::put(key.clone(), vec![b'0'; size])],
+        );
+        return judge(client.txn(&never).map(drop));
+    };
     let never = PutOptions::default().condition(Condition::Version(MAX_SEQNO));
-    judge(client.put_with(key, vec![0; size], never).map(drop))
+    judge(client.put_with(plain, vec![0; size], never).map(drop))
 }
 
 /// Fails as an append of so many bytes would.

@@ -6,28 +6,40 @@ use std::path::Path;
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use jiff::Timestamp;
-use kvctl::wire::Payload;
+use kvctl::wire::{Name, Payload};
 use serde::{Deserialize, Serialize};
 
 use crate::failure::Result;
+use crate::output;
 
 #[derive(Debug, PartialEq, Serialize, Deserialize)]
 pub(super) enum Record {
-    Key { key: String, value: Payload, deadline: Option<Timestamp> },
+    Key { key: Name, value: Payload, deadline: Option<Timestamp> },
     Entry { log: String, seqno: u64, value: Payload },
 }
 
 impl Record {
     /// A key that never expires.
-    pub(super) fn key(key: String, value: &[u8]) -> Self {
-        Self::Key { key, value: Payload::new(value), deadline: None }
+    pub(super) fn key(key: impl Into<Name>, value: &[u8]) -> Self {
+        Self::Key { key: key.into(), value: Payload::new(value), deadline: None }
     }
 
     /// The same record with `prefix` before its name, if the server takes that name.
     pub(super) fn under(mut self, prefix: &str) -> Result<Self, Invalid> {
-        let (Self::Key { key: name, .. } | Self::Entry { log: name, .. }) = &mut self;
-        name.insert_str(0, prefix);
-        check_name(name).map(|()| self)
+        match &mut self {
+            Self::Key { key, .. } => {
+                *key = match key.as_plain() {
+                    Some(text) => format!("{prefix}{text}").into(),
+                    None => Name::new(&[prefix.as_bytes(), key.as_bytes()].concat()),
+                };
+                check_key(key)?;
+            }
+            Self::Entry { log, .. } => {
+                log.insert_str(0, prefix);
+                check_name(log)?;
+            }
+        }
+        Ok(self)
     }
 
     pub(super) fn value(&self) -> &[u8] {
@@ -39,7 +51,7 @@ impl Record {
 impl fmt::Display for Record {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
-            Self::Key { key, .. } => write!(f, "key {key:?}"),
+            Self::Key { key, .. } => write!(f, "key {}", output::quoted(key)),
             Self::Entry { log, seqno, .. } => write!(f, "entry {seqno} of log {log:?}"),
         }
     }
@@ -77,6 +89,12 @@ pub(super) fn check_name(name: &str) -> Result<(), Invalid> {
         let start: String = name.chars().take(80).collect();
         Invalid(format!("{start:?} cannot be stored: {error}"))
     })
+}
+
+fn check_key(key: &Name) -> Result<(), Invalid> {
+    let unfit = |error| Invalid(format!("{:.80} cannot be stored: {error}", output::quoted(key)));
+    key.as_plain()
+        .map_or_else(|| kv::Key::from_bytes(key.as_bytes()).map(drop).map_err(unfit), check_name)
 }
 
 pub(super) fn base64(text: &str) -> Result<Vec<u8>, String> {

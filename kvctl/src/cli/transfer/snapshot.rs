@@ -12,6 +12,7 @@ use super::record::{self, Record};
 use crate::failure::{Failure, Result};
 use crate::logs::for_each_log;
 use crate::spool::Spool;
+use crate::view::View;
 use crate::{FULL_PAGE, progress};
 
 pub(super) struct Snapshot {
@@ -26,39 +27,35 @@ pub(super) struct Snapshot {
 }
 
 impl Snapshot {
-    /// Reads the store as it is, or was `at` a version. Unless `with_logs`, it only counts those.
-    pub(super) fn take(
-        client: &Client,
-        prefix: &str,
-        at: Option<u64>,
-        with_logs: bool,
-    ) -> Result<Self> {
+    /// Reads the keys under `prefix`, and a server's logs. Unless `with_logs`, it only counts those.
+    pub(super) fn take(view: &View, prefix: &str, with_logs: bool) -> Result<Self> {
         let bar = progress::counting("records", None);
         let mut query = ListQuery::default();
         query.prefix = prefix.to_owned();
         query.limit = Some(FULL_PAGE);
         query.values = true;
-        query.at = at;
-        let mut page = client.list(&query)?;
+        let mut page = view.list(&query)?;
         let (version, spool) = (page.version, Spool::new()?);
         let mut snapshot =
             Self { version, spool, records: 0, logs: 0, deadlines: 0, leased: 0, delayed: 0 };
         // Logs come first, since one truncation ends their past, however long the history is.
-        for_each_log(client, prefix, |log| {
-            snapshot.logs += 1;
-            if !with_logs {
-                return Ok(());
-            }
-            (snapshot.add_log(client, &log.name, &bar))
-                .map_err(|failure| failure.context(format_args!("log {:?}", log.name)))
-        })?;
+        if let View::Server(client, _) = view {
+            for_each_log(client, prefix, |log| {
+                snapshot.logs += 1;
+                if !with_logs {
+                    return Ok(());
+                }
+                (snapshot.add_log(client, &log.name, &bar))
+                    .map_err(|failure| failure.context(format_args!("log {:?}", log.name)))
+            })?;
+        }
         loop {
             let more = query.advance(&page);
             page.keys.into_iter().try_for_each(|key| snapshot.add_key(key, &bar))?;
             if !more {
                 return Ok(snapshot);
             }
-            page = client.list(&query)?;
+            page = view.list(&query)?;
         }
     }
 
@@ -72,7 +69,8 @@ impl Snapshot {
     }
 
     fn add_key(&mut self, info: KeyInfo, bar: &ProgressBar) -> Result {
-        let KeyInfo { key, value, expires_at, lease, attempts, claimed_until, .. } = info;
+        let key = info.name();
+        let KeyInfo { value, expires_at, lease, attempts, claimed_until, .. } = info;
         if lease.is_some() {
             self.leased += 1;
             return Ok(());

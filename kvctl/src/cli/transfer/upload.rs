@@ -116,9 +116,9 @@ impl<'a> Upload<'a> {
         // One alone goes as it is, since JSON could make it too large.
         let ops: Vec<_> = match records {
             [] => return Ok(()),
-            [Record::Key { key, value, deadline }] => {
+            [Record::Key { key, value, deadline }] if key.as_plain().is_some() => {
                 let options = PutOptions::default().ttl(deadline.map(ttl_until));
-                return self.client.put_with(key, value.as_bytes(), options).map(drop);
+                return self.client.put_with(&key.to_string(), value.as_bytes(), options).map(drop);
             }
             [Record::Entry { log, seqno, value }] => {
                 return self.client.log_append(log, *seqno, value.as_bytes());
@@ -126,7 +126,7 @@ impl<'a> Upload<'a> {
             _ => records.iter().map(op).collect(),
         };
         match self.client.txn(&Txn::new([], ops)) {
-            Err(error) if error.is(ProblemKind::TooLarge) => {
+            Err(error) if error.is(ProblemKind::TooLarge) && records.len() > 1 => {
                 let (front, back) = records.split_at(records.len() / 2);
                 if records.iter().all(|record| record.value().len() < BATCH_BYTES) {
                     self.max_records = self.max_records.min(back.len());
@@ -146,9 +146,9 @@ impl Tally {
 
 fn op(record: &Record) -> Op {
     match record {
-        Record::Key { key, value, deadline: None } => Op::put(key, value.as_bytes()),
+        Record::Key { key, value, deadline: None } => Op::put(key.clone(), value.as_bytes()),
         Record::Key { key, value, deadline: Some(deadline) } => {
-            Op::put(key, value.as_bytes()).with_ttl(ttl_until(*deadline))
+            Op::put(key.clone(), value.as_bytes()).with_ttl(ttl_until(*deadline))
         }
         Record::Entry { log, seqno, value } => Op::append(log, *seqno, value.as_bytes()),
     }

@@ -11,6 +11,7 @@ use std::io::{self, ErrorKind, Write};
 use std::os::fd::OwnedFd;
 use std::path::Path;
 
+use kvctl::wire::Name;
 use rustix::fs::{
     AtFlags, FileType, Mode, OFlags, fchmod, mkdirat, open, openat, renameat, statat, unlinkat,
 };
@@ -18,9 +19,9 @@ use rustix::io::Errno;
 
 use super::is_reserved;
 use crate::failure::{Failure, Result};
-use crate::progress;
 use crate::spool::Spool;
 use crate::transfer::record::Record;
+use crate::{output, progress};
 
 const MAX_NAME_BYTES: usize = 255;
 const FOLDER: OFlags = OFlags::RDONLY.union(OFlags::DIRECTORY).union(OFlags::CLOEXEC);
@@ -42,7 +43,9 @@ pub(in crate::transfer) fn write(
         root => Some(root.map_err(unusable)?),
     };
     let unfit = find_unfit(existing.as_ref(), spool, prefix)?;
-    let faults = Vec::from_iter(unfit.iter().map(|(key, cause)| format!("key {key:?}: {cause}")));
+    let faults = Vec::from_iter(
+        unfit.iter().map(|(key, cause)| format!("key {}: {cause}", output::quoted(key))),
+    );
     if !faults.is_empty() && !skip_invalid {
         let message = format!(
             "nothing was exported: keys that cannot be files: {}; pass --skip-invalid for the \
@@ -55,7 +58,7 @@ pub(in crate::transfer) fn write(
     let root = fs::create_dir_all(folder).and_then(|()| open_root()).map_err(unusable)?;
     let bar = progress::counting("files", None);
     for_each_key(spool, prefix, |key, path, value| {
-        if !unfit.contains_key(key) {
+        if let Some(path) = path.filter(|_| !unfit.contains_key(key)) {
             replace(&root, path, value).map_err(|error| {
                 let done = bar.position();
                 Failure::unfinished(format!("after {done} files, cannot write {path:?}: {error}"))
@@ -67,15 +70,16 @@ pub(in crate::transfer) fn write(
     Ok((bar.position(), faults))
 }
 
-/// Calls `each` with a key, its path and its value.
+/// Calls `each` with a key, its path if it has one, and its value.
 fn for_each_key(
     spool: &mut Spool<Record>,
     prefix: &str,
-    mut each: impl FnMut(&str, &str, &[u8]) -> Result,
+    mut each: impl FnMut(&Name, Option<&str>, &[u8]) -> Result,
 ) -> Result {
     spool.replay(|record| match &record {
         Record::Key { key, value, .. } => {
-            each(key, key.strip_prefix(prefix).unwrap_or(key), value.as_bytes())
+            let path = key.as_plain().map(|key| key.strip_prefix(prefix).unwrap_or(key));
+            each(key, path, value.as_bytes())
         }
         Record::Entry { .. } => Ok(()),
     })
@@ -86,20 +90,24 @@ fn find_unfit(
     root: Option<&OwnedFd>,
     spool: &mut Spool<Record>,
     prefix: &str,
-) -> Result<BTreeMap<String, String>> {
+) -> Result<BTreeMap<Name, String>> {
     // Earlier keys that the present one starts with. In byte order, one that it does not start
     // with is not the start of any later key either.
     let (mut starts, mut unfit) = (Vec::<String>::new(), BTreeMap::new());
-    for_each_key(spool, prefix, |key, path, _| {
+    for_each_key(spool, prefix, |name, path, _| {
+        let (Some(key), Some(path)) = (name.as_plain(), path) else {
+            unfit.insert(name.clone(), "no path can name it".to_owned());
+            return Ok(());
+        };
         let checked = check_path(path).map_err(io::Error::other);
         let checked = checked.and_then(|()| root.map_or(Ok(()), |root| check_room(root, path)));
         if let Err(cause) = checked {
-            unfit.insert(key.to_owned(), cause.to_string());
+            unfit.insert(name.clone(), cause.to_string());
             return Ok(());
         }
         starts.retain(|start| key.starts_with(start));
         for start in starts.extract_if(.., |start| key[start.len()..].starts_with('/')) {
-            unfit.insert(start, format!("{key:?} needs a folder of that name"));
+            unfit.insert(start.into(), format!("{key:?} needs a folder of that name"));
         }
         starts.push(key.to_owned());
         Ok(())
