@@ -9,7 +9,7 @@ use std::time::UNIX_EPOCH;
 use crate::format::{Record, Stamp, decode_records};
 use crate::read::describe;
 use crate::shipping::Keep;
-use crate::{Entry, Event, History, Key, Topic};
+use crate::{Entry, Event, History, Interval, Key, Topic};
 
 use super::chain::Chain;
 use super::error::{Error, Result};
@@ -19,8 +19,14 @@ use super::snapshot;
 
 pub(super) fn read(chain: &Chain, query: &History) -> Result<Vec<Event>> {
     chain.beside_retention(|head| {
-        let mut scan =
-            Scan { query, keys: BTreeMap::new(), stamp: None, events: VecDeque::new(), changes: 0 };
+        let mut scan = Scan {
+            query,
+            interval: query.topic.interval(),
+            keys: BTreeMap::new(),
+            stamp: None,
+            events: VecDeque::new(),
+            changes: 0,
+        };
         let (mut serial, mut last) = (scan.load(chain, &head.oldest)?, None);
         for object in chain.objects(head.oldest.after + 1..head.number + 1) {
             let object = object?;
@@ -47,6 +53,7 @@ pub(super) fn read(chain: &Chain, query: &History) -> Result<Vec<Event>> {
 
 struct Scan<'a> {
     query: &'a History,
+    interval: Interval,
     /// The keys of the query's topic, as they are so far.
     keys: BTreeMap<Key, Entry>,
     stamp: Option<Stamp>,
@@ -70,20 +77,11 @@ impl Scan<'_> {
         Ok(serial)
     }
 
-    fn wants(&self, key: &Key) -> bool {
-        match &self.query.topic {
-            Topic::Key(wanted) => key == wanted,
-            Topic::Prefix(prefix) => key.as_bytes().starts_with(prefix.as_bytes()),
-            Topic::Interval(interval) => interval.contains(key.as_bytes()),
-            _ => false,
-        }
-    }
-
     fn apply(&mut self, record: Record) {
         let (key, entry) = match record {
             Record::Stamp(stamp) => return self.stamp = Some(stamp),
-            Record::Key(key, entry) if self.wants(&key) => (key, entry),
-            Record::Amend(key, new) if self.wants(&key) => {
+            Record::Key(key, entry) if self.interval.contains(key.as_bytes()) => (key, entry),
+            Record::Amend(key, new) if self.interval.contains(key.as_bytes()) => {
                 let entry = new.with_value(self.keys.get(&key).map_or(&[], Entry::value));
                 (key, entry)
             }

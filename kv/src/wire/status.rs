@@ -44,18 +44,16 @@ pub struct Status {
     pub disk_bytes: u64,
     /// The limits in force.
     pub limits: Limits,
-    /// The `status` of `/healthz`. Release 1.0 leaves it out.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub health: Option<String>,
+    /// The `status` of `/healthz`.
+    pub health: String,
     /// Why that is not `ok`.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub detail: Option<String>,
     /// The age of the oldest answer that is remembered for a retry, if any is.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub oldest_answer_age_ms: Option<u64>,
-    /// How many leases it holds. A release without leases leaves it out.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub leases: Option<u64>,
+    /// How many leases it holds.
+    pub leases: u64,
     /// The store's identity, which it gets with its first archive and loses in a restore or repair.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub store: Option<String>,

@@ -66,7 +66,10 @@ Exit codes:
   0  done
   1  the answer is no: absent, condition failed, writes missing, damage found
   2  wrong usage, or input that cannot be used
-  3  could not reach the server, or could not finish";
+  3  could not reach the server, or could not finish
+
+Results go to standard output, and all else to standard error. Prefixes are never patterns. An empty
+variable counts as unset, and proxy variables are ignored.";
 
 /// The command line of the kvgroup key-value server
 #[derive(Parser)]

@@ -83,13 +83,7 @@ fn advice(error: &Error, server: &str) -> Option<String> {
         }
         _ if error.is(ProblemKind::Unauthorized) => "set a valid token in KV_TOKEN".to_owned(),
         _ if error.is(ProblemKind::NoSuchRoute) => {
-            format!(
-                "the address {server} should name the server alone, without /v1; if it does, the \
-                 server is too old for this command"
-            )
-        }
-        _ if error.is(ProblemKind::MethodNotAllowed) => {
-            "the server is too old for this command".to_owned()
+            format!("the address {server} should name the server alone, without /v1")
         }
         _ => return None,
     })

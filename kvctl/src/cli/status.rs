@@ -1,4 +1,4 @@
-//! `kvctl status`. A row is left out if the server is too old to send it.
+//! `kvctl status`.
 
 use std::time::Duration;
 
@@ -23,10 +23,10 @@ impl Status {
             return output::json(&status);
         }
         let (used, budget) = (status.memory_bytes, status.limits.max_memory_bytes);
-        let health = status.health.map(|health| match status.detail {
-            Some(detail) => format!("{health}: {}", output::field(detail.as_bytes())),
-            None => health,
-        });
+        let health = match status.detail {
+            Some(detail) => format!("{}: {}", status.health, output::field(detail.as_bytes())),
+            None => status.health,
+        };
         let retries = status.oldest_answer_age_ms.map(|age| {
             let age = HumanDuration(Duration::from_millis(age));
             format!("the oldest remembered answer is {age} old")
@@ -45,10 +45,10 @@ impl Status {
             ("memory", format!("{} of {}", HumanBytes(used), HumanBytes(budget))),
             ("disk", HumanBytes(status.disk_bytes).to_string()),
             ("max value", HumanBytes(status.limits.max_value_bytes).to_string()),
+            ("leases", status.leases.to_string()),
+            ("health", health),
         ];
         let rows = (rows.into_iter())
-            .chain(status.leases.map(|leases| ("leases", leases.to_string())))
-            .chain(health.map(|health| ("health", health)))
             .chain(status.store.map(|store| ("store", store)))
             .chain(archive.map(|archive| ("archive", archive)))
             .chain(retries.map(|retries| ("retries", retries)));

@@ -151,10 +151,10 @@ async fn status(Call { session, .. }: Call) -> Result<Response, Refusal> {
         disk_bytes: stats.disk_bytes,
         disk_capacity_bytes: Some(stats.disk_capacity_bytes),
         limits: session.service.limits.clone(),
-        health: Some(health.to_owned()),
+        health: health.to_owned(),
         detail,
         oldest_answer_age_ms: stats.oldest_answer_age.map(|age| age.as_millis() as u64),
-        leases: Some(stats.leases),
+        leases: stats.leases,
         store: session.service.store_id(),
         archive: archive_status(&session),
     };

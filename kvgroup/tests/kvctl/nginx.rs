@@ -154,7 +154,7 @@ fn a_rewritten_path_never_reaches_another_key_or_log() {
     assert!(!passes_the_guides_check(&rig));
     // The only new versions are the grant and the revocation of the lease for `lock`.
     let status = client.status().unwrap();
-    assert_eq!((status.version, status.leases), (4 + 2, Some(0)));
+    assert_eq!((status.version, status.leases), (4 + 2, 0));
 
     for name in AWKWARD {
         let stored = rig.command(&["put", name, "new"]).output().unwrap().status.success();

@@ -14,7 +14,7 @@ use crate::{output, progress};
 /// Write test keys one at a time, and record those that were acknowledged
 ///
 /// The keys are key-000000, key-000001 and so on. It never retries, so it stops as soon as the
-/// server does.
+/// server does. The list is replaced only at the first acknowledgement.
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   kvctl load --count 10000 --acked acked.txt

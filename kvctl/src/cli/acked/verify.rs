@@ -24,7 +24,7 @@ const MAX_LINE_BYTES: u64 = 4 << 10;
 /// Check that every acknowledged write is in the store
 ///
 /// A key that is absent, holds another value or has an older version is missing. Exits with 1 if
-/// any is.
+/// any is. A line of the list is a key, and optionally a tab and its version.
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   kvbench --clients 64 --writes 400 --acked acked.txt

@@ -118,7 +118,7 @@ mod tests {
             for spelling in spellings(&value) {
                 let records = parse(&format!("A={spelling}\nZ=z"), Expansion::Undecided);
                 let expected = [("A", &*value), ("Z", "z")]
-                    .map(|(name, value)| Ok(Record::key(name.into(), value.as_bytes())));
+                    .map(|(name, value)| Ok(Record::key(name, value.as_bytes())));
                 prop_assert_eq!(records, Some(expected.into()), "{}", spelling);
             }
         }
