@@ -97,7 +97,9 @@ impl Run {
 
     /// Alters a file that only the past needs.
     fn damage_an_old_file(&mut self) {
-        let retired = self.trial.store().retired_files();
+        // A backup that is being read may have one of them open.
+        let mut retired = self.trial.store().retired_files();
+        retired.retain(|_| self.backup.is_none());
         if let Some(name) = self.trial.rng.choice(retired) {
             self.trial.disk.machine().damage(&name);
         }

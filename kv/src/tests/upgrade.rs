@@ -6,16 +6,19 @@ use super::every_crash_point::at_every_call;
 use crate::format::{FrameKind, decode_records};
 use crate::simulation::*;
 use crate::write::Idempotency;
-use crate::{FORMAT, Op, Topic, Write, WriteError};
+use crate::{FORMAT, List, Op, Options, Store, Topic, Write, WriteError};
 
-/// The fixture on a simulated disk, with a model of it. No store is open yet.
-fn format_1(seed: u64) -> Trial {
-    let directory = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/fixtures/format-1/data");
-    let files = fs::read_dir(directory).unwrap().map(Result::unwrap);
+fn frozen_files(format: u32) -> Files {
+    let directory = format!("{}/tests/fixtures/format-{format}/data", env!("CARGO_MANIFEST_DIR"));
     let read = |file: fs::DirEntry| {
         (file.file_name().into_string().unwrap(), fs::read(file.path()).unwrap())
     };
-    let files = files.map(read).collect();
+    fs::read_dir(directory).unwrap().map(Result::unwrap).map(read).collect()
+}
+
+/// The fixture on a simulated disk, with a model of it. No store is open yet.
+fn format_1(seed: u64) -> Trial {
+    let files = frozen_files(1);
     let mut trial = Trial::new(seed, small_options()).with_files(&files);
     let mut store = trial.open_unchecked().unwrap();
     let receipts = [1, 2].map(|n| Idempotency { id: [n; 16], request: [11 * n; 16] }).map(|it| {
@@ -66,6 +69,33 @@ fn a_crash_at_any_file_operation_loses_nothing() {
                 trial.restart(Crash::PowerCut);
             },
         );
+    });
+}
+
+#[test]
+fn a_crash_at_any_file_operation_loses_nothing_of_format_2() {
+    let source = Trial::new(0, Options { history_disk_bytes: None, ..small_options() });
+    let set_up = || source.with_files(&frozen_files(2));
+    let contents = |store: &mut Store| {
+        let reader = store.reader();
+        let keys = ["early", "late"].map(|half| reader.list(&List::new(half)).unwrap().entries);
+        let retries = [1, 2].map(|n| Write::default().idempotent([n; 16], [11 * n; 16]));
+        let answers = Vec::from_iter(store.commit(&retries).into_iter().map(Result::unwrap));
+        (keys, reader.list_leases(version(0), 10), reader.list_logs("", "", 10), answers)
+    };
+    let expected = contents(&mut set_up().open_unchecked().unwrap());
+    let work = |trial: &mut Trial| {
+        let Ok(mut store) = trial.open_unchecked() else { return false };
+        let is_stored = store.commit(&[put("new", "1")])[0].is_ok();
+        let _ = store.housekeeper().compact();
+        is_stored
+    };
+    at_every_call(set_up, work, |trial, _, is_stored| {
+        let mut store = trial.open_unchecked().unwrap();
+        assert_eq!(contents(&mut store), expected);
+        let new = store.reader().get(&key("new"));
+        assert!(new.is_some() || !is_stored);
+        assert!(new.is_none() || formats(trial).contains(&(FORMAT as u8)));
     });
 }
 

@@ -3,14 +3,14 @@
 //! They hold every kind of record and of remembered result that format 2 added, once under `early/`
 //! in the snapshot and once under `late/` in the log. The clock stood at the start of the year 2900.
 
-mod frozen;
-
 use std::error::Error;
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use kv::{
     History, Key, List, Op, OpFailure, OpResult, Options, Store, Topic, Version, Write, WriteError,
 };
+
+use crate::frozen;
 
 const HOUR: Duration = Duration::from_secs(3600);
 

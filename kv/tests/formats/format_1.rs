@@ -3,11 +3,11 @@
 //! They hold every kind of frame, of record and of remembered result, and were written with the
 //! clock at the start of the year 2900, so that nothing in them expires.
 
-mod frozen;
-
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use kv::{Change, Key, List, OpResult, Options, Scan, Store, Topic, Version, Write};
+
+use crate::frozen;
 
 const LAST_VERSION: u64 = 15;
 
