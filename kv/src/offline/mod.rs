@@ -49,6 +49,19 @@ fn clock_version() -> Version {
     u64::try_from(micros).ok().and_then(Version::new).unwrap_or_default()
 }
 
+/// The version that a store goes on from, which is known to have reached `last`.
+fn version_after(last: Version, clock: Version) -> Version {
+    let jumped = Version::new(last.get() + (1 << 32)).unwrap_or(Version::MAX);
+    if clock > last { clock } else { jumped }
+}
+
+#[test]
+fn a_clock_that_is_behind_repeats_no_version() {
+    use crate::simulation::version;
+    assert_eq!(version_after(version(5), version(1 << 50)), version(1 << 50));
+    assert_eq!(version_after(version(1 << 50), version(5)), version((1 << 50) + (1 << 32)));
+}
+
 /// Writes `state` as a store at `version`, with no history, that starts at segment `id`. It takes
 /// effect when its snapshot gets its name; until then recovery takes the empty segment for a preallocated one.
 fn install(

@@ -151,7 +151,8 @@ impl Repair {
         if let Some((lock, disk)) = &mut self.lock {
             lock.upgrade(disk)?;
         }
-        self.apply_from(super::clock_version())
+        let version = super::version_after(self.last_seen, super::clock_version());
+        self.apply_from(version)
     }
 
     pub(crate) fn apply_from(self, least_version: Version) -> Result<Repaired, Error> {

@@ -27,8 +27,8 @@ pub fn verify_backup_stream(source: impl Read, name: impl AsRef<Path>) -> Result
 
 /// Makes a store in the directory `path`, which must hold no data, of the file or pipe `backup`.
 ///
-/// The store has no history. It goes on from the backup's version plus one or the Unix time in
-/// microseconds, whichever is more, so that no version given out after the backup is used again.
+/// The store has no history. It goes on from the Unix time in microseconds, or from far above the
+/// backup's version if the clock is behind that, so that no version given out after the backup is used again.
 /// After an error, the directory holds no data.
 pub fn restore(backup: impl AsRef<Path>, path: impl AsRef<Path>) -> Result<Summary, Error> {
     restore_stream(open(backup.as_ref())?, backup, path)
@@ -45,7 +45,8 @@ pub fn restore_stream(
     EmptyDirectory::check(path)?;
     let mut replay = Replay::new(&options);
     replay.load_backup(BufReader::new(source), name.as_ref())?;
-    restore_in(&EmptyDirectory::take(path)?.directory, replay, super::clock_version(), &options)
+    let version = super::version_after(replay.state.version, super::clock_version());
+    restore_in(&EmptyDirectory::take(path)?.directory, replay, version, &options)
 }
 
 /// A directory that holds no data, and that no other process can open.
