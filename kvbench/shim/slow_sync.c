@@ -1,7 +1,6 @@
 /* Makes a fast disk look slow to a program started with this library in LD_PRELOAD.
  *
  *   SLOW_SYNC_MICROS   Every fsync and fdatasync takes at least this long in all.
- *   SLOW_SYNC_STALL    A path. While a file is there, none of them returns.
  *   SLOW_LINK_MICROS   A hard link to an absolute path begins this much later. That is how an
  *                      archive in a directory creates an object; the store links by relative names.
  *
@@ -10,23 +9,18 @@
 #define _GNU_SOURCE
 #include <errno.h>
 #include <stdlib.h>
-#include <string.h>
 #include <sys/syscall.h>
 #include <time.h>
 #include <unistd.h>
 
 static long long total_nanos;
 static useconds_t link_micros;
-static const char *stall_path;
 
 __attribute__((constructor)) static void read_settings(void) {
     const char *micros = getenv("SLOW_SYNC_MICROS");
     total_nanos = micros ? atoll(micros) * 1000 : 0;
     const char *link_setting = getenv("SLOW_LINK_MICROS");
     link_micros = link_setting ? (useconds_t)atol(link_setting) : 0;
-    /* Some servers write their process title over the environment, so keep a copy. */
-    const char *path = getenv("SLOW_SYNC_STALL");
-    stall_path = path ? strdup(path) : NULL;
 }
 
 static int stretched(long call, int fd) {
@@ -39,9 +33,6 @@ static int stretched(long call, int fd) {
     int result = (int)syscall(call, fd);
     int error = errno;
     while (clock_nanosleep(CLOCK_MONOTONIC, TIMER_ABSTIME, &end, NULL) == EINTR) {
-    }
-    while (stall_path && access(stall_path, F_OK) == 0) {
-        usleep(1000);
     }
     errno = error;
     return result;

@@ -75,19 +75,6 @@ impl Process {
         }
     }
 
-    /// Waits for it to end by itself, which must be with success.
-    pub(crate) fn finish(&mut self) -> Result<()> {
-        let status = self.child.wait()?;
-        interrupt::check()?;
-        ensure!(
-            status.success(),
-            "{} failed ({status}):\n{}",
-            self.name,
-            last_lines(&self.output())
-        );
-        Ok(())
-    }
-
     pub(crate) fn signal(&self, signal: Signal) -> Result<()> {
         kill_process(Pid::from_child(&self.child), signal)
             .with_context(|| format!("cannot signal {}", self.name))

@@ -142,7 +142,6 @@ impl<'a> Lab<'a> {
             slow_disk: slow_disk.transpose()?,
             group: None,
             token: None,
-            certificate: None,
             max_clients: self.clients(&[256]).into_iter().max().unwrap_or_default(),
         })
     }

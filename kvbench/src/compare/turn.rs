@@ -78,11 +78,9 @@ pub(super) fn read(tally: &Tally, metrics: &[Metric]) -> Figures {
     let value = |metric| match metric {
         Metric::PerSecond => tally.per_second(tally.writes),
         Metric::ReadsPerSecond => tally.per_second(tally.reads),
-        Metric::P50Ms | Metric::PutP50Ms => tally.latency_ms(0.5),
+        Metric::P50Ms => tally.latency_ms(0.5),
         Metric::P99Ms | Metric::PutP99Ms | Metric::ReadP99Ms => tally.latency_ms(0.99),
-        Metric::MaxMs | Metric::PutMaxMs | Metric::ReadMaxMs | Metric::ConnectMaxMs => {
-            tally.latency_ms(1.0)
-        }
+        Metric::PutMaxMs | Metric::ReadMaxMs | Metric::ConnectMaxMs => tally.latency_ms(1.0),
         Metric::Failed => tally.failed() as f64,
         _ => unreachable!("a tally does not hold {metric:?}"),
     };

@@ -13,7 +13,6 @@ use super::connection::Connection;
 use super::endpoint::Protocol;
 use super::run::Run;
 use super::script::{Operation, Script};
-use super::tally::{Ending, Timing};
 
 /// Well within the time after which the server closes an idle connection.
 const MAX_IDLE: Duration = Duration::from_secs(30);
@@ -71,11 +70,6 @@ impl Client {
                 send(run, connection).await.map(|_| run.tally.borrow_mut().writes += 1)
             }
             Operation::Claim => claim_and_delete(run, connection).await,
-            Operation::Renew => {
-                let sent = run.renewals.replace(run.renewals.get() + 1);
-                run.requests.renew(&mut connection.buffer, 1 + sent % run.plan.keys.unwrap_or(1));
-                send(run, connection).await.map(|_| run.tally.borrow_mut().writes += 1)
-            }
         };
         run.in_flight.update(|count| count - 1);
         self.last_used = Instant::now();
@@ -89,15 +83,6 @@ impl Client {
             }
             Err(Failure::Wrong(detail)) => tally.fail("wrong answer", detail, 1),
             Err(Failure::Unanswered(detail)) => tally.fail("no answer", detail, 1),
-        }
-        if run.plan.trace {
-            let ending = match result {
-                Ok(()) => Ending::Done,
-                Err(Failure::Refused(503, _)) => Ending::Shed,
-                Err(_) => Ending::Failed,
-            };
-            let start = run.start.get();
-            tally.trace.push(Timing { due: due - start, end: self.last_used - start, ending });
         }
         true
     }

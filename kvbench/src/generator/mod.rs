@@ -31,7 +31,7 @@ pub(crate) use endpoint::{Endpoint, Protocol};
 pub(crate) use plan::{APPENDS_PER_TRUNCATION, KEY_DIGITS, LOGS, Pace, Plan, Workload};
 use run::{AckedList, Run};
 pub(crate) use schedule::Schedule;
-pub(crate) use tally::{Ending, Tally, Timing};
+pub(crate) use tally::Tally;
 
 impl Plan {
     /// Runs the plan, and adds a line to `acked` for each write of a key that is acknowledged.

@@ -43,9 +43,6 @@ pub(crate) enum Workload {
     /// Claims a job under the plan's prefix, and deletes it.
     #[value(skip)]
     Claim,
-    /// Renews the leases from 1 to the plan's count of keys, in turn.
-    #[value(skip)]
-    Renew,
 }
 
 /// When operations start, and when they stop.
@@ -78,8 +75,6 @@ pub(crate) struct Plan {
     pub(crate) round_trip: Option<Duration>,
     /// Whether a connection serves more than one request.
     pub(crate) keep_alive: bool,
-    /// Whether to keep the timing of every operation.
-    pub(crate) trace: bool,
     /// Whether to show a progress bar, if there is a terminal.
     pub(crate) progress: bool,
 }
@@ -96,7 +91,6 @@ impl Plan {
             value_bytes: None,
             round_trip: None,
             keep_alive: true,
-            trace: false,
             progress: false,
         }
     }

@@ -90,10 +90,6 @@ impl Requests {
         extend(out, &["If-Match: \"", itoa::Buffer::new().format(version), "\"\r\n\r\n"]);
     }
 
-    pub(super) fn renew(&self, out: &mut Vec<u8>, lease: u64) {
-        self.http(out, "POST", &["/v1/leases/", itoa::Buffer::new().format(lease), "/renew"], "");
-    }
-
     fn value(&self, key: &str) -> Cow<'_, str> {
         self.value.as_deref().map_or_else(|| kvctl::acked::value_of(key).into(), Cow::Borrowed)
     }

@@ -34,8 +34,6 @@ pub(super) struct Run {
     pub(super) timer: Timer,
     pub(super) start: Cell<Instant>,
     pub(super) in_flight: Cell<u64>,
-    /// How many renewals have been sent.
-    pub(super) renewals: Cell<u64>,
     pub(super) tally: RefCell<Tally>,
     pub(super) acked: Option<AckedList>,
 }
@@ -49,7 +47,6 @@ impl Run {
             timer: Timer::start(),
             start: Cell::new(Instant::now()),
             in_flight: Cell::new(0),
-            renewals: Cell::new(0),
             tally: RefCell::new(Tally::new()?),
             acked,
         })

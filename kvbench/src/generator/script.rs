@@ -19,7 +19,6 @@ pub(super) enum Operation<'a> {
     Append { log: String, seqno: u64 },
     Truncate { log: String, below: u64 },
     Claim,
-    Renew,
 }
 
 /// One client's sequence of operations.
@@ -66,7 +65,6 @@ impl Script {
             Workload::Cas => self.log_operation(),
             Workload::Fill => Operation::Txn(self.next_to_fill(plan)?),
             Workload::Claim => Operation::Claim,
-            Workload::Renew => Operation::Renew,
         })
     }
 

@@ -20,8 +20,6 @@ pub(crate) struct Tally {
     pub(crate) failures: BTreeMap<String, Failures>,
     /// Why the run ended early, if it did.
     pub(crate) cut_short: Option<String>,
-    /// Every operation, if the plan asked for that.
-    pub(crate) trace: Vec<Timing>,
     /// Of the operations that succeeded.
     latency_us: Histogram<u64>,
 }
@@ -33,21 +31,6 @@ pub(crate) struct Failures {
     pub(crate) detail: String,
 }
 
-/// When an operation was due and when it ended, from the start of the run.
-pub(crate) struct Timing {
-    pub(crate) due: Duration,
-    pub(crate) end: Duration,
-    pub(crate) ending: Ending,
-}
-
-#[derive(Clone, Copy, PartialEq)]
-pub(crate) enum Ending {
-    Done,
-    /// Refused with 503.
-    Shed,
-    Failed,
-}
-
 impl Tally {
     pub(crate) fn new() -> Result<Self> {
         Ok(Self {
@@ -56,7 +39,6 @@ impl Tally {
             reads: 0,
             failures: BTreeMap::new(),
             cut_short: None,
-            trace: Vec::new(),
             latency_us: Histogram::new_with_max(24 * 3600 * 1_000_000, 3)?,
         })
     }

@@ -7,7 +7,7 @@ use std::fs;
 use std::path::Path;
 use std::sync::mpsc::{self, RecvTimeoutError};
 use std::thread;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use anyhow::{Context, Result};
 
@@ -102,29 +102,19 @@ pub(crate) fn directory_mib(directory: &Path) -> Result<f64> {
     Ok(total)
 }
 
-/// The readings of a gauge, each with its time from the start.
-pub(crate) struct Readings(pub(crate) Vec<(Duration, f64)>);
-
-impl Readings {
-    pub(crate) fn peak(&self) -> f64 {
-        self.0.iter().map(|&(_, value)| value).fold(0.0, f64::max)
-    }
-}
-
-/// Reads `gauge` over and over while `work` runs.
-pub(crate) fn read_while<T>(
+/// Reads `gauge` over and over while `work` runs, and gives its highest reading.
+pub(crate) fn peak_while<T>(
     gauge: impl Fn() -> Result<f64> + Send,
     work: impl FnOnce() -> Result<T>,
-) -> Result<(T, Readings)> {
+) -> Result<(T, f64)> {
     let (working, finished) = mpsc::channel::<()>();
-    let start = Instant::now();
     thread::scope(|scope| {
         let reader = scope.spawn(move || {
-            let mut readings = vec![(Duration::ZERO, gauge()?)];
+            let mut peak = gauge()?;
             while finished.recv_timeout(SAMPLE_EVERY) == Err(RecvTimeoutError::Timeout) {
-                readings.push((start.elapsed(), gauge()?));
+                peak = peak.max(gauge()?);
             }
-            anyhow::Ok(Readings(readings))
+            anyhow::Ok(peak)
         });
         let result = work();
         drop(working);

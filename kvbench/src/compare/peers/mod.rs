@@ -28,7 +28,8 @@ pub(crate) use entrant::{Entrant, Kind};
 use gauges::Counters;
 use launch::launch;
 pub(crate) use launch::locate;
-pub(crate) use site::{Site, bare_command};
+pub(crate) use site::Site;
+use site::bare_command;
 pub(crate) use slow_disk::SlowDisk;
 
 /// How long a server must rest to count as idle. Valkey looks for background work every 100 ms.
@@ -68,13 +69,6 @@ impl Peer {
         };
         ensure!(found == keys, "it holds {found} keys after a restart, not {keys}");
         Ok(start.elapsed())
-    }
-
-    /// The same, with the store removed in between.
-    pub(crate) fn restart_without_disk(&mut self, keys: u64) -> Result<Duration> {
-        self.process.stop();
-        std::fs::remove_dir_all(self.site.data())?;
-        self.restart(keys)
     }
 
     /// Stores every key that `plan` picks from.
@@ -174,10 +168,9 @@ impl Peer {
     }
 
     fn endpoint(&self) -> Result<Endpoint> {
-        let Site { entrant, token, certificate, .. } = &self.site;
-        let scheme = if certificate.is_some() { "https" } else { "http" };
-        let url = format!("{scheme}://127.0.0.1:{}", self.port);
-        let mut endpoint = Endpoint::new(&url, token.as_deref(), certificate.as_deref())?;
+        let Site { entrant, token, .. } = &self.site;
+        let url = format!("http://127.0.0.1:{}", self.port);
+        let mut endpoint = Endpoint::new(&url, token.as_deref(), None)?;
         match entrant.kind {
             Kind::Kv => {}
             Kind::Valkey => endpoint.protocol = Protocol::Resp,

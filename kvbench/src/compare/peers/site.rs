@@ -18,8 +18,6 @@ pub(crate) struct Site {
     pub(crate) group: Option<ControlGroup>,
     /// What a client needs if the entrant has `--tokens`.
     pub(crate) token: Option<String>,
-    /// What a client needs if the entrant has `--tls-cert`.
-    pub(crate) certificate: Option<Vec<u8>>,
     pub(crate) max_clients: u32,
 }
 
@@ -30,7 +28,7 @@ impl Site {
 }
 
 /// A command that no variable of the user's can tune, or point at another server.
-pub(crate) fn bare_command(program: &Path) -> Command {
+pub(super) fn bare_command(program: &Path) -> Command {
     let mut command = Command::new(program);
     let kept = env::vars_os().filter(|(name, _)| name == "PATH" || name == "LD_LIBRARY_PATH");
     command.env_clear().envs(kept);

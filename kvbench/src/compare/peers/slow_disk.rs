@@ -7,7 +7,6 @@ use std::fs::{self, Permissions};
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
-use std::thread::sleep;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
@@ -20,7 +19,6 @@ pub(crate) struct SlowDisk {
     /// Added to each upload of the log to an archive in a directory.
     pub(crate) upload_time: Duration,
     library: PathBuf,
-    stall_file: PathBuf,
 }
 
 impl SlowDisk {
@@ -34,25 +32,12 @@ impl SlowDisk {
             output_of(Command::new(cc).args(flags).arg(&library).arg(&source))?;
             fs::set_permissions(&library, Permissions::from_mode(0o755))?;
         }
-        Ok(Self {
-            sync_time,
-            upload_time: Duration::ZERO,
-            library,
-            stall_file: directory.join("stall"),
-        })
+        Ok(Self { sync_time, upload_time: Duration::ZERO, library })
     }
 
     pub(super) fn put_under(&self, command: &mut Command) {
         command.env("LD_PRELOAD", &self.library);
         command.env("SLOW_SYNC_MICROS", self.sync_time.as_micros().to_string());
         command.env("SLOW_LINK_MICROS", self.upload_time.as_micros().to_string());
-        command.env("SLOW_SYNC_STALL", &self.stall_file);
-    }
-
-    /// Holds every sync for this long.
-    pub(crate) fn stall(&self, time: Duration) -> Result<()> {
-        fs::write(&self.stall_file, "")?;
-        sleep(time);
-        Ok(fs::remove_file(&self.stall_file)?)
     }
 }

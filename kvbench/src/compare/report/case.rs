@@ -29,8 +29,6 @@ pub(crate) struct Row {
     pub(crate) version: String,
     /// A value from each round.
     pub(crate) samples: BTreeMap<Metric, Vec<f64>>,
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub(crate) timeline: Vec<Moment>,
 }
 
 /// Which way round a row is compared with the first.
@@ -52,20 +50,6 @@ pub(crate) struct Comparison {
     pub(super) ratios: BTreeMap<Metric, Ratio>,
 }
 
-/// A short stretch of an open loop. Rates are per second.
-#[derive(Clone, Serialize, Deserialize)]
-pub(crate) struct Moment {
-    /// When it begins.
-    pub(crate) seconds: f64,
-    pub(crate) offered: f64,
-    pub(crate) succeeded: f64,
-    pub(crate) refused: f64,
-    /// Of the successes that were due in it.
-    pub(crate) p99_ms: Option<f64>,
-    pub(crate) refusal_p99_ms: Option<f64>,
-    pub(crate) resident_mib: Option<f64>,
-}
-
 impl Case {
     pub(crate) fn new(name: impl Into<String>, rows: Vec<Row>) -> Self {
         let comparisons = rows.iter().skip(1).filter_map(|row| match row.role {
@@ -81,7 +65,7 @@ impl Case {
 impl Row {
     pub(crate) fn new(label: impl Into<String>, role: Role) -> Self {
         let (label, version) = (label.into(), String::new());
-        Self { label, role, version, samples: BTreeMap::new(), timeline: Vec::new() }
+        Self { label, role, version, samples: BTreeMap::new() }
     }
 
     /// Adds a round. Figures of the same metric, such as the failures of two loads, are summed.

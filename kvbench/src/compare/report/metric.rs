@@ -24,24 +24,17 @@ macro_rules! metrics {
 }
 
 metrics! {
-    Capacity: "capacity per second",
     PerSecond: "per second",
     P50Ms: "p50 ms",
     P99Ms: "p99 ms",
-    MaxMs: "slowest ms",
     ReadsPerSecond: "GETs per second",
     ReadP99Ms: "GET p99 ms",
     ReadMaxMs: "slowest GET ms",
     ConnectMaxMs: "slowest new connection ms",
-    PutP50Ms: "PUT p50 ms",
     PutP99Ms: "PUT p99 ms",
     PutMaxMs: "slowest PUT ms",
     WritesPerSync: "writes per sync",
     WriteAmplification: "bytes written ÷ stored",
-    WrittenBytes: "bytes written",
-    Syncs: "syncs",
-    RequestsEach: "requests each",
-    OutOfOrder: "out of order",
     CpuMicros: "server CPU µs each",
     UserMicros: "user µs",
     SystemMicros: "system µs",
@@ -52,44 +45,27 @@ metrics! {
     WorstSweepMs: "latest sweep ms",
     RestartSeconds: "restart s",
     ActionMs: "its own ms",
-    LowestGoodputShare: "lowest ÷ peak goodput",
     Refused: "503s",
     StoreFull: "507s",
-    RefusalP99Ms: "503 p99 ms",
-    RecoverySeconds: "recovery s",
-    StoredMib: "stored MiB",
-    BudgetShare: "live ÷ budget",
-    BudgetsMib: "budgets MiB",
     ResidentMib: "resident MiB",
     PeakResidentMib: "peak resident MiB",
     PeakAnonymousMib: "peak anonymous MiB",
     Killed: "killed",
-    MemoryGrowthPercent: "memory growth %",
     DirectoryMib: "directory MiB",
-    PeakDirectoryMib: "peak directory MiB",
     Failed: "failed",
 }
 
 impl Metric {
     /// Whether it is summed over the rounds, since a median would hide a rare one.
     pub(super) fn is_count(self) -> bool {
-        matches!(
-            self,
-            Self::WrittenBytes
-                | Self::Syncs
-                | Self::OutOfOrder
-                | Self::Refused
-                | Self::StoreFull
-                | Self::Killed
-                | Self::Failed
-        )
+        matches!(self, Self::Refused | Self::StoreFull | Self::Killed | Self::Failed)
     }
 
     /// Whether the ratio of two rows is worth showing.
     pub(super) fn is_compared(self) -> bool {
         use Metric::*;
         let rates = [PerSecond, ReadsPerSecond];
-        let latencies = [P99Ms, MaxMs, ReadP99Ms];
+        let latencies = [P99Ms, ReadP99Ms];
         let costs = [CpuMicros, RestartSeconds, ResidentMib, PeakResidentMib];
         [&rates[..], &latencies, &costs].concat().contains(&self)
     }

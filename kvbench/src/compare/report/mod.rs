@@ -15,9 +15,8 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 
-pub(super) use case::{Case, Moment, Role, Row};
+pub(super) use case::{Case, Role, Row};
 pub(super) use metric::{Figures, Metric};
-pub(super) use statistics::quantile;
 pub(super) use table::number;
 
 pub(super) struct Directory {

@@ -1,14 +1,15 @@
-//! Results as SVG line charts: rate and latency against clients, and open loops against time.
+//! Results as SVG line charts: rate and latency against clients.
 
 use anyhow::Result;
 use plotters::coord::Shift;
 use plotters::prelude::*;
 
-use super::case::{Case, Moment, Role};
+use super::case::{Case, Role};
 use super::metric::Metric;
 use super::table::thousands;
 
 const WIDTH: u32 = 820;
+const HEIGHT: u32 = 430;
 const LEGEND_WIDTH: u32 = 200;
 const FONT: &str = "sans-serif";
 /// Okabe and Ito's colours, which the colour-blind can tell apart.
@@ -42,14 +43,8 @@ pub(super) fn all(scenario: &str, cases: &[Case]) -> Result<Vec<(String, String)
             ("p99", "latency", Metric::P99Ms, "p99 latency, ms", true),
         ] {
             let panel = Panel { title, logarithmic, lines: by_case(&sweep, metric) };
-            plots
-                .push((suffix.into(), svg(&format!("{scenario}: {subject}"), &clients, &[panel])?));
+            plots.push((suffix.into(), svg(&format!("{scenario}: {subject}"), &clients, &panel)?));
         }
-    }
-    for row in cases.iter().flat_map(|case| &case.rows).filter(|row| !row.timeline.is_empty()) {
-        let words = row.label.split(|c: char| !c.is_alphanumeric()).filter(|word| !word.is_empty());
-        let plot = svg(&format!("{scenario}: {}", row.label), &[], &over_time(&row.timeline))?;
-        plots.push((words.collect::<Vec<_>>().join("-"), plot));
     }
     Ok(plots)
 }
@@ -69,38 +64,13 @@ fn by_case(cases: &[&Case], metric: Metric) -> Vec<Line> {
     lines
 }
 
-fn over_time(timeline: &[Moment]) -> [Panel; 3] {
-    let line = |label: &str, value: fn(&Moment) -> Option<f64>| {
-        (label.to_owned(), timeline.iter().map(|moment| (moment.seconds, value(moment))).collect())
-    };
-    let panel = |title, logarithmic, lines| Panel { title, logarithmic, lines };
-    let rates = vec![
-        line("stored", |moment| Some(moment.succeeded)),
-        line("refused with 503", |moment| Some(moment.refused)),
-        line("offered", |moment| Some(moment.offered)),
-    ];
-    let latencies = vec![
-        line("stored", |moment| moment.p99_ms),
-        line("refused with 503", |moment| moment.refusal_p99_ms),
-    ];
-    [
-        panel("writes per second", false, rates),
-        panel("p99 latency, ms", true, latencies),
-        panel("MiB", false, vec![line("resident memory", |moment| moment.resident_mib)]),
-    ]
-}
-
-/// `clients` are the counts at x = 0, 1, 2 and so on. Without any, x is in seconds.
-fn svg(title: &str, clients: &[u32], panels: &[Panel]) -> Result<String> {
+/// `clients` are the counts at x = 0, 1, 2 and so on.
+fn svg(title: &str, clients: &[u32], panel: &Panel) -> Result<String> {
     let mut text = String::new();
     {
-        let size = (WIDTH, 30 + (220 * panels.len() as u32).max(400));
-        let page = SVGBackend::with_string(&mut text, size).into_drawing_area();
+        let page = SVGBackend::with_string(&mut text, (WIDTH, HEIGHT)).into_drawing_area();
         page.fill(&WHITE)?;
-        let body = page.margin(8, 0, 0, 0).titled(title, (FONT, 20))?;
-        for (panel, area) in panels.iter().zip(body.split_evenly((panels.len(), 1))) {
-            panel.draw(&area, clients)?;
-        }
+        panel.draw(&page.margin(8, 0, 0, 0).titled(title, (FONT, 20))?, clients)?;
         page.present()?;
     }
     Ok(text)
@@ -120,22 +90,20 @@ impl Panel {
         } else {
             (0.0..top * 1.05, 7)
         };
-        let named = !clients.is_empty();
-        let x_range = if named { -0.1..right + 0.1 } else { 0.0..right };
 
         let (area, legend) = area.split_horizontally(WIDTH - LEGEND_WIDTH);
         let mut chart = ChartBuilder::on(&area)
             .margin(12)
             .x_label_area_size(38)
             .y_label_area_size(76)
-            .build_cartesian_2d(x_range, y_range)?;
+            .build_cartesian_2d(-0.1..right + 0.1, y_range)?;
         chart
             .configure_mesh()
             .max_light_lines(0)
             .bold_line_style(BLACK.mix(0.1))
             .label_style((FONT, 15))
-            .x_desc(if named { "clients" } else { "seconds" })
-            .x_labels(if named { clients.len() } else { 14 })
+            .x_desc("clients")
+            .x_labels(clients.len())
             .x_label_formatter(&|&x| {
                 clients.get(x.round() as usize).map_or(x, |&n| n.into()).to_string()
             })
@@ -151,9 +119,8 @@ impl Panel {
             let colour = COLOURS[index % COLOURS.len()];
             let style = colour.filled().stroke_width(2);
             for stretch in points.split(|(_, y)| y.is_none()) {
-                let dot = if named { 3 } else { u32::from(stretch.len() == 1) };
                 let line = LineSeries::new(stretch.iter().filter_map(scaled), style);
-                chart.draw_series(line.point_size(dot))?;
+                chart.draw_series(line.point_size(3))?;
             }
             let y = 24 + 22 * index as i32;
             legend.draw(&PathElement::new([(0, y), (20, y)], style))?;

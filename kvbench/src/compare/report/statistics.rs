@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 const RESAMPLES: usize = 2000;
 
 /// The value that a share `q` of the samples lie below, between two samples if need be.
-pub(crate) fn quantile(samples: &[f64], q: f64) -> Option<f64> {
+pub(super) fn quantile(samples: &[f64], q: f64) -> Option<f64> {
     let mut sorted = samples.to_vec();
     sorted.sort_by(f64::total_cmp);
     let place = q * sorted.len().checked_sub(1)? as f64;

@@ -1,73 +1,51 @@
-//! What tokens and TLS cost.
+//! What it costs to know who is calling: tokens with their counters, and the access log.
 //!
-//! The work is reads of a few keys. That is the cheapest request, so it shows the cost most.
+//! The store has few keys. That makes the cheapest requests, which show the cost most. The counters
+//! cannot be switched off, so their own cost shows beside a build that has tokens without them.
 
 use std::fs;
-use std::process::Command;
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 
-use crate::compare::lab::{Lab, variant_rows};
-use crate::compare::peers::{Entrant, Peer, Site};
+use crate::compare::lab::{Lab, case_name, entrant_row};
+use crate::compare::peers::{Entrant, Kind, Peer, Site};
 use crate::compare::turn;
-use crate::generator::{Plan, Workload};
-use crate::process::{find_program, output_of};
+use crate::generator::Workload;
 
-pub(super) fn tokens(lab: &Lab, entrant: &Entrant) -> Result<()> {
-    let sites = vec![
-        ("1 token", with_tokens(lab, entrant, 1)?),
-        ("1,000 tokens", with_tokens(lab, entrant, 1000)?),
-    ];
-    race(lab, entrant, sites, &[64], true)
-}
+const TOKENS: usize = 100;
 
-pub(super) fn tls(lab: &Lab, entrant: &Entrant) -> Result<()> {
-    let sites = vec![
-        ("no TLS", lab.site(entrant, None)?),
-        ("RSA-2048", with_certificate(lab, entrant, "rsa:2048")?),
-        ("P-256", with_certificate(lab, entrant, "ec -pkeyopt ec_paramgen_curve:P-256")?),
-    ];
-    race(lab, entrant, sites, &[1, 16], false)
-}
+/// Every entrant runs with tokens. The first also runs with the access log, and without tokens.
+pub(super) fn run(lab: &Lab) -> Result<()> {
+    let entrants = lab.entrants(&["kvgroup"], &[Kind::Kv])?;
+    let first = &entrants[0];
+    let mut sites = entrants.iter().map(|it| with_tokens(lab, it)).collect::<Result<Vec<_>>>()?;
+    let mut logging = with_tokens(lab, first)?;
+    logging.entrant.label += " --access-log";
+    logging.entrant.flags.push("--access-log".into());
+    sites.extend([logging, lab.site(first, None)?]);
 
-fn race(
-    lab: &Lab,
-    entrant: &Entrant,
-    sites: Vec<(&str, Site)>,
-    clients: &[u32],
-    keep_alive: bool,
-) -> Result<()> {
-    let plan = |clients| Plan { keep_alive, ..lab.small_plan(Workload::Get, clients) };
-    let (labels, sites): (Vec<_>, Vec<_>) = sites.into_iter().unzip();
     let mut peers = sites.into_iter().map(Peer::start).collect::<Result<Vec<_>>>()?;
-    peers.iter_mut().try_for_each(|peer| peer.fill(&plan(1)))?;
-    lab.sweep(&entrant.label, clients, &variant_rows(&peers[0], &labels), |index, clients| {
-        turn::measure(&mut peers[index], &[plan(clients)])
-    })
+    peers.iter_mut().try_for_each(|peer| peer.fill(&lab.small_plan(Workload::Put, 1)))?;
+    for (subject, workload) in [("GETs", Workload::Get), ("PUTs", Workload::Put)] {
+        for clients in lab.clients(&[64]) {
+            let rows = peers.iter().map(entrant_row).collect();
+            lab.race(&case_name(subject, clients), rows, |index| {
+                turn::measure(&mut peers[index], &[lab.small_plan(workload, clients)])
+            })?;
+        }
+    }
+    Ok(())
 }
 
 /// The client has the last token of the file.
-fn with_tokens(lab: &Lab, entrant: &Entrant, count: usize) -> Result<Site> {
+fn with_tokens(lab: &Lab, entrant: &Entrant) -> Result<Site> {
     let token = |_| format!("{:032x}{:032x}", fastrand::u128(..), fastrand::u128(..));
-    let mut tokens: Vec<_> = (0..count).map(token).collect();
+    let mut tokens: Vec<_> = (0..TOKENS).map(token).collect();
     let site = lab.site(entrant, None)?;
     let file = site.directory.path().join("tokens");
-    fs::write(&file, tokens.join(" admin\n") + " admin\n")?;
-    let entrant = entrant.with("--tokens", &file.to_string_lossy());
+    let lines = tokens.iter().enumerate().map(|(n, token)| format!("client-{n}: {token} admin\n"));
+    fs::write(&file, lines.collect::<String>())?;
+    let mut entrant = entrant.with("--tokens", &file.to_string_lossy());
+    entrant.label += " --tokens";
     Ok(Site { entrant, token: tokens.pop(), ..site })
-}
-
-/// `key` is what follows `-newkey` in openssl's command.
-fn with_certificate(lab: &Lab, entrant: &Entrant, key: &str) -> Result<Site> {
-    let openssl = find_program("openssl").context("TLS needs openssl (apt install openssl)")?;
-    let site = lab.site(entrant, None)?;
-    let words = format!(
-        "req -x509 -newkey {key} -nodes -keyout key.pem -out cert.pem -subj /CN=kvbench \
-         -addext basicConstraints=CA:FALSE -addext subjectAltName=IP:127.0.0.1"
-    );
-    output_of(Command::new(openssl).args(words.split(' ')).current_dir(&site.directory))?;
-    let [cert, key] = ["cert.pem", "key.pem"].map(|name| site.directory.path().join(name));
-    let entrant = entrant.with("--tls-cert", &cert.to_string_lossy());
-    let entrant = entrant.with("--tls-key", &key.to_string_lossy());
-    Ok(Site { entrant, certificate: Some(fs::read(cert)?), ..site })
 }

@@ -13,7 +13,7 @@ use kvctl::wire::Ttl;
 
 use super::streams::{begin, finish, request};
 use crate::compare::lab::{Lab, case_name};
-use crate::compare::peers::gauges::read_while;
+use crate::compare::peers::gauges::peak_while;
 use crate::compare::peers::{Entrant, Peer};
 use crate::compare::report::{Figures, Metric, Role, Row};
 use crate::compare::turn;
@@ -148,12 +148,12 @@ fn beside(
         })
     };
     let ((figures, statuses), memory) =
-        read_while(|| Ok(peer.anonymous_mib().unwrap_or(0.0)), work)?;
+        peak_while(|| Ok(peer.anonymous_mib().unwrap_or(0.0)), work)?;
     let count = |wanted: fn(u16) -> bool| statuses.iter().filter(|&&it| wanted(it)).count() as f64;
     let is_killed = peer.anonymous_mib().is_err();
     let mut figures = if is_killed { Vec::new() } else { figures? };
     figures.extend([
-        (Metric::PeakAnonymousMib, memory.peak()),
+        (Metric::PeakAnonymousMib, memory),
         (Metric::Killed, f64::from(is_killed)),
         (Metric::PerSecond, count(|it| it < 300) / start.elapsed().as_secs_f64()),
         (Metric::Refused, count(|it| it == 503)),

@@ -32,11 +32,6 @@ pub(super) fn finish(stream: TcpStream) -> Result<u16> {
     Ok(status)
 }
 
-/// The whole answer to a GET, with its head.
-pub(super) fn download(peer: &Peer, target: &str) -> Result<String> {
-    Ok(io::read_to_string(send(peer, &get(target, "Connection: close\r\n"))?)?)
-}
-
 /// Pipelines `count` GETs on a new connection, and reads the answers as fast as they come. The
 /// first must have the status `expected`.
 pub(super) fn pipeline(

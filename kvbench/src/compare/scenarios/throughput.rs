@@ -81,10 +81,6 @@ pub(super) fn large_values(lab: &Lab) -> Result<()> {
     })
 }
 
-pub(super) fn write_read(lab: &Lab) -> Result<()> {
-    Race::new(lab, lab.entrants(&["kvgroup"], &[Kv])?, Workload::WriteRead, &[1, 8, 64]).run(lab)
-}
-
 pub(super) fn cas(lab: &Lab) -> Result<()> {
     let entrants = lab.entrants(&["kvgroup", "postgres"], &[Kv, Postgres])?;
     let mut peers = entrants.iter().map(|it| lab.start(it)).collect::<Result<Vec<_>>>()?;
