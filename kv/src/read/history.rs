@@ -46,6 +46,17 @@ impl Reader {
     /// One page of the history. It can take as long as [`Reader::get_at`] can, and fails only if
     /// [`History::before`] lies past the next version, or the disk fails.
     pub fn history(&self, query: &History) -> Result<HistoryPage, ReadError> {
+        let page = self.recent_history(query)?;
+        match page.next_before {
+            Some(before) if page.events.is_empty() => {
+                self.history_on_disk(query, before.previous())
+            }
+            _ => Ok(page),
+        }
+    }
+
+    /// The same from memory alone. Where only the disk has more, the page is empty and not the last.
+    pub fn recent_history(&self, query: &History) -> Result<HistoryPage, ReadError> {
         let newest = self.version();
         let before = query.before.unwrap_or(newest.next());
         if before > newest.next() {
@@ -54,10 +65,7 @@ impl Reader {
         let mut page = self.history_in_memory(query, before);
         let last_on_disk = page.oldest_version.min(before.previous());
         if page.next_before.is_none() && self.shared.oldest_version() < last_on_disk {
-            match page.events.is_empty() {
-                true => return self.history_on_disk(query, last_on_disk),
-                false => page.next_before = Some(last_on_disk.next()),
-            }
+            page.next_before = Some(last_on_disk.next());
         }
         page.oldest_version = page.oldest_version.min(self.shared.oldest_version());
         Ok(page)

@@ -43,6 +43,18 @@ pub(super) fn require_in_history(state: &State, version: Version) -> Result<(), 
 }
 
 impl Reader {
+    /// Whether reading the store as it was at `version` would scan the disk.
+    pub fn is_on_disk(&self, version: Version) -> bool {
+        let in_memory = self.shared.state.read().history.oldest();
+        version < in_memory && self.shared.past.oldest().is_some_and(|base| base.ended <= version)
+    }
+
+    /// Whether [`Reader::version_at`] may scan the disk for `time`.
+    pub fn is_time_on_disk(&self, time: SystemTime) -> bool {
+        let state = self.shared.state.read();
+        state.history.version_at(Timestamp::of(time), state.version).is_none()
+    }
+
     /// The newest version that was not made after `time`. Format 1 recorded no times, so as far as
     /// this is concerned, the history does not reach to the versions that it stored. Versions that
     /// changed no key lose their times sooner than others, and are then passed over.

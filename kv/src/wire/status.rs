@@ -30,6 +30,12 @@ pub struct Status {
     pub version: u64,
     /// The lowest valid `at` or `after`.
     pub oldest_version: u64,
+    /// The earliest time that the history reaches, in RFC 3339, if that is known.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub oldest_time: Option<String>,
+    /// The part of `disk_bytes` that is kept only for the history.
+    #[serde(default)]
+    pub history_disk_bytes: u64,
     /// How many keys it holds.
     pub keys: u64,
     /// How many logs it holds.

@@ -27,6 +27,8 @@ impl Status {
             Some(detail) => format!("{}: {}", status.health, output::field(detail.as_bytes())),
             None => status.health,
         };
+        let since =
+            status.oldest_time.as_ref().map(|time| format!(" ({time})")).unwrap_or_default();
         let retries = status.oldest_answer_age_ms.map(|age| {
             let age = HumanDuration(Duration::from_millis(age));
             format!("the oldest remembered answer is {age} old")
@@ -38,7 +40,10 @@ impl Status {
         });
         let rows = [
             ("server", client.server().to_owned()),
-            ("version", format!("{}, history from {}", status.version, status.oldest_version)),
+            (
+                "version",
+                format!("{}, history from {}{since}", status.version, status.oldest_version),
+            ),
             ("keys", status.keys.to_string()),
             ("logs", status.logs.to_string()),
             ("writes", format!("{} in {} syncs since the start", status.writes, status.syncs)),

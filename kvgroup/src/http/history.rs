@@ -1,7 +1,7 @@
 //! Who changed what: pages of the history, newest first.
 
 use axum::response::Response;
-use kv::{Event, History, Version};
+use kv::{Event, History, ReadError, Version};
 
 use super::call::{Call, Rule};
 use super::endpoint::{Content, Endpoint, KEY, KEY_BASE64, LIMIT, PREFIX, VALUES, json, param};
@@ -15,7 +15,7 @@ use kv::wire::{Change, HistoryChange, HistoryPage};
 pub(super) const LIST_HISTORY: Endpoint = Endpoint {
     method: "GET",
     id: "listHistory",
-    summary: "List recent changes, newest first",
+    summary: "List changes, newest first",
     rule: Rule::Prefix,
     params: &[
         PREFIX,
@@ -40,7 +40,9 @@ pub(super) async fn list(call: Call) -> Result<Response, Refusal> {
     history.max_value_bytes = if with_values { PAGE_VALUE_BYTES } else { usize::MAX };
 
     let page = session.history(history).await.map_err(|error| match error {
-        Error::Read(error) => Refusal::invalid(format_args!("before is in the future: {error}")),
+        Error::Read(error @ ReadError::Future(_)) => {
+            Refusal::invalid(format_args!("before is in the future: {error}"))
+        }
         _ => error.into(),
     })?;
     let changes = page.events.iter().flat_map(|event| &event.changes);

@@ -84,7 +84,7 @@ pub(super) const GET_BACKUP: Endpoint = Endpoint {
 pub(super) const COMPACT: Endpoint = Endpoint {
     method: "POST",
     id: "compact",
-    summary: "Take a snapshot now, and drop the log before it",
+    summary: "Take a snapshot now, and drop the log and the history on disk before it",
     rule: Rule::Admin,
     answers: &[(200, json::<Compacted>())],
     problems: &[507],
@@ -143,6 +143,8 @@ async fn status(Call { session, .. }: Call) -> Result<Response, Refusal> {
     let status = Status {
         version: stats.version.get(),
         oldest_version: stats.oldest_version.get(),
+        oldest_time: stats.oldest_time.map(answer::timestamp),
+        history_disk_bytes: stats.history_disk_bytes,
         keys: stats.keys,
         logs: stats.logs,
         writes: stats.writes,

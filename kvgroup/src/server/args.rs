@@ -105,6 +105,17 @@ pub struct Args {
     #[arg(value_parser = size)]
     pub(crate) history_memory: Option<u64>,
 
+    /// The disk space for older changes, or 0 to keep none; by default 1GiB of log and the snapshot
+    /// before it, within a tenth of the disk
+    #[arg(long, env = "KV_HISTORY_DISK", value_name = "SIZE", help_heading = "Limits")]
+    #[arg(value_parser = size)]
+    pub(crate) history_disk: Option<u64>,
+
+    /// How far back the history on disk goes, while it has the space
+    #[arg(long, env = "KV_HISTORY_KEEP", value_name = "TIME", help_heading = "Limits")]
+    #[arg(default_value = "7d", value_parser = time_with_unit)]
+    pub(crate) history_keep: Duration,
+
     /// The memory for the answers of writes with an Idempotency-Key; by default
     /// 128MiB, or less if memory is small
     #[arg(long, env = "KV_IDEMPOTENCY_MEMORY", value_name = "SIZE", help_heading = "Limits")]
@@ -189,4 +200,10 @@ fn value_size(text: &str) -> Result<u64, &'static str> {
 fn timeout(text: &str) -> Result<Duration, &'static str> {
     let time = text.trim().parse().map(Ttl::get);
     time.map_err(|_| "not a time above zero; write it like 500ms, 30s or 5m")
+}
+
+/// For a time that is usually days, where a bare number would be taken for seconds.
+fn time_with_unit(text: &str) -> Result<Duration, &'static str> {
+    let has_unit = text.trim().ends_with(char::is_alphabetic);
+    timeout(text).ok().filter(|_| has_unit).ok_or("not a time with a unit; write it like 12h or 7d")
 }

@@ -55,10 +55,13 @@ impl Defaults {
 
         // The bodies of a batch are copied twice on their way: into entries, and into the frame.
         let batch_bytes = queue_bytes.min(FRAME_BYTES + 2 * value_bytes);
+        // Reads of the past on disk keep what they have found.
+        let scans_bytes = (history_bytes / 2).max(4 * MIB);
         let others_bytes = FIXED_BYTES
             + queue_bytes
             + 2 * batch_bytes
             + history_bytes
+            + scans_bytes
             + idempotency_bytes
             + connections * CONNECTION_BYTES;
         // A third of the rest is for freed memory that the allocator has yet to use again.
@@ -75,8 +78,8 @@ mod tests {
     #[test]
     fn the_defaults_are_those_in_the_manual() {
         for (memory_mib, expected) in [
-            (64, [17, 1, 4, 1, 2, 163]),
-            (1024, [448, 8, 64, 16, 32, 2621]),
+            (64, [15, 1, 4, 1, 2, 163]),
+            (1024, [442, 8, 64, 16, 32, 2621]),
             (5120, [2560, 8, 256, 64, 128, 10_000]),
         ] {
             let it = Defaults::for_memory(memory_mib * MIB);

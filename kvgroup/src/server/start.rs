@@ -164,6 +164,8 @@ fn open_store(args: &Args, limits: &Limits) -> Result<(Store, Option<Arc<Owner>>
     let mut options = Options::default();
     options.max_memory_bytes = limits.max_memory_bytes;
     options.history_bytes = limits.history_memory_bytes;
+    options.history_disk_bytes = args.history_disk;
+    options.history_keep = args.history_keep;
     options.idempotency_bytes = limits.idempotency_memory_bytes;
     let open = || Store::open(&args.data, options);
     let failed = |error| match error {

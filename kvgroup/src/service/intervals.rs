@@ -48,8 +48,8 @@ impl Session {
         match at.is_none().then(|| service.reader.try_range(&range)).flatten() {
             Some(found) => admit(found),
             None => {
-                Box::pin(service.pacer.search(move || admit(service.reader.range(&range, at)?)))
-                    .await
+                let read = move || admit(service.reader.range(&range, at)?);
+                Box::pin(service.pacer.search(self.source_of(at), read)).await
             }
         }
     }

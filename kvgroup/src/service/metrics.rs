@@ -196,6 +196,7 @@ impl Metrics {
             ("memory_bytes", "Memory of keys and logs", stats.memory_bytes),
             ("max_memory_bytes", "The budget for keys and logs", readings.max_memory_bytes),
             ("disk_bytes", "Size of the store's files", stats.disk_bytes),
+            ("history_disk_bytes", "Files kept only for the history", stats.history_disk_bytes),
             ("disk_capacity_bytes", "The store's files plus free space", stats.disk_capacity_bytes),
             ("queue_depth", "Writes that are waiting", readings.queue_depth as u64),
             ("in_flight_bytes", "Memory of bodies and answers in flight", readings.in_flight_bytes),

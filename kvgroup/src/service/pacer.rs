@@ -34,6 +34,15 @@ pub(crate) struct Pacer {
     blocking_permits: Semaphore,
     /// Searches have their own, so that slow ones cannot take all of those.
     search_permits: Semaphore,
+    /// The store scans its files for one reader at a time. The others wait here, and hold no thread.
+    scan_permit: Semaphore,
+}
+
+/// What a search reads. A scan of the disk can take seconds, so no search of memory waits for one.
+#[derive(Clone, Copy)]
+pub(super) enum Source {
+    Memory,
+    Disk,
 }
 
 /// The way to a task that grants turns.
@@ -72,7 +81,13 @@ impl Pacer {
     pub(crate) fn start() -> Self {
         let permits = || Semaphore::new(Handle::current().metrics().num_workers());
         let (bulk, connections) = (Lane::start(), Lane::start());
-        Self { bulk, connections, blocking_permits: permits(), search_permits: permits() }
+        Self {
+            bulk,
+            connections,
+            blocking_permits: permits(),
+            search_permits: permits(),
+            scan_permit: Semaphore::new(1),
+        }
     }
 
     /// Joins the line, for work on about this many bytes.
@@ -105,16 +120,20 @@ impl Pacer {
         bytes: usize,
         work: impl FnOnce() -> T + Send + 'static,
     ) -> T {
-        if bytes < ROUND_BYTES { work() } else { Box::pin(self.search(work)).await }
+        if bytes < ROUND_BYTES { work() } else { Box::pin(self.search(Source::Memory, work)).await }
     }
 
     /// Runs a read whose length is not known in advance, such as one of the past, on another thread.
     /// The other requests of its connection go on meanwhile.
     pub(super) async fn search<T: Send + 'static>(
         &'static self,
+        source: Source,
         read: impl FnOnce() -> T + Send + 'static,
     ) -> T {
-        let permit = self.search_permits.acquire().await;
+        let permit = match source {
+            Source::Memory => self.search_permits.acquire().await,
+            Source::Disk => self.scan_permit.acquire().await,
+        };
         match spawn_blocking(move || (read(), permit).0).await {
             Ok(found) => found,
             // A panic aborts the process, so the runtime is shutting down, and will drop this too.
@@ -154,6 +173,16 @@ mod tests {
             let before = std::mem::replace(&mut seen, served.load(Relaxed));
             assert!(seen - before <= 2 * ROUND_BYTES / SMALL_BYTES, "{before} to {seen}");
         }
+    }
+
+    #[tokio::test]
+    async fn a_search_of_memory_does_not_wait_for_scans_of_the_disk() {
+        let pacer = &*Box::leak(Box::new(Pacer::start()));
+        let (finish, finished) = std::sync::mpsc::channel::<()>();
+        let mut scan = Box::pin(pacer.search(Source::Disk, move || finished.recv()));
+        assert!(futures_util::FutureExt::now_or_never(&mut scan).is_none());
+        pacer.search(Source::Memory, || drop(finish)).await;
+        scan.await.unwrap_err();
     }
 
     #[tokio::test]

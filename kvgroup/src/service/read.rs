@@ -10,6 +10,7 @@ use kv::{
     Usage, Version,
 };
 
+use super::pacer::Source;
 use super::{Error, Level, Pacer, Session, answer_bytes};
 
 /// A page with values ends once it holds this much of them.
@@ -26,13 +27,15 @@ impl Session {
         let Some(at) = at else { return Ok(self.service.reader.get(key)) };
         let key = key.clone();
         // Boxed, or every read would carry the room for it.
-        Box::pin(self.search(move |reader| reader.get_at(&key, at))).await
+        Box::pin(self.search(self.source_of(Some(at)), move |reader| reader.get_at(&key, at))).await
     }
 
     /// The version that the store had at `time`.
     pub(crate) async fn version_at(&self, time: SystemTime) -> Result<Version, Error> {
         self.require_somewhere(Level::Read)?;
-        self.search(move |reader| reader.version_at(time)).await
+        let source =
+            if self.service.reader.is_time_on_disk(time) { Source::Disk } else { Source::Memory };
+        self.search(source, move |reader| reader.version_at(time)).await
     }
 
     pub(crate) async fn list(&self, list: List) -> Result<Page, Error> {
@@ -50,7 +53,13 @@ impl Session {
 
     pub(crate) async fn history(&self, history: History) -> Result<HistoryPage, Error> {
         self.require(Level::Read, name_of(&history.topic))?;
-        self.search(move |reader| reader.history(&history)).await
+        let mut older = history.clone();
+        let page = self.search(Source::Memory, move |it| it.recent_history(&history)).await?;
+        if !page.events.is_empty() || page.next_before.is_none() {
+            return Ok(page);
+        }
+        older.before = page.next_before;
+        self.search(Source::Disk, move |reader| reader.history(&older)).await
     }
 
     pub(crate) fn log_head(&self, log: &Key) -> Result<Option<(u64, Entry)>, Error> {
@@ -83,19 +92,26 @@ impl Session {
         read: impl FnOnce(&Reader) -> Result<T, ReadError> + Send + 'static,
     ) -> Result<T, Error> {
         if at.is_some() {
-            return self.search(read).await;
+            return self.search(self.source_of(at), read).await;
         }
         self.service.pacer.turn(limit * ITEM_WORK_BYTES).await;
         Ok(read(&self.service.reader)?)
     }
 
+    /// Where the version `at` is to be found.
+    pub(super) fn source_of(&self, at: Option<Version>) -> Source {
+        let is_on_disk = at.is_some_and(|at| self.service.reader.is_on_disk(at));
+        if is_on_disk { Source::Disk } else { Source::Memory }
+    }
+
     /// Runs a read that may block.
     async fn search<T: Send + 'static>(
         &self,
+        source: Source,
         read: impl FnOnce(&Reader) -> Result<T, ReadError> + Send + 'static,
     ) -> Result<T, Error> {
         let service = self.service;
-        Ok(service.pacer.search(|| read(&service.reader)).await?)
+        Ok(service.pacer.search(source, || read(&service.reader)).await?)
     }
 }
 

@@ -6,10 +6,12 @@
 //! of watchers costs less for each event the further it falls behind.
 
 use std::future::poll_fn;
-use std::task::{Context, Poll, Waker};
+use std::sync::Arc;
+use std::task::{Context, Poll, Wake, Waker};
 
 use kv::wire::Outcome;
 use kv::{Change, Event, Topic, Version, Watcher};
+use tokio::sync::Notify;
 use tokio::time::Instant;
 
 use super::read::name_of;
@@ -25,15 +27,28 @@ pub(crate) struct Watch {
     watcher: Watcher,
     with_previous: bool,
     state: State,
+    resume: Arc<Resume>,
     _counted: Counted<'static>,
 }
 
 #[derive(Clone, Copy, PartialEq)]
 enum State {
     Behind,
+    /// It stopped in the middle of a scan, which may be waiting for the disk.
+    Scanning,
     CaughtUp,
     /// The next event is large, and the budget had no room for it.
     OutOfMemory,
+}
+
+/// Tells a watch that its scan can go on.
+#[derive(Default)]
+struct Resume(Notify);
+
+impl Wake for Resume {
+    fn wake(self: Arc<Self>) {
+        self.0.notify_one();
+    }
 }
 
 /// What a watch has found in one turn.
@@ -58,6 +73,7 @@ impl Session {
             watcher,
             with_previous: false,
             state: State::Behind,
+            resume: Arc::default(),
             _counted,
         })
     }
@@ -95,23 +111,28 @@ impl Watch {
 
     /// The same without waiting for a change, and with no event past `up_to`.
     pub(super) async fn next_up_to(&mut self, up_to: Version) -> Result<Changes, Error> {
-        if self.state == State::OutOfMemory {
-            self.session.service.budget.wait_for_room().await;
+        match self.state {
+            State::Behind | State::CaughtUp => {}
+            State::Scanning => self.resume.0.notified().await,
+            State::OutOfMemory => self.session.service.budget.wait_for_room().await,
         }
         self.take_in_turn(up_to).await
     }
 
     async fn take_in_turn(&mut self, up_to: Version) -> Result<Changes, Error> {
+        // If this future is dropped, the next must not wait for a wake that has come already.
+        self.state = State::Behind;
         self.session.service.pacer.turn(FREE_ANSWER_BYTES).await;
         self.session.require(Level::Read, name_of(&self.topic))?;
         self.take(up_to)
     }
 
     async fn wait(&mut self, deadline: Instant) -> Result<(), Error> {
-        let Self { session, topic, watcher, state, .. } = self;
+        let Self { session, topic, watcher, state, resume, .. } = self;
         let ready = async {
             match state {
                 State::Behind => {}
+                State::Scanning => resume.0.notified().await,
                 State::CaughtUp => poll_fn(|context| watcher.poll_ready(context)).await,
                 State::OutOfMemory => session.service.budget.wait_for_room().await,
             }
@@ -128,13 +149,12 @@ impl Watch {
         let service = self.session.service;
         let (mut events, mut room) = (Vec::new(), service.budget.admit_answer(0)?);
         let (mut taken_bytes, mut empty_scans) = (0, 0);
-        self.state = State::Behind;
-        while self.state == State::Behind
-            && taken_bytes < FREE_ANSWER_BYTES
-            && empty_scans < EMPTY_SCANS_PER_TURN
-        {
-            // It needs no waker: a scan that is not done goes on in this turn or in the next.
-            match self.watcher.poll_event(&mut Context::from_waker(Waker::noop())) {
+        let waker = Waker::from(self.resume.clone());
+        while self.state == State::Behind && taken_bytes < FREE_ANSWER_BYTES {
+            match self.watcher.poll_event(&mut Context::from_waker(&waker)) {
+                Poll::Pending if empty_scans == EMPTY_SCANS_PER_TURN => {
+                    self.state = State::Scanning
+                }
                 Poll::Pending => empty_scans += 1,
                 // The next call fails in the same way, after the client has had these events.
                 Poll::Ready(Err(_)) if !events.is_empty() => break,

@@ -11,7 +11,7 @@ fn the_defaults_are_as_documented() {
     server.play(
         r#"
         GET /v1/status => 200 | {"version":0, "oldest_version":0, "keys":0, "logs":0, "writes":0,
-            "syncs":0, "memory_bytes":"*", "disk_bytes":"*", "health":"ok", "leases":0,
+            "syncs":0, "memory_bytes":"*", "disk_bytes":"*", "history_disk_bytes":0, "health":"ok", "leases":0,
             "disk_capacity_bytes":"*", "limits":{
             "max_value_bytes":8388608, "batch":4096, "queue":8192, "queue_memory_bytes":"*",
             "max_memory_bytes":"*", "history_memory_bytes":"*",

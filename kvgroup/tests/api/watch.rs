@@ -67,7 +67,7 @@ fn a_value_cannot_forge_an_event() {
 
 #[test]
 fn a_quiet_watcher_does_not_fall_out_of_the_history() {
-    let server = Server::with(&["--history-memory", "4KiB"]);
+    let server = Server::with(&["--history-memory", "4KiB", "--history-disk", "0"]);
     let mut events = Events::open(server.request("GET /v1/watch?key=quiet"));
     events.expect(r#"progress {"version":0}"#);
     for _ in 0..20 {
@@ -79,7 +79,14 @@ fn a_quiet_watcher_does_not_fall_out_of_the_history() {
 
 #[test]
 fn watchers_that_stop_reading_get_gone_and_never_a_gap() {
-    let server = Server::with(&["--history-memory", "1MiB", "--queue-memory", "8MiB"]);
+    let server = Server::with(&[
+        "--history-memory",
+        "1MiB",
+        "--history-disk",
+        "0",
+        "--queue-memory",
+        "8MiB",
+    ]);
     let watchers = [(); 3].map(|()| Events::open(server.request("GET /v1/watch")));
     for _ in 0..200 {
         server.put_bytes("a", 128 << 10);

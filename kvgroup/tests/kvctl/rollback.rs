@@ -165,7 +165,8 @@ fn a_write_between_the_plan_and_its_batch_is_not_lost() {
 
 #[test]
 fn it_finishes_although_its_writes_push_the_old_state_out_and_nobody_reads_its_output() {
-    let rig = Rig::start(&["--history-memory", "3MiB", "--max-value", "64KiB"]);
+    let rig =
+        Rig::start(&["--history-memory", "3MiB", "--history-disk", "0", "--max-value", "64KiB"]);
     fill(&rig, (0..8000).map(|n| format!("c/{n:05}")), &"o".repeat(100));
     let before = rig.ok(&["list", "--values"]);
     let to = rig.json(&["del", "--prefix", "c/"])["rollback_to"].to_string();
@@ -225,7 +226,15 @@ fn versions_that_cannot_be_meant_change_nothing() {
 }
 
 fn archived_rig(archive: &Archive) -> Rig {
-    Rig::start(&["--archive", &archive.url, "--archive-wait", "--history-memory", "16KiB"])
+    Rig::start(&[
+        "--archive",
+        &archive.url,
+        "--archive-wait",
+        "--history-memory",
+        "16KiB",
+        "--history-disk",
+        "0",
+    ])
 }
 
 #[test]
@@ -271,7 +280,16 @@ fn the_archive_of_another_store_is_refused() {
 #[test]
 fn an_archive_that_is_behind_does_not_undo_more_than_was_asked() {
     let archive = Archive::new();
-    let flags = ["--archive", &archive.url, "--archive-every", "1h", "--history-memory", "16KiB"];
+    let flags = [
+        "--archive",
+        &archive.url,
+        "--archive-every",
+        "1h",
+        "--history-memory",
+        "16KiB",
+        "--history-disk",
+        "0",
+    ];
     let rig = Rig::start(&flags);
     // Shipping stops at a name that it cannot create or read.
     fs::create_dir(archive.path().join("log/00000000000000000002")).unwrap();
