@@ -1,7 +1,6 @@
 //! Reading an answer: enough to find its end and to know whether it is a success.
 //!
-//! A parser is given all that has arrived, and returns `None` while part is missing. With one
-//! request in flight on a connection, nothing follows the answer.
+//! A parser is given all that has arrived, and returns `None` while part is missing.
 
 use std::io::{self, ErrorKind};
 
@@ -17,21 +16,26 @@ pub(super) struct Answer {
     pub(super) body: Vec<u8>,
 }
 
-/// Reads a reply to `SET`, `MSET` or `GET`, and gives it the status that HTTP would.
-pub(super) fn parse_resp(bytes: &[u8]) -> io::Result<Option<Answer>> {
+/// Reads a reply to `SET`, `MSET` or `GET`, and gives it the status that HTTP would. Other replies
+/// may follow it, so this gives its length too.
+pub(super) fn parse_resp(bytes: &[u8]) -> io::Result<Option<(Answer, usize)>> {
     let Some(end) = memchr::memchr(b'\n', bytes) else { return Ok(None) };
     let (line, rest) = (bytes[..end].trim_ascii_end(), &bytes[end + 1..]);
     let refusal = || io::Error::other(format!("the server said {}", line.escape_ascii()));
-    let (status, body) = match line {
-        b"+OK" => (200, Some(&[][..])),
-        b"$-1" => (404, Some(&[][..])),
+    let (status, body, rest_bytes) = match line {
+        b"+OK" => (200, &[][..], 0),
+        b"$-1" => (404, &[][..], 0),
         [b'$', length @ ..] => {
-            let length = number(length).ok_or_else(refusal)?;
-            (200, rest.strip_suffix(b"\r\n").filter(|value| value.len() as u64 == length))
+            let length = number(length).ok_or_else(refusal)? as usize;
+            let Some((value, [b'\r', b'\n', ..])) = rest.split_at_checked(length) else {
+                return Ok(None);
+            };
+            (200, value, length + 2)
         }
         _ => return Err(refusal()),
     };
-    Ok(body.map(|body| Answer { status, version: None, last: false, body: body.to_vec() }))
+    let answer = Answer { status, version: None, last: false, body: body.to_vec() };
+    Ok(Some((answer, end + 1 + rest_bytes)))
 }
 
 pub(super) fn parse_http(bytes: &[u8]) -> io::Result<Option<Answer>> {
@@ -59,7 +63,7 @@ pub(super) fn parse_http(bytes: &[u8]) -> io::Result<Option<Answer>> {
 }
 
 /// A decimal number, which may be in quotes.
-fn number(bytes: &[u8]) -> Option<u64> {
+pub(super) fn number(bytes: &[u8]) -> Option<u64> {
     str::from_utf8(bytes).ok()?.trim_matches('"').parse().ok()
 }
 
@@ -112,7 +116,8 @@ mod tests {
             for cut in 0..reply.len() {
                 assert_eq!(parse_resp(&reply.as_bytes()[..cut]).unwrap(), None, "{reply:?}");
             }
-            let answer = parse_resp(reply.as_bytes()).unwrap().unwrap();
+            let (answer, length) = parse_resp(reply.repeat(2).as_bytes()).unwrap().unwrap();
+            assert_eq!(length, reply.len());
             assert_eq!((answer.status, &answer.body[..]), (status, body.as_bytes()));
         }
         assert!(parse_resp(b"-OOM no room\r\n").unwrap_err().to_string().contains("OOM no room"));

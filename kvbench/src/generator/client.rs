@@ -11,6 +11,7 @@ use serde::Deserialize;
 use super::answer::Answer;
 use super::connection::Connection;
 use super::endpoint::Protocol;
+use super::grpc::{self, TxnResponse};
 use super::run::Run;
 use super::script::{Operation, Script};
 
@@ -21,6 +22,8 @@ pub(super) struct Client {
     script: Script,
     connection: Connection,
     last_used: Instant,
+    /// The revision of the key that it updates, as far as it knows.
+    revision: i64,
 }
 
 enum Failure {
@@ -40,7 +43,11 @@ struct Committed {
 impl Client {
     pub(super) fn new(run: &Run, number: u32) -> Self {
         let script = Script::new(&run.plan, number);
-        Self { script, connection: Connection::default(), last_used: Instant::now() }
+        Self { script, connection: Connection::default(), last_used: Instant::now(), revision: 0 }
+    }
+
+    pub(super) fn share_connection_of(&mut self, other: &Self) {
+        self.connection = other.connection.share();
     }
 
     /// Connects ahead of the first request. False if that failed, which ends the run.
@@ -66,10 +73,11 @@ impl Client {
             Operation::Txn(keys) => txn(run, connection, keys).await,
             Operation::Append { log, seqno } => self.append(run, &log, seqno).await,
             Operation::Truncate { log, below } => {
-                run.requests.truncate(&mut connection.buffer, &log, below);
+                run.requests.truncate(&mut connection.request, &log, below);
                 send(run, connection).await.map(|_| run.tally.borrow_mut().writes += 1)
             }
             Operation::Claim => claim_and_delete(run, connection).await,
+            Operation::Update(key) => update(run, connection, key, &mut self.revision).await,
         };
         run.in_flight.update(|count| count - 1);
         self.last_used = Instant::now();
@@ -88,7 +96,7 @@ impl Client {
     }
 
     async fn append(&mut self, run: &Run, log: &str, seqno: u64) -> Result<(), Failure> {
-        run.requests.append(&mut self.connection.buffer, log, seqno);
+        run.requests.append(&mut self.connection.request, log, seqno);
         let result = send(run, &mut self.connection).await;
         if result.is_ok() {
             self.script.learn_head(Some(seqno));
@@ -103,7 +111,7 @@ impl Client {
 }
 
 async fn put(run: &Run, connection: &mut Connection, key: &str) -> Result<u64, Failure> {
-    run.requests.put(&mut connection.buffer, key);
+    run.requests.put(&mut connection.request, key);
     let answer = send(run, connection).await?;
     let version = version(run, answer.version, "a PUT's answer has no version")?;
     run.acknowledge(key, version);
@@ -111,8 +119,12 @@ async fn put(run: &Run, connection: &mut Connection, key: &str) -> Result<u64, F
 }
 
 async fn get(run: &Run, connection: &mut Connection, key: &str, min: u64) -> Result<(), Failure> {
-    run.requests.get(&mut connection.buffer, key);
+    run.requests.get(&mut connection.request, key);
     let answer = send(run, connection).await?;
+    // A missing key is no error in gRPC, and its answer is shorter than any value here.
+    if run.endpoint.protocol == Protocol::Grpc && Some(answer.body.len()) < run.plan.value_bytes {
+        return Err(Failure::Wrong("a get found no value"));
+    }
     let fresh = answer.version.filter(|&version| version >= min);
     version(run, fresh, "a GET did not show the last acknowledged version")?;
     run.tally.borrow_mut().reads += 1;
@@ -120,7 +132,7 @@ async fn get(run: &Run, connection: &mut Connection, key: &str, min: u64) -> Res
 }
 
 async fn txn(run: &Run, connection: &mut Connection, keys: &[String]) -> Result<(), Failure> {
-    run.requests.txn(&mut connection.buffer, keys);
+    run.requests.txn(&mut connection.request, keys);
     let answer = send(run, connection).await?;
     let committed = serde_json::from_slice(&answer.body).ok().map(|it: Committed| it.version);
     let version = version(run, committed, "a transaction's answer has no version")?;
@@ -129,19 +141,39 @@ async fn txn(run: &Run, connection: &mut Connection, keys: &[String]) -> Result<
 }
 
 async fn claim_and_delete(run: &Run, connection: &mut Connection) -> Result<(), Failure> {
-    run.requests.claim(&mut connection.buffer, &run.plan.key_prefix);
+    run.requests.claim(&mut connection.request, &run.plan.key_prefix);
     let answer = send(run, connection).await?;
     let job = serde_json::from_slice(&answer.body).ok().and_then(|mut it: Claimed| it.keys.pop());
     let job = job.ok_or(Failure::Wrong("a claim took no job"))?;
-    run.requests.delete_if(&mut connection.buffer, &job.key, job.version);
+    run.requests.delete_if(&mut connection.request, &job.key, job.version);
     send(run, connection).await.map(|_| run.tally.borrow_mut().writes += 2)
+}
+
+/// A client's first try finds the key as an earlier run left it, and only learns its revision.
+async fn update(
+    run: &Run,
+    connection: &mut Connection,
+    key: &str,
+    revision: &mut i64,
+) -> Result<(), Failure> {
+    for _ in 0..2 {
+        run.requests.update(&mut connection.request, key, *revision);
+        let answer = send(run, connection).await?;
+        let Ok(answer) = grpc::decode::<TxnResponse>(&answer.body) else { break };
+        *revision = grpc::revision_after(&answer).unwrap_or_default();
+        if answer.succeeded {
+            run.acknowledge(key, 0);
+            return Ok(());
+        }
+    }
+    Err(Failure::Wrong("an update at the key's own revision did not succeed"))
 }
 
 /// Insists on a version from a server that has them. For any other it is 0.
 fn version(run: &Run, found: Option<u64>, missing: &'static str) -> Result<u64, Failure> {
     match run.endpoint.protocol {
         Protocol::Kv => found.ok_or(Failure::Wrong(missing)),
-        Protocol::Resp | Protocol::Etcd => Ok(0),
+        Protocol::Resp | Protocol::Grpc => Ok(0),
     }
 }
 

@@ -1,6 +1,7 @@
-//! One connection, at the price of one write and one read for each request.
+//! A client's connection, which opens itself when a request needs it.
 //!
-//! It opens itself when a request needs it. One buffer holds the request and then the answer.
+//! A client that has it alone pays one write and one read for each request, and one buffer holds the
+//! request and then the answer. Clients share one through [`Http2`] or a [`Pipeline`].
 
 use std::io::{self, ErrorKind};
 
@@ -9,6 +10,9 @@ use tokio::time::timeout;
 
 use super::answer::{Answer, parse_http, parse_resp};
 use super::endpoint::{Protocol, Stream};
+use super::http2::Http2;
+use super::pipeline::Pipeline;
+use super::request::Request;
 use super::run::{PATIENCE, Run};
 
 const MAX_ANSWER_BYTES: usize = 1 << 30;
@@ -17,34 +21,50 @@ const READ_ROOM_BYTES: usize = 2048;
 
 #[derive(Default)]
 pub(super) struct Connection {
-    stream: Option<Box<dyn Stream>>,
+    link: Option<Link>,
     /// Empty between operations. The caller writes a request here.
-    pub(super) buffer: Vec<u8>,
+    pub(super) request: Request,
+}
+
+enum Link {
+    Alone(Box<dyn Stream>),
+    Http2(Http2),
+    Pipeline(Pipeline),
 }
 
 impl Connection {
     /// Connects if need be. A server that cannot be reached ends the run.
     pub(super) async fn open(&mut self, run: &Run) -> io::Result<()> {
-        if self.stream.is_none() {
+        if self.link.is_none() {
             // Boxed, or the state of a TLS handshake would be part of every request's future.
-            let opened = Box::pin(timeout(PATIENCE, run.endpoint.connect())).await;
+            let opened = Box::pin(timeout(PATIENCE, Link::open(run))).await;
             let opened = opened.unwrap_or_else(|late| Err(late.into())).inspect_err(|error| {
                 let server = run.endpoint.client.server();
                 run.cut_short(format!("cannot reach the server at {server}: {error}"));
             });
-            self.stream = Some(opened?);
+            self.link = Some(opened?);
         }
         Ok(())
     }
 
-    pub(super) fn close(&mut self) {
-        self.stream = None;
+    /// The same connection for one more client, if it is of a kind that can be shared.
+    pub(super) fn share(&self) -> Self {
+        let link = match &self.link {
+            Some(Link::Http2(link)) => Some(Link::Http2(link.clone())),
+            Some(Link::Pipeline(link)) => Some(Link::Pipeline(link.clone())),
+            Some(Link::Alone(_)) | None => None,
+        };
+        Self { link, request: Request::default() }
     }
 
-    /// Sends the request in the buffer, and reads its answer.
+    pub(super) fn close(&mut self) {
+        self.link = None;
+    }
+
+    /// Sends the request, and reads its answer.
     pub(super) async fn exchange(&mut self, run: &Run) -> io::Result<Answer> {
         let result = self.try_exchange(run).await;
-        self.buffer.clear();
+        self.request.bytes.clear();
         if !run.plan.keep_alive || !result.as_ref().is_ok_and(|answer| !answer.last) {
             self.close();
         }
@@ -53,23 +73,46 @@ impl Connection {
 
     async fn try_exchange(&mut self, run: &Run) -> io::Result<Answer> {
         self.open(run).await?;
-        let stream = self.stream.as_mut().ok_or(ErrorKind::NotConnected)?;
-        // A server that refuses a body may answer and hang up before it is all sent.
-        let sent = stream.write_all(&self.buffer).await.and(stream.flush().await);
-        self.buffer.clear();
-        while self.buffer.len() <= MAX_ANSWER_BYTES {
-            self.buffer.reserve(READ_ROOM_BYTES);
-            if stream.read_buf(&mut self.buffer).await? == 0 {
-                return Err(io::Error::new(ErrorKind::UnexpectedEof, "the connection was closed"));
-            }
-            let answer = match run.endpoint.protocol {
-                Protocol::Kv | Protocol::Etcd => parse_http(&self.buffer)?,
-                Protocol::Resp => parse_resp(&self.buffer)?,
-            };
-            if let Some(answer) = answer {
-                return Ok(Answer { last: answer.last || sent.is_err(), ..answer });
-            }
+        let request = &mut self.request;
+        match self.link.as_mut().ok_or(ErrorKind::NotConnected)? {
+            Link::Alone(stream) => exchange_alone(run, stream, &mut request.bytes).await,
+            Link::Http2(link) => link.exchange(request).await.map_err(io::Error::other),
+            Link::Pipeline(link) => link.exchange(std::mem::take(&mut request.bytes)).await,
         }
-        Err(io::Error::new(ErrorKind::InvalidData, "the answer does not end"))
     }
+}
+
+impl Link {
+    async fn open(run: &Run) -> io::Result<Self> {
+        let stream = run.endpoint.connect().await?;
+        Ok(match (run.endpoint.protocol, run.plan.depth) {
+            (Protocol::Kv | Protocol::Resp, 1) => Self::Alone(stream),
+            (Protocol::Kv | Protocol::Grpc, _) => Self::Http2(Http2::start(stream).await?),
+            (Protocol::Resp, _) => Self::Pipeline(Pipeline::start(stream)),
+        })
+    }
+}
+
+async fn exchange_alone(
+    run: &Run,
+    stream: &mut Box<dyn Stream>,
+    buffer: &mut Vec<u8>,
+) -> io::Result<Answer> {
+    // A server that refuses a body may answer and hang up before it is all sent.
+    let sent = stream.write_all(buffer).await.and(stream.flush().await);
+    buffer.clear();
+    while buffer.len() <= MAX_ANSWER_BYTES {
+        buffer.reserve(READ_ROOM_BYTES);
+        if stream.read_buf(buffer).await? == 0 {
+            return Err(io::Error::new(ErrorKind::UnexpectedEof, "the connection was closed"));
+        }
+        let answer = match run.endpoint.protocol {
+            Protocol::Resp => parse_resp(buffer)?.map(|(answer, _)| answer),
+            Protocol::Kv | Protocol::Grpc => parse_http(buffer)?,
+        };
+        if let Some(answer) = answer {
+            return Ok(Answer { last: answer.last || sent.is_err(), ..answer });
+        }
+    }
+    Err(io::Error::new(ErrorKind::InvalidData, "the answer does not end"))
 }

@@ -27,8 +27,8 @@ pub(crate) enum Protocol {
     Kv,
     /// Valkey's.
     Resp,
-    /// etcd's JSON gateway, over HTTP.
-    Etcd,
+    /// etcd's, which `kvgroup` speaks too.
+    Grpc,
 }
 
 /// A connection, with or without TLS.
@@ -42,6 +42,7 @@ pub(crate) struct Endpoint {
     /// For the requests around a run, which are not measured.
     pub(crate) client: Client,
     pub(crate) protocol: Protocol,
+    pub(super) uri: Uri,
     /// What goes before `/v1`, behind a proxy.
     pub(super) base_path: String,
     /// The header lines of every request.
@@ -78,7 +79,7 @@ impl Endpoint {
             None
         };
         let base_path = uri.path().trim_end_matches('/').to_owned();
-        Ok(Self { client, protocol: Protocol::Kv, base_path, headers, addresses, tls })
+        Ok(Self { client, protocol: Protocol::Kv, uri, base_path, headers, addresses, tls })
     }
 
     pub(super) async fn connect(&self) -> io::Result<Box<dyn Stream>> {

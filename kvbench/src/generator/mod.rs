@@ -1,9 +1,9 @@
-//! The load generator: any number of clients on one thread, in HTTP or in Valkey's RESP.
+//! The load generator: any number of clients on one thread, in HTTP, gRPC or Valkey's RESP.
 //!
 //! A comparison is fair only if every server meets the same client, and that client shares the
 //! machine with them, so it must cost little. Each client is a task on one epoll loop, with one
-//! request in flight. The protocols differ only in how a [`request`] is written and an [`answer`]
-//! is read. There are no retries and no idempotency keys.
+//! request in flight. Clients may share a [`connection`]. The protocols differ only in how a
+//! [`request`] is written and an [`answer`] is read. There are no retries and no idempotency keys.
 //!
 //! A [`plan`] says what to do, [`pace`] when, and a [`tally`] what came of it. Requests that are
 //! not timed use [`kvctl::Client`], which needs a thread for each one in flight.
@@ -12,7 +12,10 @@ mod answer;
 mod client;
 mod connection;
 mod endpoint;
+mod grpc;
+mod http2;
 mod pace;
+mod pipeline;
 mod plan;
 mod request;
 mod run;
@@ -20,15 +23,18 @@ mod schedule;
 mod script;
 mod tally;
 mod timer;
+mod watchers;
 
 use std::rc::Rc;
 
 use anyhow::{Context, Result};
 use indicatif::{ProgressBar, ProgressStyle};
-use tokio::task::LocalSet;
+use tokio::task::{JoinSet, LocalSet};
 
 pub(crate) use endpoint::{Endpoint, Protocol};
-pub(crate) use plan::{APPENDS_PER_TRUNCATION, KEY_DIGITS, LOGS, Pace, Plan, Workload};
+pub(crate) use plan::{
+    APPENDS_PER_TRUNCATION, KEY_DIGITS, LOGS, Pace, Plan, WATCHED_FOLDERS, Workload,
+};
 use run::{AckedList, Run};
 pub(crate) use schedule::Schedule;
 pub(crate) use tally::Tally;
@@ -42,7 +48,7 @@ impl Plan {
     /// Stores every key that this plan picks from.
     pub(crate) fn fill(&self, endpoint: &Endpoint) -> Result<()> {
         let (workload, pace) = (Workload::Fill, Pace::Each(u64::MAX));
-        let fill = Self { workload, clients: 4, pace, round_trip: None, ..self.clone() };
+        let fill = Self { workload, clients: 4, depth: 1, pace, round_trip: None, ..self.clone() };
         fill.run(endpoint, None)?.flawless().context("cannot store the keys").map(drop)
     }
 }
@@ -54,21 +60,22 @@ pub(crate) fn run_together(
     acked: Option<AckedList>,
 ) -> Result<Vec<Tally>> {
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
-    let (tasks, mut runs) = (LocalSet::new(), Vec::new());
+    let (tasks, mut runs, mut ends) = (LocalSet::new(), Vec::new(), JoinSet::new());
     for plan in plans {
         let run = Rc::new(Run::new(plan, endpoint, acked.clone())?);
         runs.push(run.clone());
         let bar = if plan.progress { ProgressBar::new(1000) } else { ProgressBar::hidden() };
         bar.set_style(ProgressStyle::with_template("{wide_bar} {percent:>3}% {msg}")?);
-        tasks.spawn_local(async move {
+        let drive = async move {
             tokio::select! {
                 () = pace::drive(&run) => {}
                 () = run.watchdog(&bar) => {}
             }
             bar.finish_and_clear();
-        });
+        };
+        ends.spawn_local_on(drive, &tasks);
     }
-    runtime.block_on(tasks);
+    tasks.block_on(&runtime, ends.join_all());
     if let Some(acked) = acked {
         acked.borrow_mut().flush().context("cannot write the acked file")?;
     }

@@ -4,11 +4,13 @@ use std::rc::Rc;
 use std::time::{Duration, Instant};
 
 use tokio::task::JoinSet;
+use tokio::time::timeout;
 
 use super::client::Client;
-use super::plan::Pace;
-use super::run::Run;
+use super::plan::{Pace, Workload};
+use super::run::{PATIENCE, Run};
 use super::schedule::Schedule;
+use super::watchers::Watchers;
 
 /// How long after its end an open loop still sends operations that are overdue.
 const CATCH_UP_TIME: Duration = Duration::from_secs(1);
@@ -27,10 +29,21 @@ async fn closed_loop(run: &Rc<Run>, count: u64, time: Duration) {
     let mut clients = Vec::new();
     for number in 0..run.plan.clients {
         let mut client = Client::new(run, number);
+        if let Some(last) = clients.last().filter(|_| number % run.plan.depth > 0) {
+            client.share_connection_of(last);
+        }
         if !client.connect(run).await {
             return;
         }
         clients.push(client);
+    }
+    let mut watchers = None;
+    if run.plan.workload == Workload::Update {
+        match timeout(PATIENCE, Watchers::start(run)).await.unwrap_or_else(|late| Err(late.into()))
+        {
+            Ok(started) => watchers = Some(started),
+            Err(error) => return run.cut_short(format!("cannot start the watchers: {error}")),
+        }
     }
     run.start.set(Instant::now());
     let mut tasks = JoinSet::new();
@@ -54,6 +67,11 @@ async fn closed_loop(run: &Rc<Run>, count: u64, time: Duration) {
         });
     }
     let clients = tasks.join_all().await;
+    if let Some(watchers) = watchers
+        && timeout(PATIENCE, watchers.catch_up(run)).await.is_err()
+    {
+        run.cut_short("the watchers did not get every update".into());
+    }
     run.stop_clock();
     drop(clients);
 }

@@ -19,6 +19,8 @@ pub(crate) const PUTS_PER_TXN: usize = 100;
 pub(crate) const APPENDS_PER_TRUNCATION: u64 = 64;
 /// How many logs [`Workload::Cas`] extends unless it is told.
 pub(crate) const LOGS: u64 = 4096;
+/// How many folders [`Workload::Update`] spreads its keys over. Each has a watcher.
+pub(crate) const WATCHED_FOLDERS: u64 = 100;
 /// The width of the number that ends each of [`Plan::keys`].
 pub(crate) const KEY_DIGITS: usize = 12;
 
@@ -43,6 +45,12 @@ pub(crate) enum Workload {
     /// Claims a job under the plan's prefix, and deletes it.
     #[value(skip)]
     Claim,
+    /// A get that etcd answers without asking its cluster. Only over gRPC.
+    #[value(skip)]
+    SerializableGet,
+    /// Kubernetes' update of a watched key, of which each client has one. Only over gRPC.
+    #[value(skip)]
+    Update,
 }
 
 /// When operations start, and when they stop.
@@ -62,6 +70,8 @@ pub(crate) struct Plan {
     pub(crate) workload: Workload,
     /// How many clients; in an open loop, how many at most.
     pub(crate) clients: u32,
+    /// How many clients of a closed loop share each connection. Above 1, HTTP is HTTP/2.
+    pub(crate) depth: u32,
     pub(crate) pace: Pace,
     /// Another thread sets this to end the run. What was due before that time is still sent.
     pub(crate) stop: Arc<OnceLock<Instant>>,
@@ -84,6 +94,7 @@ impl Plan {
         Self {
             workload,
             clients,
+            depth: 1,
             pace,
             stop: Arc::default(),
             keys: None,
@@ -93,5 +104,10 @@ impl Plan {
             keep_alive: true,
             progress: false,
         }
+    }
+
+    /// The folder of a client's key in [`Workload::Update`], without its last slash.
+    pub(super) fn folder(&self, client: u64) -> String {
+        format!("{}kind-{:02}", self.key_prefix, client % WATCHED_FOLDERS)
     }
 }

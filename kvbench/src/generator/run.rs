@@ -43,7 +43,7 @@ impl Run {
         Ok(Self {
             endpoint: endpoint.clone(),
             plan: plan.clone(),
-            requests: Requests::new(endpoint, plan.value_bytes),
+            requests: Requests::new(endpoint, plan),
             timer: Timer::start(),
             start: Cell::new(Instant::now()),
             in_flight: Cell::new(0),

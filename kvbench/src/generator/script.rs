@@ -19,6 +19,7 @@ pub(super) enum Operation<'a> {
     Append { log: String, seqno: u64 },
     Truncate { log: String, below: u64 },
     Claim,
+    Update(&'a str),
 }
 
 /// One client's sequence of operations.
@@ -59,12 +60,18 @@ impl Script {
         Some(match plan.workload {
             Workload::Mixed if self.random.bool() => Operation::Get(&self.pick(plan, 1)[0]),
             Workload::Put | Workload::Mixed => Operation::Put(&self.pick(plan, 1)[0]),
-            Workload::Get => Operation::Get(&self.pick(plan, 1)[0]),
+            Workload::Get | Workload::SerializableGet => Operation::Get(&self.pick(plan, 1)[0]),
             Workload::WriteRead => Operation::PutThenGet(&self.pick(plan, 1)[0]),
             Workload::Txn => Operation::Txn(self.pick(plan, PUTS_PER_TXN)),
             Workload::Cas => self.log_operation(),
             Workload::Fill => Operation::Txn(self.next_to_fill(plan)?),
             Workload::Claim => Operation::Claim,
+            Workload::Update => {
+                if self.keys.is_empty() {
+                    self.keys.push(format!("{}/{:04}", plan.folder(self.client), self.client));
+                }
+                Operation::Update(&self.keys[0])
+            }
         })
     }
 

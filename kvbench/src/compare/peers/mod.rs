@@ -42,6 +42,8 @@ pub(crate) struct Peer {
     process: Process,
     pub(crate) port: u16,
     pub(crate) site: Site,
+    /// What the generator speaks to it. At first that is its own protocol.
+    pub(crate) protocol: Protocol,
     /// The first line of its `--version`.
     pub(crate) version: String,
 }
@@ -54,7 +56,12 @@ impl Peer {
         let version = output_of(bare_command(&locate(&site.entrant)?).arg("--version"));
         let version = version.unwrap_or_default().lines().next().unwrap_or_default().to_owned();
         let (process, port) = launch(&site)?;
-        Ok(Self { process, port, site, version })
+        let protocol = match site.entrant.kind {
+            Kind::Kv | Kind::Postgres => Protocol::Kv,
+            Kind::Valkey => Protocol::Resp,
+            Kind::Etcd => Protocol::Grpc,
+        };
+        Ok(Self { process, port, site, protocol, version })
     }
 
     /// Stops it cleanly, starts it, and gives the time from that start to its first answer, which
@@ -168,15 +175,9 @@ impl Peer {
     }
 
     fn endpoint(&self) -> Result<Endpoint> {
-        let Site { entrant, token, .. } = &self.site;
         let url = format!("http://127.0.0.1:{}", self.port);
-        let mut endpoint = Endpoint::new(&url, token.as_deref(), None)?;
-        match entrant.kind {
-            Kind::Kv => {}
-            Kind::Valkey => endpoint.protocol = Protocol::Resp,
-            Kind::Etcd => endpoint.protocol = Protocol::Etcd,
-            Kind::Postgres => bail!("only pgbench speaks to PostgreSQL"),
-        }
+        let mut endpoint = Endpoint::new(&url, self.site.token.as_deref(), None)?;
+        endpoint.protocol = self.protocol;
         Ok(endpoint)
     }
 }

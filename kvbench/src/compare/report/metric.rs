@@ -36,6 +36,7 @@ metrics! {
     WritesPerSync: "writes per sync",
     WriteAmplification: "bytes written ÷ stored",
     CpuMicros: "server CPU µs each",
+    CpuSeconds: "server CPU s",
     UserMicros: "user µs",
     SystemMicros: "system µs",
     CpuPercent: "server CPU %",
@@ -49,6 +50,8 @@ metrics! {
     StoreFull: "507s",
     ResidentMib: "resident MiB",
     PeakResidentMib: "peak resident MiB",
+    AddedMib: "added MiB",
+    AnonymousMib: "anonymous MiB",
     PeakAnonymousMib: "peak anonymous MiB",
     Killed: "killed",
     DirectoryMib: "directory MiB",
@@ -66,7 +69,7 @@ impl Metric {
         use Metric::*;
         let rates = [PerSecond, ReadsPerSecond];
         let latencies = [P99Ms, ReadP99Ms];
-        let costs = [CpuMicros, RestartSeconds, ResidentMib, PeakResidentMib];
+        let costs = [CpuMicros, CpuSeconds, RestartSeconds, ResidentMib, PeakResidentMib];
         [&rates[..], &latencies, &costs].concat().contains(&self)
     }
 }

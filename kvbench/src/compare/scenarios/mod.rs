@@ -8,6 +8,8 @@ mod archive;
 mod budgets;
 mod bystander;
 mod footprint;
+mod multiplexing;
+mod past;
 mod queue;
 mod streams;
 mod throughput;
@@ -38,6 +40,10 @@ pub(super) enum Scenario {
     LargeValues,
     /// Appends to 4,096 compare-and-set logs, beside plain writes and PostgreSQL
     Cas,
+    /// etcd's protocol beside etcd: memory, puts, gets and Kubernetes' update
+    Etcd,
+    /// Single writes over HTTP/2 and HTTP/1.1, beside Valkey with and without pipelining
+    Http2,
     /// Restart time, and memory after a restart
     Footprint,
     /// How late keys are swept while clients store short-lived ones, also in a 64 MiB container
@@ -48,6 +54,8 @@ pub(super) enum Scenario {
     Access,
     /// A bystander's latency, also on new connections, beside each of ten heavy clients
     Bystander,
+    /// One key's history, and watchers that resume, over 1 GiB of log on disk
+    Past,
     /// Pairs of a claim and its delete beside plain writes, on a short, a long and a delayed queue
     Queue,
     /// Single writes with and without an archive, and how far it lags
@@ -77,6 +85,9 @@ impl Scenario {
             Self::Reads => throughput::reads(lab),
             Self::LargeValues => throughput::large_values(lab),
             Self::Cas => throughput::cas(lab),
+            Self::Etcd => multiplexing::etcd(lab),
+            Self::Http2 => multiplexing::http2(lab),
+            Self::Past => each(past::run),
             Self::Footprint => footprint::restarts(lab),
             Self::Expiry => each(budgets::expiry),
             Self::Containers => each(budgets::containers),
