@@ -30,7 +30,7 @@ Examples:
   kvbench compare
   kvbench compare writes --clients 64 --entrants kvgroup,valkey --rounds 9
   kvbench compare writes --entrants 'kvgroup,kvgroup --batch 64' --key-bytes 60
-  kvbench compare writes --entrants 'old=/tmp/kvgroup,new=target/release/kvgroup'";
+  kvbench compare writes reads txn footprint --entrants old=/tmp/kvgroup,new=kvgroup";
 
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]
