@@ -8,6 +8,8 @@
 
 #![expect(missing_docs, reason = "etcd's API reference explains each message")]
 
+#[cfg(feature = "client")]
+pub mod client;
 mod json;
 mod messages;
 

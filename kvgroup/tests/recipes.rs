@@ -31,6 +31,18 @@ fn the_guides_to_the_archive_run_in_one_shell() {
 }
 
 #[test]
+#[ignore = "needs etcd; .ci/etcd runs it"]
+fn the_guide_to_replacing_etcd_runs_in_one_shell() {
+    assert_session(include_str!("../../docs/replace-etcd.md"), &[]);
+}
+
+#[test]
+#[ignore = "needs etcd; .ci/etcd runs it"]
+fn the_guide_to_an_etcd_cluster_runs_in_one_shell() {
+    assert_session(include_str!("../../docs/move-to-etcd.md"), &[]);
+}
+
+#[test]
 #[ignore = "needs jq; .ci/recipes runs it"]
 fn the_shell_recipes_work() {
     assert_recipes(RECIPES, "sh", STRICT_BASH);
@@ -76,9 +88,11 @@ fn the_election_outlasts_a_restart() {
 
 fn assert_session(page: &str, variables: &[(String, String)]) {
     // The page's own ports may belong to servers with real data.
-    let free = [(); 2].map(|()| TcpListener::bind("127.0.0.1:0").unwrap());
-    let [first, second] = free.map(|listener| listener.local_addr().unwrap().to_string());
-    let page = page.replace("127.0.0.1:7001", &first).replace("127.0.0.1:7002", &second);
+    let free = [(); 7].map(|()| TcpListener::bind("127.0.0.1:0").unwrap());
+    let free = free.map(|listener| listener.local_addr().unwrap().to_string());
+    let page = (7001..).zip(free).fold(page.to_owned(), |page, (port, address)| {
+        page.replace(&format!("127.0.0.1:{port}"), &address)
+    });
     let (script, expected): (String, String) = examples(&page, "sh").into_iter().unzip();
     assert_prints(&["bash", "-c"], &script, variables, &expected);
 }

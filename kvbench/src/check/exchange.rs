@@ -33,7 +33,7 @@ impl Translator {
         group: u64,
         request: &Request,
     ) -> Result<Answer, Error> {
-        let names = Names(format!("group-{group}"));
+        let names = Names::of(group);
         let result = match *request {
             Request::Lock(request) => send_for_lock(client, &names.key(0), request),
             Request::Queue(request) => self.send_for_queue(client, &(names.0 + "/"), request),
@@ -133,10 +133,14 @@ fn delete_if(client: &Client, key: &str, version: u64) -> Result<Answer, Error> 
 }
 
 /// The name of a group's log, which is also what its keys start with.
-struct Names(String);
+pub(super) struct Names(String);
 
 impl Names {
-    fn key(&self, key: usize) -> String {
+    pub(super) fn of(group: u64) -> Self {
+        Self(format!("group-{group}"))
+    }
+
+    pub(super) fn key(&self, key: usize) -> String {
         format!("{}/{key}", self.0)
     }
 
@@ -239,6 +243,6 @@ fn value_of(key: &KeyInfo) -> Value {
     key.value.as_ref().map_or(GARBAGE, |value| number(value.as_bytes()))
 }
 
-fn number(bytes: &[u8]) -> Value {
+pub(super) fn number(bytes: &[u8]) -> Value {
     str::from_utf8(bytes).ok().and_then(|text| text.parse().ok()).unwrap_or(GARBAGE)
 }

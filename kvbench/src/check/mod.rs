@@ -8,6 +8,7 @@
 mod args;
 mod contention;
 mod deadline;
+mod etcd;
 mod exchange;
 mod gate;
 mod history;

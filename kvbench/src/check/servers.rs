@@ -25,6 +25,7 @@ pub(super) struct Servers<'a> {
 #[derive(Clone)]
 pub(super) struct Serving {
     pub(super) client: Client,
+    pub(super) etcd: etcd_wire::client::Client,
     pub(super) started_ns: i64,
 }
 
@@ -39,8 +40,11 @@ impl Servers<'_> {
         server::spawn(command, &self.home(side))
     }
 
-    pub(super) fn client_of(server: &mut Process) -> Result<Client> {
-        Ok(Client::builder(server::url(server)?).retries(false).timeout(TIMEOUT).build()?)
+    /// Waits until the server listens, and connects in both protocols.
+    pub(super) fn clients_of(server: &mut Process) -> Result<(Client, etcd_wire::client::Client)> {
+        let url = server::url(server)?;
+        let etcd = etcd_wire::client::Client::connect(url.trim_start_matches("http://"), TIMEOUT)?;
+        Ok((Client::builder(url).retries(false).timeout(TIMEOUT).build()?, etcd))
     }
 
     /// Removes the store on this side, if the fault is one after which the archive must do.

@@ -3,6 +3,7 @@
 //! Each client is a thread that records when it called and when it was answered. The main thread
 //! kills and restarts the server at random counts of operations. A write that a kill left without
 //! an answer is recorded as unknown, and a last pass reads everything back to expose lost writes.
+//! Every second client uses etcd's protocol for all that it can.
 //!
 //! A paused server holds all its clients. So then there are two *sides*, each with a directory, a
 //! gate and clients of its own, and each server is replaced by one on the other side.
@@ -21,6 +22,7 @@ use rustix::process::Signal;
 
 use super::args::{Args, Fault};
 use super::deadline::Span;
+use super::etcd;
 use super::exchange::Translator;
 use super::gate::Gate;
 use super::history::{Answer, Event, LockRequest, Request};
@@ -200,7 +202,7 @@ impl Trial<'_> {
                 event.span.return_ns = if doomed { self.now_ns() } else { i64::MAX };
                 self.history.lock().push(event.clone());
             }
-            if !doomed && !error.is(ProblemKind::Overloaded) {
+            if !doomed && !error.is(ProblemKind::Overloaded) && !etcd::is_overload(&error) {
                 let request = event.request;
                 return Err(error).context(format!("{request:?} failed on a running server"));
             }
@@ -217,14 +219,17 @@ impl Trial<'_> {
         request: Request,
     ) -> (Event, Option<Error>) {
         let call_ns = self.now_ns();
-        let result = self.translator.exchange(&server.client, group, &request);
+        let by_etcd = (client % 2 == 1).then(|| etcd::exchange(&server.etcd, group, &request));
+        let by_http = || self.translator.exchange(&server.client, group, &request);
+        let result = by_etcd.flatten().unwrap_or_else(by_http);
         let span = Span { started_ns: server.started_ns, call_ns, return_ns: self.now_ns() };
         let (answer, error) = result.map_or_else(|it| (Answer::Unknown, Some(it)), |it| (it, None));
         (Event { client, group, span, request, answer }, error)
     }
 
     fn serving(&self, server: &mut Process) -> Result<Serving> {
-        Ok(Serving { client: Servers::client_of(server)?, started_ns: self.now_ns() })
+        let (client, etcd) = Servers::clients_of(server)?;
+        Ok(Serving { client, etcd, started_ns: self.now_ns() })
     }
 
     fn end(&self) {

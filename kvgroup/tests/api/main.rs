@@ -20,6 +20,7 @@ mod callers;
 mod conditions;
 mod console;
 mod errors;
+mod etcd;
 mod expiry;
 #[cfg(target_os = "linux")]
 mod health;
