@@ -31,7 +31,8 @@ fn etcd_answers_the_same() {
     let (server, address) = (Server::start(), free_address());
     let (url, peer) = (format!("http://{address}"), format!("http://{}", free_address()));
     let mut etcd = Command::new("etcd");
-    etcd.args(["--unsafe-no-fsync", "--listen-client-urls", &url, "--advertise-client-urls", &url]);
+    etcd.args(["--log-level=error", "--unsafe-no-fsync"]);
+    etcd.args(["--listen-client-urls", &url, "--advertise-client-urls", &url]);
     etcd.args(["--listen-peer-urls", &peer, "--initial-advertise-peer-urls", &peer]);
     let _etcd = Program::start(&server, etcd.arg(format!("--initial-cluster=default={peer}")));
     eventually("etcd answers", || {
@@ -71,6 +72,9 @@ impl Pair {
         }
         for (stream, heard) in streams.iter_mut().zip(&mut heard) {
             heard.until_progress(stream);
+        }
+        for name in heard[0].events.keys().chain(heard[1].events.keys()) {
+            assert_eq!(heard[0].events.get(name), heard[1].events.get(name), "{name:?}");
         }
         assert_eq!(heard[0], heard[1]);
         drop(streams);
@@ -117,7 +121,7 @@ impl Pair {
                 )
             }
             _ => {
-                let txn = random.txn(3);
+                let txn = random.txn_with_one_kind_of_fault();
                 self.compare::<TxnResponse>("KV/Txn", "kv/txn", &txn)
             }
         }

@@ -223,7 +223,7 @@ fn kubernetes_runs_a_deployment_through_a_kill() {
     apiserver.args(flags_in_guide("kube-apiserver", &server.address)).args(
         "--bind-address=127.0.0.1 --advertise-address=127.0.0.1 --endpoint-reconciler-type=none \
          --tls-cert-file=pki/apiserver.crt --tls-private-key-file=pki/apiserver.key --token-auth-file=pki/tokens.csv \
-         --service-account-key-file=pki/apiserver.key --service-account-signing-key-file=pki/apiserver.key \
+         --service-account-key-file=pki/apiserver.crt --service-account-signing-key-file=pki/apiserver.key \
          --service-account-issuer=https://127.0.0.1 --service-cluster-ip-range=10.0.0.0/24 --etcd-compaction-interval=5s"
             .split_whitespace(),
     );

@@ -116,6 +116,29 @@ impl Random {
         TxnRequest { compare, success, failure }
     }
 
+    /// Of several faults, etcd and kvgroup may each name another.
+    pub(super) fn txn_with_one_kind_of_fault(&mut self) -> TxnRequest {
+        fn keep_only(kind: u8, txn: &mut TxnRequest) {
+            for op in txn.success.iter_mut().chain(&mut txn.failure) {
+                op.request_txn.iter_mut().for_each(|nested| keep_only(kind, nested));
+                op.request_range.iter_mut().for_each(|it| it.revision *= i64::from(kind == 0));
+                // etcd panics if a put needs a key that its transaction has deleted.
+                op.request_delete_range
+                    .iter_mut()
+                    .filter(|_| kind == 2)
+                    .for_each(|it| it.range_end.clear());
+                if let Some(put) = &mut op.request_put {
+                    put.lease *= i64::from(kind == 1);
+                    put.ignore_value &= kind == 2;
+                    put.ignore_lease &= kind == 2;
+                }
+            }
+        }
+        let mut txn = self.txn(3);
+        keep_only(self.rng.u8(..3), &mut txn);
+        txn
+    }
+
     pub(super) fn watch(&mut self) -> WatchCreateRequest {
         let (key, range_end) = self.bounds();
         WatchCreateRequest {
