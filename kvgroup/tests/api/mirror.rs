@@ -20,7 +20,18 @@ struct Mirror {
 
 #[test]
 fn a_watcher_rebuilds_the_exact_store_or_is_told_gone() {
-    let (mut server, mut random) = (Server::with(&["--history-memory", "8KiB"]), seeded());
+    let relists = count_relists(&["--history-memory", "8KiB", "--history-disk", "0"]);
+    assert!((1..50).contains(&relists), "it listed {relists} times");
+}
+
+#[test]
+fn a_watcher_rebuilds_the_exact_store_from_the_disk_too() {
+    let relists = count_relists(&["--history-memory", "8KiB"]);
+    assert!(relists < 50, "it listed {relists} times");
+}
+
+fn count_relists(flags: &[&str]) -> usize {
+    let (mut server, mut random) = (Server::with(flags), seeded());
     let mut truth = vec![Picture::new()];
     let mut mirror = Mirror::default();
     for round in 1..=100 {
@@ -38,7 +49,7 @@ fn a_watcher_rebuilds_the_exact_store_or_is_told_gone() {
     }
     mirror.follow(&server, server.version(), &truth);
     assert_eq!(Some(&mirror.picture), truth.last());
-    assert!((1..50).contains(&mirror.relists), "it listed {} times", mirror.relists);
+    mirror.relists
 }
 
 /// Sends a random transaction, and adds the picture at its version to `truth`.
