@@ -8,7 +8,6 @@
 //! - [`peers`] are the servers, and [`report`] turns samples into tables and plots.
 
 mod lab;
-mod null_server;
 mod peers;
 mod report;
 mod scenarios;

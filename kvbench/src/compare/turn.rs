@@ -88,7 +88,7 @@ pub(super) fn read(tally: &Tally, metrics: &[Metric]) -> Figures {
 }
 
 /// A transaction counts as its puts, though it is timed as a whole.
-pub(super) fn operations(plan: &Plan, tally: &Tally) -> u64 {
+fn operations(plan: &Plan, tally: &Tally) -> u64 {
     if plan.workload == Workload::Txn { tally.writes } else { tally.succeeded() }
 }
 

@@ -4,7 +4,7 @@ use anyhow::Result;
 use plotters::coord::Shift;
 use plotters::prelude::*;
 
-use super::case::{Case, Role};
+use super::case::Case;
 use super::metric::Metric;
 use super::table::thousands;
 
@@ -53,7 +53,7 @@ pub(super) fn all(scenario: &str, cases: &[Case]) -> Result<Vec<(String, String)
 fn by_case(cases: &[&Case], metric: Metric) -> Vec<Line> {
     let mut lines: Vec<Line> = Vec::new();
     for (x, case) in cases.iter().enumerate() {
-        for row in case.rows.iter().filter(|row| !matches!(row.role, Role::Reference)) {
+        for row in &case.rows {
             let point = (x as f64, row.median(metric));
             match lines.iter_mut().find(|(label, _)| *label == row.label) {
                 Some((_, points)) => points.push(point),

@@ -12,15 +12,13 @@ use crate::compare::lab::{
 };
 use crate::compare::peers::Kind::{Etcd, Kv, Postgres, Valkey};
 use crate::compare::peers::{Entrant, Peer};
-use crate::compare::report::{Case, Metric, Role, Row};
-use crate::compare::{null_server, turn};
-use crate::generator::{KEY_DIGITS, Pace, Plan, Workload};
+use crate::compare::report::{Case, Role};
+use crate::compare::turn;
+use crate::generator::{KEY_DIGITS, Plan, Workload};
 
 const SWEEP: &[u32] = &[1, 8, 64, 256];
 const ROUND_TRIP: Duration = Duration::from_millis(1);
 const LARGE_STORE_BYTES: usize = 256 << 20;
-/// The null server only gives a bound, for which one short turn is enough.
-const NULL_TURN: Duration = Duration::from_millis(500);
 
 /// The same work for every entrant.
 #[derive(Clone)]
@@ -98,7 +96,6 @@ pub(super) fn cas(lab: &Lab) -> Result<()> {
         lab.rounds(&name, &mut rows, |index| {
             turn::measure(&mut peers[index], if index < entrants.len() { &appends } else { &puts })
         })?;
-        rows.push(null_row(lab, &appends)?);
         lab.record(Case { clients: Some(clients), ..Case::new(name, rows) });
     }
     Ok(())
@@ -144,7 +141,6 @@ impl Race {
             let name = case_name(&self.conditions(), clients);
             let mut rows: Vec<_> = peers.iter().map(entrant_row).collect();
             lab.rounds(&name, &mut rows, |index| turn::measure(&mut peers[index], &plans))?;
-            rows.push(null_row(lab, &plans)?);
             lab.record(Case { clients: self.plotted.then_some(clients), ..Case::new(name, rows) });
         }
         Ok(())
@@ -160,16 +156,4 @@ impl Race {
         }
         text
     }
-}
-
-/// The client's own ceiling for this work.
-fn null_row(lab: &Lab, plans: &[Plan]) -> Result<Row> {
-    let pace = Pace::For(NULL_TURN.min(lab.settings.turn));
-    let plans: Vec<_> = plans.iter().map(|it| Plan { pace: pace.clone(), ..it.clone() }).collect();
-    let tallies = null_server::run(&plans)?;
-    let rates =
-        plans.iter().zip(tallies).map(|(plan, it)| it.per_second(turn::operations(plan, &it)));
-    let mut row = Row::new("null server", Role::Reference);
-    row.add([Metric::PerSecond, Metric::ReadsPerSecond].into_iter().zip(rates).collect());
-    Ok(row)
 }
