@@ -85,9 +85,9 @@ impl Rebuild {
         self.replay.load_batch_up_to(frame.bytes(), up_to.unwrap_or(Version::MAX))
     }
 
-    /// The frame with which a successor in `target` would go on from here. It fails if the disk is too
-    /// small, since the old store must not be replaced by one that cannot start.
-    pub fn takeover(&self, target: &EmptyDirectory) -> Result<Takeover, Error> {
+    /// The frame with which a successor in `target` would go on from here at `time_ms`. It fails if
+    /// the disk is too small, since the old store must not be replaced by one that cannot start.
+    pub fn takeover(&self, target: &EmptyDirectory, time_ms: u64) -> Result<Takeover, Error> {
         self.require_room(&target.directory)?;
         let last = self.mark();
         let random = getrandom::u64().map_err(|it| Error::io("draw a run for", "", it.into()))?;
@@ -95,7 +95,7 @@ impl Rebuild {
             run: random & Version::MAX.get(),
             serial: last.serial + 1,
             version: far_above(last.version),
-            time_ms: last.time_ms.max(Timestamp::of(SystemTime::now()).0),
+            time_ms,
             ..last
         };
         Ok(Takeover(mark.encode()))

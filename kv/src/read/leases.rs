@@ -68,6 +68,13 @@ impl Reader {
         describe(&state, id, state.leases.renew(id, &self.shared.clock)?)
     }
 
+    /// Says that renewals will be taken for `time` from now. Whatever time passes between then and
+    /// the next call does not count against any lease.
+    #[doc(hidden)]
+    pub fn take_renewals_for(&self, time: Duration) {
+        self.shared.state.read().leases.count_for(time, &self.shared.clock);
+    }
+
     /// Up to `limit` leases, from 1 to 1,000, with an id above `after`; and the `after` of the next
     /// page. Only `None` ends the list, since a page may be short.
     pub fn list_leases(&self, after: Version, limit: usize) -> (Vec<Lease>, Option<Version>) {

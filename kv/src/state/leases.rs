@@ -7,6 +7,9 @@
 //! A lease is dead once its deadline has passed, and no mark is needed to keep it so: a renewal reads
 //! the clock while it holds the lock on the deadlines. Whoever saw the deadline pass did so under the
 //! same lock and by an earlier reading, so the renewal sees it passed too.
+//!
+//! A server that may take renewals only until some instant lets the leases' time stop there. When it
+//! may again, the deadlines that were still ahead move by the length of the pause.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Bound;
@@ -36,19 +39,28 @@ pub(crate) struct Leases {
 struct Deadlines {
     by_id: HashMap<Version, u64>,
     soonest_first: BTreeSet<(u64, Version)>,
+    /// Time after this does not count against a lease.
+    stops_at: Option<u64>,
 }
 
 impl Deadlines {
+    fn counted(&self, now: Now) -> u64 {
+        now.steady_millis.min(self.stops_at.unwrap_or(u64::MAX))
+    }
+
     fn remaining(&self, id: Version, now: Now) -> Option<Duration> {
-        let millis = self.by_id.get(&id)?.saturating_sub(now.steady_millis);
+        let millis = self.by_id.get(&id)?.saturating_sub(self.counted(now));
         (millis > 0).then(|| Duration::from_millis(millis))
     }
 
     fn restart(&mut self, grant: &Grant, now: Now) {
-        self.remove(grant.id);
-        let deadline = now.steady_millis + grant.ttl_millis;
-        self.by_id.insert(grant.id, deadline);
-        self.soonest_first.insert((deadline, grant.id));
+        self.set(grant.id, self.counted(now) + grant.ttl_millis);
+    }
+
+    fn set(&mut self, id: Version, deadline: u64) {
+        self.remove(id);
+        self.by_id.insert(id, deadline);
+        self.soonest_first.insert((deadline, id));
     }
 
     fn remove(&mut self, id: Version) {
@@ -101,10 +113,26 @@ impl Leases {
         self.after(id).for_each(|grant| self.deadlines.lock().restart(grant, clock.running()));
     }
 
+    /// Lets time count against the leases for `time` from now, and no longer.
+    pub(crate) fn count_for(&self, time: Duration, clock: &Clock) {
+        let mut deadlines = self.deadlines.lock();
+        let now = clock.running();
+        let counted = deadlines.counted(now);
+        if counted < now.steady_millis {
+            let live = deadlines.soonest_first.split_off(&(counted + 1, Version::default()));
+            for (deadline, id) in live {
+                deadlines.by_id.remove(&id);
+                deadlines.set(id, deadline + (now.steady_millis - counted));
+            }
+        }
+        deadlines.stops_at = Some(now.steady_millis + time.as_millis() as u64);
+    }
+
     /// How long it is until the first lease is dead: zero if one is.
     pub(crate) fn next_expiry(&self, now: Now) -> Option<Duration> {
-        let (deadline, _) = *self.deadlines.lock().soonest_first.first()?;
-        Some(Duration::from_millis(deadline.saturating_sub(now.steady_millis)))
+        let deadlines = self.deadlines.lock();
+        let (deadline, _) = *deadlines.soonest_first.first()?;
+        Some(Duration::from_millis(deadline.saturating_sub(deadlines.counted(now))))
     }
 
     /// Up to `count` dead leases that `wanted` accepts, the longest dead first.
@@ -115,7 +143,8 @@ impl Leases {
         wanted: impl Fn(&Version) -> bool,
     ) -> Vec<Version> {
         let deadlines = self.deadlines.lock();
-        let dead = deadlines.soonest_first.iter().take_while(|(at, _)| *at <= now.steady_millis);
+        let counted = deadlines.counted(now);
+        let dead = deadlines.soonest_first.iter().take_while(|(at, _)| *at <= counted);
         dead.map(|(_, id)| *id).filter(wanted).take(count).collect()
     }
 

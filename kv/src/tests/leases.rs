@@ -61,3 +61,25 @@ fn a_repair_keeps_no_key_whose_lease_is_lost() {
     let reader = damaged.open_unchecked().unwrap().reader();
     assert_eq!(["lock", "plain"].map(|name| reader.get(&key(name)).is_some()), [false, true]);
 }
+
+#[test]
+fn time_in_which_no_renewal_was_taken_does_not_count_and_revives_no_lease() {
+    let mut trial = Trial::start(0);
+    let [short, long] = [100, 500].map(|ttl| trial.write(grant(ttl)).unwrap().version);
+    let reader = trial.reader().clone();
+    let left = |id| reader.lease(id).map(|lease| lease.remaining.as_millis());
+    reader.take_renewals_for(Duration::from_millis(300));
+    trial.pass_time(9000);
+    assert_eq!([short, long].map(left), [None, Some(200)]);
+    let swept = trial.store().commit(&[Write::sweep()]).remove(0).unwrap();
+    assert_eq!(
+        (swept.version, reader.next_expiry()),
+        (version(3), Some(Duration::from_millis(200)))
+    );
+
+    reader.take_renewals_for(Duration::from_millis(300));
+    trial.pass_time(199);
+    assert_eq!([short, long].map(left), [None, Some(1)]);
+    trial.pass_time(1);
+    assert_eq!(left(long), None);
+}

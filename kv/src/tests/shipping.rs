@@ -178,7 +178,7 @@ fn a_takeover_keeps_the_identity_and_a_restore_does_not() {
     small_disk.machine().capacity_bytes = 100 << 10;
     assert!(whole.require_room(&small_disk.directory().unwrap()).unwrap_err().is_disk_full());
     let directory = EmptyDirectory::take(successor.path()).unwrap();
-    let takeover = whole.takeover(&directory).unwrap();
+    let takeover = whole.takeover(&directory, whole.mark().time_ms).unwrap();
     whole.install_as_successor(directory, &takeover).unwrap();
     let successor = Store::open(&successor, Options::default()).unwrap().reader();
     let first = successor.mark().unwrap();

@@ -3,6 +3,7 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Command;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Duration;
 
 use anyhow::{Context, Result};
@@ -19,6 +20,8 @@ pub(super) struct Servers<'a> {
     pub(super) args: &'a Args,
     pub(super) program: &'a Path,
     pub(super) directory: &'a Path,
+    /// The first server begins the archive, and the others may restore from it.
+    pub(super) has_started: AtomicBool,
 }
 
 /// A server that listens.
@@ -33,7 +36,10 @@ impl Servers<'_> {
     pub(super) fn spawn(&self, side: usize) -> Result<Process> {
         let mut command = Command::new(self.program);
         if let Some(archive) = self.archive() {
-            command.arg("--archive").arg(archive).arg("--archive-restore");
+            command.arg("--archive").arg(archive);
+            if self.has_started.swap(true, Relaxed) {
+                command.arg("--archive-restore");
+            }
         }
         command.args(&self.args.server_flags);
         fs::create_dir_all(self.home(side))?;

@@ -60,7 +60,7 @@ pub(super) fn run(
 ) -> (Vec<Event>, Result<()>) {
     let trial = Trial {
         args,
-        servers: Servers { args, program, directory },
+        servers: Servers { args, program, directory, has_started: false.into() },
         start: Instant::now(),
         gates: (0..if args.fault == Fault::Pause { 2 } else { 1 })
             .map(|_| Gate::default())

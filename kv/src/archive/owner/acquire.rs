@@ -102,7 +102,7 @@ impl Candidate {
             if replica.last.owner != predecessor {
                 break;
             }
-            let jump = replica.rebuild.takeover(&target)?;
+            let jump = replica.rebuild.takeover(&target, self.clock.now().wall_ms)?;
             if let Some(fence) = self.fence(&replica.last, Body::of(jump.frame()))? {
                 replica.rebuild.install_as_successor(target, &jump)?;
                 return Ok(TakenOver { fence, damage: replica.damage });

@@ -3,6 +3,8 @@
 use std::time::Duration;
 
 use super::acquire::TAKEOVER_REQUEST;
+use super::clock::Now;
+use super::lease::WINDOW;
 use super::start::CURE;
 use super::{Owner, Task};
 use crate::archive::error::{Error, Result};
@@ -30,12 +32,22 @@ impl Owner {
         }
         // While a commit is stuck its writers must be told, and the store's clock stands still.
         if !self.lease.is_failing(Task::Shipping) {
-            self.lease.confirm(sent_at);
+            self.confirm(sent_at);
         }
         if std::mem::replace(&mut self.progress.lock().checked_number, head.number) < head.number {
             self.yield_if_asked()?;
         }
         Ok(())
+    }
+
+    /// Renews the right to answer. Clients' leases run only while it lasts, since their holders can
+    /// renew them only then.
+    fn confirm(&self, sent_at: Now) {
+        let left = WINDOW.saturating_sub(self.candidate.clock.now().since(sent_at));
+        if self.settings.wait {
+            self.reader.take_renewals_for(left);
+        }
+        self.lease.confirm(sent_at);
     }
 
     pub(super) fn taken_over(&self) -> Error {
