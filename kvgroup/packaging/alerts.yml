@@ -111,3 +111,31 @@ groups:
         annotations:
           summary: Another server has taken over the archive of {{ $labels.instance }}.
           description: Stop this server, and send its clients to the other.
+
+      # Scrape each server of a group on its --probe-listen port, which a standby has open too.
+      - alert: KvgroupNoOwner
+        expr: max by (job) (kv_archive_owner) == 0
+        for: 1m
+        labels:
+          severity: critical
+        annotations:
+          summary: No server of {{ $labels.job }} owns the archive, so none answers.
+          description: The bucket may be out of reach. /healthz on each server names the cause.
+
+      - alert: KvgroupNoStandby
+        expr: kv_standbys == 0
+        for: 5m
+        labels:
+          severity: warning
+        annotations:
+          summary: No standby is ready to take over from {{ $labels.instance }}.
+          description: kvctl status shows the standbys and their problems.
+
+      - alert: KvgroupStandbyBehind
+        expr: kv_standby_lag_seconds > 30
+        for: 5m
+        labels:
+          severity: warning
+        annotations:
+          summary: "{{ $labels.instance }} reports a standby that is {{ $value | humanizeDuration }} behind."
+          description: A failover would take that much longer. Look at the standby's disk and network.

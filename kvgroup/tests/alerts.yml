@@ -36,8 +36,15 @@ tests:
       - { series: 'kv_archive_error{instance="ill"}', values: 1+0x20 }
       - { series: 'kv_archive_fenced{instance="well"}', values: 0+0x20 }
       - { series: 'kv_archive_fenced{instance="ill"}', values: 0+0x19 1 }
+      - { series: 'kv_archive_owner{job="well",instance="well"}', values: 1+0x20 }
+      - { series: 'kv_archive_owner{job="well",instance="standby"}', values: 0+0x20 }
+      - { series: 'kv_archive_owner{job="ill",instance="ill"}', values: 0+0x20 }
+      - { series: 'kv_standbys{instance="well"}', values: 1+0x20 }
+      - { series: 'kv_standbys{instance="ill"}', values: 0+0x20 }
+      - { series: 'kv_standby_lag_seconds{instance="well"}', values: 1+0x20 }
+      - { series: 'kv_standby_lag_seconds{instance="ill"}', values: 0+60x20 }
     promql_expr_test:
-      - expr: ALERTS{alertstate="firing",instance!="ill"}
+      - expr: ALERTS{alertstate="firing",instance!="ill",job!="ill"}
         eval_time: 20m
         exp_samples: []
       - expr: count by (alertname) (ALERTS{alertstate="firing"})
@@ -55,3 +62,6 @@ tests:
           - { labels: '{alertname="KvgroupArchiveBehind"}', value: 1 }
           - { labels: '{alertname="KvgroupArchiveFails"}', value: 1 }
           - { labels: '{alertname="KvgroupFenced"}', value: 1 }
+          - { labels: '{alertname="KvgroupNoOwner"}', value: 1 }
+          - { labels: '{alertname="KvgroupNoStandby"}', value: 1 }
+          - { labels: '{alertname="KvgroupStandbyBehind"}', value: 1 }

@@ -24,9 +24,18 @@ fn the_tutorial_runs_in_one_shell() {
 /// `.ci/minio` runs it with a bucket.
 #[test]
 fn the_guides_to_the_archive_run_in_one_shell() {
+    assert_session_with_archive(include_str!("../../docs/recover-from-the-archive.md"));
+}
+
+/// `.ci/minio` runs it with a bucket.
+#[test]
+fn the_guide_to_a_standby_runs_in_one_shell() {
+    assert_session_with_archive(include_str!("../../docs/run-a-standby.md"));
+}
+
+fn assert_session_with_archive(page: &str) {
     let archive = Archive::directory_or_bucket();
-    let page = include_str!("../../docs/recover-from-the-archive.md")
-        .replace("ARCHIVE=./archive", &format!("ARCHIVE='{}'", archive.url));
+    let page = page.replace("ARCHIVE=./archive", &format!("ARCHIVE='{}'", archive.url));
     assert_session(&page, &archive.variables);
 }
 

@@ -8,9 +8,10 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 
-use super::bucket::{Bucket, LARGE_REQUESTS, Pending, SMALL_REQUESTS, pipeline};
+use super::bucket::{Bucket, LARGE_REQUESTS, Pending, SMALL_REQUESTS, number_in, pipeline};
 use super::error::{Error, Result};
 use super::object::{self, Header, MAX_HEADER_BYTES, Object, Snapshot};
+use super::patient::{Patience, Patient};
 use super::snapshot;
 
 /// An object's length is unknown until its header is read. Asking for this much first lets many
@@ -25,6 +26,11 @@ pub(super) struct Chain {
 impl Chain {
     pub(super) fn new(bucket: Arc<dyn Bucket>) -> Self {
         Self { bucket }
+    }
+
+    /// The same chain, for long reads that should outlast a short outage.
+    pub(super) fn with(&self, patience: Patience) -> Self {
+        Self::new(Arc::new(Patient(self.bucket.clone(), patience)))
     }
 
     /// The newest object, if there is any. Only a list can tell the end from a missing object.
@@ -53,9 +59,8 @@ impl Chain {
                 Err(error) if error.is_damage() => error,
                 result => return result,
             };
-            let kept_after = head.oldest.after;
-            head = self.head()?;
-            if head.oldest.after == kept_after {
+            let before = std::mem::replace(&mut head, self.head()?);
+            if (&head.oldest, &head.snapshot) == (&before.oldest, &before.snapshot) {
                 return Err(error);
             }
         }
@@ -66,7 +71,7 @@ impl Chain {
         let between =
             format!("{:020}", range.start.saturating_sub(1))..format!("{:020}", range.end);
         let names = self.bucket.list(object::FOLDER, between)?;
-        Ok(names.iter().filter(|it| it.len() == 20).filter_map(|it| it.parse().ok()).collect())
+        Ok(names.iter().filter_map(|name| number_in(name, 20)).collect())
     }
 
     pub(super) fn find_header(&self, number: u64) -> Pending<Option<Header>> {
@@ -104,20 +109,42 @@ impl Chain {
         if !is_early_enough(&head.oldest) {
             return Ok(None);
         }
-        let (mut found, mut range) = (head.oldest.clone(), head.oldest.after + 1..head.number);
+        let range = head.oldest.after + 1..head.number;
+        let (last, _) = self.bisect(range, head, |it| is_early_enough(&it.snapshot))?;
+        let found = last.map(|it| it.snapshot).filter(|it| it.after > head.oldest.after);
+        Ok(Some(found.unwrap_or_else(|| head.oldest.clone())))
+    }
+
+    /// The oldest snapshot that is there. On a full bucket, retention deletes before it can say so.
+    pub(super) fn oldest_present(&self, head: &Header) -> Result<Snapshot> {
+        let folders = snapshot::folders(&*self.bucket)?.into_iter().map(|(after, _)| after);
+        let first = folders.filter(|after| *after >= head.oldest.after).min().unwrap_or(0);
+        let found = self.find_snapshot(head, |it| it.after <= first)?;
+        Ok(found.unwrap_or_else(|| head.oldest.clone()))
+    }
+
+    /// The last readable header of `range` that `is_early`, and the first that is not, or else `end`.
+    /// That is the header after the range, and must not be early.
+    pub(super) fn bisect(
+        &self,
+        mut range: Range<u64>,
+        end: &Header,
+        is_early: impl Fn(&Header) -> bool,
+    ) -> Result<(Option<Header>, Header)> {
+        let (mut early, mut late) = (None, end.clone());
         while !range.is_empty() {
             let middle = range.start.midpoint(range.end);
-            let header = self.readable_header_from(middle, head)?;
-            if !is_early_enough(&header.snapshot) {
-                range.end = middle;
-                continue;
-            }
-            range.start = header.number + 1;
-            if header.snapshot.after > found.after {
-                found = header.snapshot;
+            let header = self.readable_header_from(middle, end)?;
+            match is_early(&header) {
+                true => (range.start, early) = (header.number + 1, Some(header)),
+                false => (range.end, late) = (middle, header),
             }
         }
-        Ok(Some(found))
+        Ok((early, late))
+    }
+
+    pub(super) fn object(&self, number: u64) -> Result<Object> {
+        self.objects(number..number + 1).next().expect("the range has one number")
     }
 
     /// Bad objects must not hide the snapshots that do not need them.

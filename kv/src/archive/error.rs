@@ -12,6 +12,9 @@ pub enum Error {
     /// A request failed. Another try may work.
     #[error("{0}")]
     Storage(String),
+    /// The storage refused a request, and will do so again until someone acts.
+    #[error("{0}")]
+    Refused(String),
     /// Nothing has been archived at this URL.
     #[error("{0} holds no archive")]
     Empty(String),

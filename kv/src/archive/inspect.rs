@@ -1,15 +1,13 @@
 //! Telling what an archive can restore: at a glance from its head, or for sure by reading all of it.
 
-use std::fmt;
-use std::time::{Duration, SystemTime, UNIX_EPOCH};
-
 use crate::Summary;
 use crate::shipping::Keep;
 
 use super::chain::Chain;
 use super::error::Result;
-use super::object::{Header, Kind, Position};
-use super::restore::{At, apply, check_link};
+use super::object::{Header, Kind};
+use super::point::Point;
+use super::restore::{apply, check_link};
 use super::snapshot;
 
 /// What an archive says that it can restore.
@@ -24,16 +22,6 @@ pub struct Status {
     pub newest: Point,
     /// What is missing between the two, oldest first.
     pub gaps: Vec<Gap>,
-}
-
-/// A version, and when the store was at it.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-#[non_exhaustive]
-pub struct Point {
-    /// The version.
-    pub version: u64,
-    /// The time.
-    pub time: SystemTime,
 }
 
 /// Versions that were never archived, because the server had to let go of its log first. Both ends
@@ -59,31 +47,19 @@ pub struct Verified {
     pub snapshots: u64,
 }
 
-impl From<Position> for Point {
-    fn from(Position { version, time_ms, .. }: Position) -> Self {
-        Self { version, time: UNIX_EPOCH + Duration::from_millis(time_ms) }
-    }
-}
-
-impl fmt::Display for Point {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let time = jiff::Timestamp::try_from(self.time).unwrap_or(jiff::Timestamp::MAX);
-        write!(f, "version {} ({time:.3})", self.version)
-    }
-}
-
 pub(super) fn status(chain: &Chain) -> Result<Status> {
     chain.beside_retention(|head| {
         let (mut gaps, mut number) = (Vec::new(), head.last_gap);
-        while number > head.oldest.after + 1 {
+        let oldest = chain.oldest_present(head)?;
+        while number > oldest.after + 1 {
             let Header { from, to, .. } = chain.header(number)?;
-            if to.serial > head.oldest.at.serial {
+            if to.serial > oldest.at.serial {
                 gaps.push(Gap { from: from.into(), to: to.into() });
             }
             number = chain.header(number - 1)?.last_gap.min(number - 1);
         }
         gaps.reverse();
-        let (oldest, newest) = (head.oldest.at.into(), head.to.into());
+        let (oldest, newest) = (oldest.at.into(), head.to.into());
         Ok(Status { store: head.store.clone(), oldest, newest, gaps })
     })
 }
@@ -104,7 +80,7 @@ pub(super) fn verify(chain: &Chain) -> Result<Verified> {
                     rebuild = loaded;
                 }
             }
-            apply(&mut rebuild, &object, At::Latest)?;
+            apply(&mut rebuild, &object, None)?;
             last = Some(object.header);
         }
         let objects = head.number - head.oldest.after;

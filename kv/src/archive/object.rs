@@ -6,8 +6,6 @@
 //! Each header also repeats all that a reader needs to start from it: which snapshot is the newest,
 //! which the oldest, and how long a successor must wait.
 
-// Only a server writes.
-
 use crate::shipping::{Mark, MarkedFrame};
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
@@ -19,7 +17,7 @@ pub(super) const FOLDER: &str = "log";
 /// The two lines are never longer.
 pub(super) const MAX_HEADER_BYTES: u64 = 4096;
 const MAGIC: &str = "KVGRPARC";
-const FORMAT: &str = "1";
+pub(super) const FORMAT: u32 = 2;
 
 pub(super) fn name(number: u64) -> String {
     format!("{FOLDER}/{number:020}")
@@ -38,7 +36,17 @@ pub(super) struct Header {
     pub(super) owner: String,
     /// The hash of the object before; empty in the first.
     pub(super) previous: String,
-    pub(super) created_ms: u64,
+    /// The archive's [age](super::owner) when it was written. Release 1.1.0 put the time of day here.
+    #[serde(rename = "created_ms")]
+    pub(super) age_ms: u64,
+    /// The time of day, which release 1.1.0 left out.
+    pub(super) wall_ms: Option<u64>,
+    /// Whether its owner writes a heartbeat without being asked.
+    #[serde(default)]
+    pub(super) has_heartbeat: bool,
+    /// Whether its owner has stopped answering clients, and has shipped all that it acknowledged.
+    #[serde(default)]
+    pub(super) is_released: bool,
     /// For how long after the next fence this owner, or one before it, may still answer clients.
     pub(super) window_ms: u64,
     /// Where the store was before this object, and where it is after it.
@@ -50,10 +58,15 @@ pub(super) struct Header {
     pub(super) oldest: Snapshot,
     /// The number of the newest gap, or 0.
     pub(super) last_gap: u64,
+    /// The number of the newest object in which the store's time went back, or 0.
+    #[serde(default)]
+    pub(super) last_step_back: u64,
     /// The length of the frames of all objects up to this one, and that of its own.
     pub(super) total_bytes: u64,
     pub(super) bytes: u64,
     pub(super) crc32: u32,
+    #[serde(skip)]
+    pub(super) format: u32,
     /// Of the line that holds all the rest.
     #[serde(skip)]
     pub(super) hash: String,
@@ -97,7 +110,9 @@ pub(super) struct Snapshot {
     /// Random, so that no other owner writes to its folder.
     pub(super) id: u32,
     pub(super) at: Position,
-    pub(super) created_ms: u64,
+    /// The archive's age when it began.
+    #[serde(rename = "created_ms")]
+    pub(super) age_ms: u64,
     pub(super) bytes: u64,
     pub(super) part_bytes: u64,
 }
@@ -107,6 +122,8 @@ pub(super) struct Snapshot {
 pub(super) struct Body {
     bytes: Vec<u8>,
     pub(super) last: Option<Position>,
+    first_time_ms: Option<u64>,
+    has_step_back: bool,
 }
 
 impl Body {
@@ -119,6 +136,9 @@ impl Body {
     pub(super) fn push(&mut self, frame: MarkedFrame) {
         self.bytes.extend_from_slice(&(frame.bytes().len() as u32).to_le_bytes());
         self.bytes.extend_from_slice(frame.bytes());
+        let time_ms = frame.mark().time_ms;
+        self.first_time_ms.get_or_insert(time_ms);
+        self.has_step_back |= self.last.is_some_and(|last| time_ms < last.time_ms);
         self.last = Some(frame.mark().into());
     }
 }
@@ -131,9 +151,14 @@ pub(super) struct Object {
 
 impl Header {
     /// The header of the object after this one, as far as it is the same.
-    pub(super) fn next(&self, kind: Kind, created_ms: u64) -> Self {
+    pub(super) fn next(&self, kind: Kind) -> Self {
         let (number, previous) = (self.number + 1, self.hash.clone());
-        Self { number, kind, previous, created_ms, from: self.to, ..self.clone() }
+        Self { number, kind, previous, format: FORMAT, from: self.to, ..self.clone() }
+    }
+
+    /// Whether release 1.1.0 wrote it. That answers no request, and reads only format 1.
+    pub(super) fn is_from_old_release(&self) -> bool {
+        self.wall_ms.is_none()
     }
 
     /// Reads the header off the first bytes of object `number`, and also gives its length.
@@ -145,16 +170,18 @@ impl Header {
             return Err(damaged("it has no header"));
         };
         let hash = hash_of(json);
-        match String::from_utf8_lossy(first).split(' ').collect::<Vec<_>>()[..] {
-            [MAGIC, FORMAT, stated] if stated == hash => {}
-            [MAGIC, format, ..] if format != FORMAT && format.parse::<u32>().is_ok() => {
+        let first = String::from_utf8_lossy(first);
+        let words = first.strip_prefix(MAGIC).and_then(|it| it.strip_prefix(' ')?.split_once(' '));
+        let format = match words.map(|(format, stated)| (format.parse(), stated)) {
+            Some((Ok(format @ 1..=FORMAT), stated)) if stated == hash => format,
+            Some((Ok(format), _)) if format > FORMAT => {
                 return Err(Error::UnknownFormat(name(number)));
             }
             _ => return Err(damaged("its header fails its hash")),
-        }
+        };
         let header = serde_json::from_slice::<Self>(json).ok().filter(|it| it.number == number);
         let header = header.ok_or_else(|| damaged("its header is not that of this object"))?;
-        Ok((Self { hash, ..header }, bytes.len() - rest.len()))
+        Ok((Self { format, hash, ..header }, bytes.len() - rest.len()))
     }
 }
 
@@ -162,11 +189,22 @@ impl Object {
     /// Completes `header` with what it says of `body`.
     pub(super) fn seal(mut header: Header, body: Body) -> Self {
         header.to = body.last.unwrap_or(header.to);
+        let Header { from, to, .. } = header;
+        assert!(from.serial <= to.serial && from.version <= to.version, "the chain only goes on");
+        assert!(
+            header.oldest.after <= header.snapshot.after && header.snapshot.after < header.number,
+            "a header names snapshots from before it, and keeps the newest"
+        );
+        assert!(header.snapshot.at.serial <= to.serial, "no snapshot is ahead of the chain");
+        assert!(!header.is_released || header.window_ms == 0, "a released archive needs no wait");
+        if body.has_step_back || body.first_time_ms.unwrap_or(to.time_ms) < from.time_ms {
+            header.last_step_back = header.number;
+        }
         (header.bytes, header.crc32) = (body.bytes.len() as u64, crc32fast::hash(&body.bytes));
         header.total_bytes += header.bytes;
         let json = serde_json::to_string(&header).expect("a header is plain data");
         header.hash = hash_of(json.as_bytes());
-        let lines = format!("{MAGIC} {FORMAT} {}\n{json}\n", header.hash).into();
+        let lines = format!("{MAGIC} {} {}\n{json}\n", header.format, header.hash).into();
         Self { header, lines, body: body.bytes.into() }
     }
 

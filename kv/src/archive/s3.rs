@@ -4,12 +4,13 @@
 //! who owns the archive. A proxy's 404 does not mean that there is no fence, nor a 409 that a name is
 //! taken. Its own retries are off, so that `storage` alone decides how long a request may take.
 
+use std::collections::HashMap;
 use std::error::Error as _;
 use std::ffi::OsString;
-use std::iter;
+use std::{fs, iter};
 
 use object_store::aws::{AmazonS3, AmazonS3Builder, AmazonS3ConfigKey as Setting};
-use object_store::{ClientOptions, RetryConfig};
+use object_store::{Certificate, ClientOptions, RetryConfig};
 use reqwest::Url;
 
 use super::error::{Error, Result};
@@ -27,20 +28,22 @@ pub(super) fn client(
                 .to_owned(),
         ));
     }
+    let variables = HashMap::<String, String>::from_iter(variables.filter_map(|(name, value)| {
+        // As everywhere, an empty variable is unset.
+        let value = value.to_str().map(str::trim).filter(|value| !value.is_empty())?;
+        Some((name.into_string().ok().filter(|it| it.starts_with("AWS_"))?, value.to_owned()))
+    }));
+    refuse_unsupported(bucket, &variables)?;
     #[allow(deprecated, reason = "ring lacks post-quantum key exchange, but builds far faster")]
     let _ = rustls::crypto::ring::default_provider().install_default();
     // An endpoint is plain HTTP only if its own address says so.
     let options = ClientOptions::new().with_allow_http(true).with_timeout_disabled();
+    let options = with_authorities(options, &variables)?;
     // Deletes go one at a time, and not every service has the bulk request.
     let mut builder =
         AmazonS3Builder::new().with_client_options(options).with_disable_bulk_delete(true);
-    for (name, value) in variables {
-        let name = name.to_str().filter(|name| name.starts_with("AWS_"));
-        // As everywhere, an empty variable is unset.
-        let value = value.to_str().map(str::trim).filter(|value| !value.is_empty());
-        if let (Some(name), Some(value)) = (name, value)
-            && let Ok(setting) = name.to_lowercase().parse()
-        {
+    for (name, value) in &variables {
+        if let Ok(setting) = name.to_lowercase().parse() {
             let value = checked(setting, value)
                 .map_err(|expected| Error::Url(format!("{name} must be {expected}")))?;
             builder = builder.with_config(setting, value);
@@ -50,8 +53,46 @@ pub(super) fn client(
     let no_retries = RetryConfig { max_retries: 0, ..RetryConfig::default() };
     match builder.with_bucket_name(bucket).with_retry(no_retries).build() {
         Ok(client) => Ok((client, note)),
+        Err(error) if error.to_string().contains("builder error") => Err(Error::Url(format!(
+            "cannot set up TLS: {}; install the system's CA certificates, or name a PEM file in \
+             SSL_CERT_FILE or AWS_CA_BUNDLE",
+            cause_of(&error)
+        ))),
         Err(error) => Err(Error::Url(format!("the AWS_* variables cannot be used: {error}"))),
     }
+}
+
+fn refuse_unsupported(bucket: &str, variables: &HashMap<String, String>) -> Result<()> {
+    let is_off = |value: &String| matches!(&*value.to_lowercase(), "false" | "0" | "off" | "no");
+    let refusal = if variables.contains_key("AWS_PROFILE") {
+        "AWS_PROFILE is set, but profiles are not read; unset it, and give the keys in variables, \
+         as `aws configure export-credentials --format env` prints them"
+    } else if bucket.ends_with("--x-s3") || !variables.get("AWS_S3_EXPRESS").is_none_or(is_off) {
+        "S3 Express cannot list from a name on, which the archive needs; use a general purpose \
+         bucket, and unset AWS_S3_EXPRESS"
+    } else {
+        return Ok(());
+    };
+    Err(Error::Url(refusal.to_owned()))
+}
+
+/// A system without CA certificates will do if `AWS_CA_BUNDLE` has some, or no request uses TLS.
+fn with_authorities(
+    options: ClientOptions,
+    variables: &HashMap<String, String>,
+) -> Result<ClientOptions> {
+    let Some(path) = variables.get("AWS_CA_BUNDLE") else {
+        let endpoint = variables.get("AWS_ENDPOINT_URL_S3").or(variables.get("AWS_ENDPOINT_URL"));
+        let is_plain = endpoint.is_some_and(|it| it.starts_with("http://"))
+            && variables.contains_key("AWS_ACCESS_KEY_ID");
+        return Ok(options.with_no_system_certificates(is_plain));
+    };
+    let unusable = |cause: String| Error::Url(format!("AWS_CA_BUNDLE {path:?}: {cause}"));
+    let pem = fs::read(path).map_err(|cause| unusable(cause.to_string()))?;
+    let authorities = Certificate::from_pem_bundle(&pem).ok().filter(|it| !it.is_empty());
+    let authorities = authorities.ok_or_else(|| unusable("it holds no PEM certificate".into()))?;
+    let options = options.with_no_system_certificates(true);
+    Ok(authorities.into_iter().fold(options, ClientOptions::with_root_certificate))
 }
 
 /// `object_store` panics on a value that does not fit in a URL or a header.
@@ -101,6 +142,16 @@ pub(super) fn is_taken(error: &object_store::Error) -> bool {
         if source.is::<object_store::Error>())
 }
 
+/// Whether waiting will not help, since the request itself or the service's certificate is at fault.
+pub(super) fn is_lasting(error: &object_store::Error) -> bool {
+    let (text, cause) = (error.to_string(), cause_of(error));
+    let status = text.split_once("status code: ").and_then(|(_, rest)| rest.get(..3)?.parse().ok());
+    let may_pass = ["RequestTimeout", "Quota"].iter().any(|code| cause.contains(code));
+    (matches!(status, Some(400..=407)) && !may_pass)
+        || cause.contains("certificate")
+        || cause.contains("Permission denied")
+}
+
 /// The code and the message of S3's answer if there was one, and else the deepest cause. The rest is
 /// dropped, since S3 quotes a refused request in full, session token included.
 pub(super) fn cause_of(error: &object_store::Error) -> String {
@@ -137,6 +188,8 @@ mod tests {
             ("AWS_ENDPOINT_URL", "127.0.0.1:9000"),
             ("AWS_ENDPOINT_URL", "localhost:9000"),
             ("AWS_ENDPOINT_URL_S3", "https://id:SECRET@127.0.0.1"),
+            ("AWS_PROFILE", "SECRET"),
+            ("AWS_CA_BUNDLE", "/dev/null"),
             ("AWS_REGION", "\"us-east-1\""),
             ("AWS_ACCESS_KEY_ID", "id\nSECRET"),
             ("AWS_SESSION_TOKEN", "SECRET\u{a0}SECRET"),

@@ -9,7 +9,7 @@ use std::io::{self, Read};
 use crate::shipping::{Keep, Rebuild};
 use bytes::{Buf, Bytes};
 
-use super::bucket::{Bucket, LARGE_REQUESTS, Pending, pipeline};
+use super::bucket::{Bucket, LARGE_REQUESTS, Pending, number_in, pipeline};
 use super::error::{Error, Result};
 use super::object::{Position, Snapshot};
 
@@ -18,7 +18,7 @@ const CHECKSUM_BYTES: usize = 4;
 
 impl Snapshot {
     pub(super) fn folder(&self) -> String {
-        format!("{FOLDER}/{:020}-{:08x}", self.after, self.id)
+        folder(self.after, self.id)
     }
 
     pub(super) fn part_names(&self) -> impl Iterator<Item = String> + use<> {
@@ -27,10 +27,23 @@ impl Snapshot {
     }
 }
 
+fn folder(after: u64, id: u32) -> String {
+    format!("{FOLDER}/{after:020}-{id:08x}")
+}
+
+/// The parts that a snapshot's folder has, in any order.
+pub(super) fn parts_in(bucket: &dyn Bucket, folder: &str) -> Result<Vec<String>> {
+    let names = bucket.list(folder, "0".to_owned().."a".to_owned())?.into_iter();
+    Ok(names.filter(|it| number_in(it, 6).is_some()).map(|it| format!("{folder}/{it}")).collect())
+}
+
 /// Each snapshot's folder, named or not, with its [`Snapshot::after`].
 pub(super) fn folders(bucket: &dyn Bucket) -> Result<Vec<(u64, String)>> {
-    let parse =
-        |name: String| Some((name.split_once('-')?.0.parse().ok()?, format!("{FOLDER}/{name}")));
+    let parse = |name: String| {
+        let (after, id) = name.split_once('-')?;
+        let (after, id) = (number_in(after, 20)?, u32::from_str_radix(id, 16).ok()?);
+        Some((after, folder(after, id))).filter(|(_, folder)| folder.ends_with(&name))
+    };
     Ok(bucket.folders(FOLDER)?.into_iter().filter_map(parse).collect())
 }
 

@@ -15,7 +15,7 @@ use object_store::local::LocalFileSystem;
 use object_store::path::Path;
 use object_store::{GetOptions, ObjectStore, ObjectStoreExt, PutMode, PutPayload};
 use tokio::runtime::{Builder, Runtime};
-use tokio::time::error::Elapsed;
+use tokio::task::spawn_blocking;
 use tokio::time::{sleep, timeout};
 
 use super::bucket::{Bucket, Pending};
@@ -31,6 +31,7 @@ const MIN_BYTES_PER_SECOND: u64 = 64 << 10;
 const HEADER_LIMITS: TimeLimits = [Duration::from_secs(1), Duration::from_secs(2), TIME_LIMIT];
 /// A list may have many pages.
 const LIST_LIMITS: TimeLimits = [Duration::from_secs(3600); 3];
+const PAGE_NAMES: usize = 1000;
 const RETRY_AFTER: [Duration; 2] = [Duration::from_millis(50), Duration::from_millis(400)];
 
 type TimeLimits = [Duration; RETRY_AFTER.len() + 1];
@@ -60,6 +61,13 @@ impl Storage {
         let (url, note, store, root, directory): (_, _, Arc<dyn ObjectStore>, _, _) = match url
             .split_once("://")
         {
+            Some(("s3", place)) if place.contains(['?', '#']) => {
+                return Err(Error::Url(
+                    "write the archive as s3://bucket/prefix, with no query; the region goes in \
+                     AWS_REGION, and another service's address in AWS_ENDPOINT_URL"
+                        .to_owned(),
+                ));
+            }
             Some(("s3", place)) => {
                 let (bucket, prefix) = place.split_once('/').unwrap_or((place, ""));
                 let (store, note) = s3::client(bucket, variables)?;
@@ -106,26 +114,30 @@ impl Storage {
             let mut tries = 0;
             let result = loop {
                 let limit = limits[tries];
-                let cause = match timeout(limit, request(store.clone(), path.clone())).await {
+                let failure = match timeout(limit, request(store.clone(), path.clone())).await {
                     Ok(Ok(answer)) => break Ok(answer),
-                    Ok(Err(error)) => s3::cause_of(&error),
-                    Err(_) => format!("no answer in {} s", limit.as_secs()),
+                    Ok(Err(error)) => (s3::cause_of(&error), s3::is_lasting(&error)),
+                    Err(_) => (format!("no answer in {} s", limit.as_secs()), false),
                 };
                 match RETRY_AFTER.get(tries) {
                     Some(pause) => sleep(*pause).await,
-                    None => break Err(cause),
+                    None => break Err(failure),
                 }
                 tries += 1;
             };
             let _ = sender.send(result);
         });
         Box::new(move || {
-            let answer = answer.recv().unwrap_or_else(|_| Err("the archive was closed".to_owned()));
+            let closed = |_| Err(("the archive was closed".to_owned(), true));
+            let answer = answer.recv().unwrap_or_else(closed);
             match directory.map(|directory| directory.require_present()) {
-                Some(Err(cause)) => Err(cause.to_string()),
+                Some(Err(cause)) => Err((cause.to_string(), false)),
                 _ => answer,
             }
-            .map_err(|cause| Error::Storage(format!("{what}: {cause}")))
+            .map_err(|(cause, is_lasting)| match is_lasting {
+                true => Error::Refused(format!("{what}: {cause}")),
+                false => Error::Storage(format!("{what}: {cause}")),
+            })
         })
     }
 
@@ -138,20 +150,36 @@ impl Storage {
             return Box::new(|| Err(error));
         }
         let (payload, is_local) = (PutPayload::from_iter(chunks), self.directory.is_some());
-        self.start(
-            ("write", name),
-            time_limits(payload.content_length() as u64),
-            move |store, path| {
-                let (payload, mode) = (payload.clone(), mode.clone());
-                async move {
-                    match store.put_opts(&path, payload, mode.into()).await {
-                        Err(object_store::Error::AlreadyExists { .. }) if is_local => Ok(false),
-                        Err(error) if s3::is_taken(&error) => Ok(false),
-                        answer => answer.map(|_| true),
-                    }
+        let limits = match payload.content_length() as u64 {
+            ..=MAX_HEADER_BYTES if mode == PutMode::Overwrite && !is_local => HEADER_LIMITS,
+            bytes => time_limits(bytes),
+        };
+        self.start(("write", name), limits, move |store, path| {
+            let (payload, mode) = (payload.clone(), mode.clone());
+            async move {
+                match store.put_opts(&path, payload, mode.into()).await {
+                    Err(object_store::Error::AlreadyExists { .. }) if is_local => Ok(false),
+                    Err(error) if s3::is_taken(&error) => Ok(false),
+                    answer => answer.map(|_| true),
                 }
-            },
-        )
+            }
+        })
+    }
+
+    fn list_directory(
+        &self,
+        directory: Arc<Directory>,
+        folder: &str,
+        wants_folders: bool,
+    ) -> Result<Vec<String>> {
+        let name = folder.to_owned();
+        self.start(("list", folder), LIST_LIMITS, move |_, _| {
+            let (directory, name) = (directory.clone(), name.clone());
+            async move {
+                let names = spawn_blocking(move || directory.list(&name, wants_folders)).await?;
+                names.map_err(|cause| generic(cause.into()))
+            }
+        })()
     }
 }
 
@@ -212,35 +240,24 @@ impl Bucket for Storage {
     }
 
     fn list(&self, folder: &str, between: Range<String>) -> Result<Vec<String>> {
-        let is_local = self.directory.is_some();
-        self.start(("list", folder), LIST_LIMITS, move |store, path| {
-            let between = between.clone();
-            async move {
-                let offset = path.clone().join(between.start.as_str());
-                let (mut objects, mut names) =
-                    (store.list_with_offset(Some(&path), &offset), vec![]);
-                // A directory is walked whole and in no order, however few of its names are wanted.
-                while let Some(object) =
-                    if is_local { objects.next().await } else { next_page(objects.next()).await? }
-                {
-                    match object?.location.filename() {
-                        Some(name) if name < between.end.as_str() => names.push(name.to_owned()),
-                        _ if is_local => {}
-                        _ => break,
-                    }
-                }
-                Ok(names)
-            }
-        })()
+        let (start, end) = (between.start.clone(), between.end.clone());
+        let mut names = match self.directory.clone() {
+            Some(directory) => self.list_directory(directory, folder, false),
+            None => self.start(("list", folder), LIST_LIMITS, move |store, path| {
+                list_bucket(store, path, between.clone())
+            })(),
+        }?;
+        names.retain(|name| start < *name && *name < end);
+        Ok(names)
     }
 
     fn folders(&self, folder: &str) -> Result<Vec<String>> {
-        let is_local = self.directory.is_some();
+        if let Some(directory) = self.directory.clone() {
+            return self.list_directory(directory, folder, true);
+        }
         self.start(("list", folder), LIST_LIMITS, move |store, path| async move {
             // Its pages cannot be timed one by one, so first see that the bucket answers at all.
-            if !is_local {
-                next_page(store.list(Some(&path)).next()).await?.transpose()?;
-            }
+            next_page(store.list(Some(&path)).next()).await?.transpose()?;
             let folders = store.list_with_delimiter(Some(&path)).await?.common_prefixes;
             Ok(folders.iter().filter_map(|it| it.filename().map(str::to_owned)).collect())
         })()
@@ -261,11 +278,35 @@ fn time_limits(bytes: u64) -> TimeLimits {
     [TIME_LIMIT + Duration::from_secs(bytes / MIN_BYTES_PER_SECOND); 3]
 }
 
+/// Lists at least the names `between`. It stops a page past them, if the service sorts its lists.
+async fn list_bucket(
+    store: Arc<dyn ObjectStore>,
+    folder: Path,
+    between: Range<String>,
+) -> Answer<Vec<String>> {
+    let offset = folder.clone().join(between.start.as_str());
+    let mut objects = store.list_with_offset(Some(&folder), &offset);
+    let (mut names, mut is_sorted, mut past_end) = (Vec::<String>::new(), true, 0);
+    while !(is_sorted && past_end > PAGE_NAMES)
+        && let Some(object) = next_page(objects.next()).await?
+    {
+        let path = object?.location;
+        if let Some(name) = path.filename().filter(|_| path.parent().as_ref() == Some(&folder)) {
+            is_sorted &= names.last().is_none_or(|last| last.as_str() < name);
+            past_end += usize::from(name >= between.end.as_str());
+            names.push(name.to_owned());
+        }
+    }
+    Ok(names)
+}
+
 /// Fails if a bucket takes too long over the next page of a list.
 async fn next_page<T>(next: impl Future<Output = T>) -> Answer<T> {
-    let stalled =
-        |cause: Elapsed| object_store::Error::Generic { store: "S3", source: cause.into() };
-    timeout(2 * TIME_LIMIT, next).await.map_err(stalled)
+    timeout(2 * TIME_LIMIT, next).await.map_err(|cause| generic(cause.into()))
+}
+
+fn generic(source: Box<dyn std::error::Error + Send + Sync>) -> object_store::Error {
+    object_store::Error::Generic { store: "the archive", source }
 }
 
 #[cfg(test)]
@@ -337,8 +378,17 @@ mod tests {
     }
 
     #[test]
+    fn only_a_failure_that_may_pass_is_worth_waiting_for() {
+        let may_pass = |answers| matches!(answering(answers).folders("a"), Err(Error::Storage(_)));
+        assert!(may_pass(&[(503, "SlowDown")]) && may_pass(&[(400, "RequestTimeout")]));
+        assert!(!may_pass(&[(403, "AccessDenied")]) && !may_pass(&[(404, "NoSuchBucket")]));
+    }
+
+    #[test]
     fn a_url_with_keys_in_it_is_refused_and_not_quoted() {
-        for url in ["s3://id:hunter2@bucket/kv", "https://id:hunter2@host/bucket"] {
+        for url in
+            ["s3://id:hunter2@bucket/kv", "s3://b/kv?key=hunter2", "https://id:hunter2@host/bucket"]
+        {
             let message = Storage::open(url).err().unwrap().to_string();
             assert!(message.contains("s3://bucket/prefix") && !message.contains("hunter2"));
         }

@@ -1,8 +1,10 @@
 //! Making a store of a backup and the frames that followed it.
 //!
-//! It ends in one of two ways. A restore makes another store, with no identity yet. A *takeover* goes
-//! on as the same store, in a new run. Both jump far ahead in version, since the original may have
-//! given out versions that the frames do not show.
+//! It ends in one of two ways. A *replica* is the same store, and can adopt the frames that follow. A
+//! restore makes another store, with no identity yet.
+//!
+//! A restore jumps far ahead in version, since the original may have given out versions that the
+//! frames do not show. A replica does so when it takes over from the original, with a [`Takeover`].
 
 use std::fmt;
 use std::io::{BufReader, Read};
@@ -41,6 +43,13 @@ pub struct Rebuild {
 pub struct Takeover(Vec<u8>);
 
 impl Takeover {
+    /// The frame with which a successor goes on from `last`, at `time_ms`.
+    pub fn after(last: Mark, time_ms: u64) -> Result<Self, Error> {
+        let random = getrandom::u64().map_err(|it| Error::io("draw a run for", "", it.into()))?;
+        let (run, serial) = (random & Version::MAX.get(), last.serial + 1);
+        Ok(Self(Mark { run, serial, version: far_above(last.version), time_ms, ..last }.encode()))
+    }
+
     /// The frame, for the copies of the store to apply as well.
     pub fn frame(&self) -> MarkedFrame<'_> {
         MarkedFrame::parse(&self.0).expect("it is a mark")
@@ -75,30 +84,8 @@ impl Rebuild {
     /// the last.
     #[must_use]
     pub fn apply(&mut self, frame: MarkedFrame, up_to: Option<Version>) -> bool {
-        let mark = frame.mark();
-        if !mark.follows(self.mark()) || mark.version < self.replay.state.version {
-            return false;
-        }
-        if frame.records().is_empty() {
-            self.replay.state.version = mark.version;
-        }
-        self.replay.load_batch_up_to(frame.bytes(), up_to.unwrap_or(Version::MAX))
-    }
-
-    /// The frame with which a successor in `target` would go on from here at `time_ms`. It fails if
-    /// the disk is too small, since the old store must not be replaced by one that cannot start.
-    pub fn takeover(&self, target: &EmptyDirectory, time_ms: u64) -> Result<Takeover, Error> {
-        self.require_room(&target.directory)?;
-        let last = self.mark();
-        let random = getrandom::u64().map_err(|it| Error::io("draw a run for", "", it.into()))?;
-        let mark = Mark {
-            run: random & Version::MAX.get(),
-            serial: last.serial + 1,
-            version: far_above(last.version),
-            time_ms,
-            ..last
-        };
-        Ok(Takeover(mark.encode()))
+        frame.mark().follows(self.mark())
+            && self.replay.load_batch_up_to(frame.bytes(), up_to.unwrap_or(Version::MAX))
     }
 
     pub(crate) fn require_room(&self, directory: &Directory) -> Result<(), Error> {
@@ -110,16 +97,13 @@ impl Rebuild {
         }
     }
 
-    /// Makes the same store again, after `takeover`. After an error, the directory holds no data.
+    /// Makes the same store again. After an error, the directory holds no data.
     ///
     /// # Panics
-    /// Unless it keeps everything, and `takeover` is from after its last frame.
-    pub fn install_as_successor(
-        mut self,
-        target: EmptyDirectory,
-        takeover: &Takeover,
-    ) -> Result<Summary, Error> {
-        assert!(self.replay.keeps_everything() && self.apply(takeover.frame(), None));
+    /// Unless it keeps everything.
+    pub fn install_as_replica(self, target: EmptyDirectory) -> Result<Summary, Error> {
+        assert!(self.replay.keeps_everything());
+        self.require_room(&target.directory)?;
         let version = self.replay.state.version;
         install_first(&target.directory, self.replay, version, &super::options())
     }

@@ -73,6 +73,7 @@ impl Repair {
                 }
                 unbroken &= replay.versions_follow();
                 if unbroken {
+                    replay.jump_if_takeover();
                     replay.apply_batch();
                 }
             })?;

@@ -73,6 +73,20 @@ impl EmptyDirectory {
         require_no_data(&directory, &super::options())?;
         Ok(Self { directory, _lock })
     }
+
+    /// Deletes the store in `path`. If that is cut short, what is left must not be opened, so it first
+    /// calls `announce`, which should leave word of that.
+    pub fn clear<E: From<Error>>(
+        path: &Path,
+        announce: impl FnOnce() -> Result<(), E>,
+    ) -> Result<Self, E> {
+        let disk = RealDisk::open(path)?;
+        let (_lock, directory) = (Lock::take(&disk)?, disk.directory()?);
+        announce()?;
+        directory.remove_below(u64::MAX)?;
+        directory.sync()?;
+        Ok(Self { directory, _lock })
+    }
 }
 
 impl fmt::Debug for EmptyDirectory {

@@ -126,10 +126,18 @@ impl Replay {
     pub(crate) fn load_batch_up_to(&mut self, payload: &[u8], last: Version) -> bool {
         let is_valid = self.decode(payload) && self.versions_follow() && self.logs_follow();
         if is_valid {
+            self.jump_if_takeover();
             self.records.truncate(self.records.partition_point(|it| it.seen_at() <= last));
             self.apply_batch();
         }
         is_valid
+    }
+
+    /// A frame that has only a mark takes the store to the version of that mark.
+    pub(crate) fn jump_if_takeover(&mut self) {
+        if let Some(mark) = self.marks.last().filter(|_| self.records.is_empty()) {
+            self.state.jump_to(mark.version);
+        }
     }
 
     /// A snapshot is exact only once the log has been replayed to where its copy ended.
@@ -231,7 +239,8 @@ impl Replay {
 }
 
 /// Whether `records` begin with the version after `before`, skip none, and end at that of their mark
-/// if they have one. A receipt stands at the version that it tells of.
+/// if they have one. A receipt stands at the version that it tells of. A mark without records may be
+/// at any later version, which is how a takeover jumps.
 pub(crate) fn versions_follow(
     records: &[Record],
     before: Version,
@@ -244,5 +253,6 @@ pub(crate) fn versions_follow(
         last = version;
         follows
     });
-    all_follow && marked.is_none_or(|marked| marked == last)
+    all_follow
+        && marked.is_none_or(|marked| marked == last || (records.is_empty() && marked > last))
 }

@@ -6,7 +6,7 @@
 //! nothing. A [`Mirror`] gets them at once, and commits wait for it. A [`Rebuild`] makes a store of a
 //! backup and frames again.
 //!
-//! It is public only for `kvd`. With the hidden methods that go with it, it may change in any release.
+//! It is public only for the archive and its tests. With the hidden methods that go with it, it may change in any release.
 //!
 //! ```
 //! use kv::shipping::{Keep, Rebuild};
@@ -26,23 +26,8 @@
 
 mod cursor;
 
-use std::path::Path;
-use std::sync::Arc;
-use std::time::Duration;
-
 pub use cursor::Cursor;
 
-use crate::disk::RealDisk;
 pub use crate::format::{Mark, MarkedFrame, StoreId};
 pub use crate::offline::{EmptyDirectory, Keep, Rebuild, Takeover};
 pub use crate::wal::Mirror;
-use crate::{Error, Options, Store};
-
-/// Opens a store for a simulation, with no lock on its directory. `time` stands in for the wall
-/// clock, as the time since 1970, and for the monotonic clock.
-pub fn open_with_clock(
-    path: &Path,
-    time: impl Fn() -> (Duration, Duration) + Send + Sync + 'static,
-) -> Result<Store, Error> {
-    Store::open_in(RealDisk::create(path)?.directory()?, Options::default(), Arc::new(time))
-}

@@ -140,6 +140,14 @@ impl State {
         }
     }
 
+    /// Passes over the versions that a replaced server may have given out.
+    pub(crate) fn jump_to(&mut self, version: Version) {
+        if version > self.version {
+            self.version = version;
+            self.history.restart_at(version.max(self.history.oldest()));
+        }
+    }
+
     /// Replayed over a snapshot, it may find the key gone or with a later value. Then the record of
     /// that change is still to come.
     fn amend(&mut self, key: Key, mut entry: Entry, garbage: &mut Garbage) {

@@ -1,5 +1,5 @@
 //! The committer's part in [`shipping`](crate::shipping): giving the store an identity, marking each
-//! frame, and writing the two kinds of frame that no batch of writes makes.
+//! frame, and writing the frames that no batch of writes makes.
 
 use std::sync::Arc;
 
@@ -12,6 +12,9 @@ use crate::shipping::{Cursor, Mirror};
 use crate::space::{Effect, Need};
 use crate::state::State;
 use crate::{Damage, Error, FORMAT, Fault, Version, WriteError};
+
+/// Adopted frames share a sync until they add up to this much.
+const ADOPT_BYTES: usize = 1 << 20;
 
 impl Store {
     /// Gives the store an identity, unless it has one. That lasts until a restore or a repair, and adds
@@ -30,13 +33,31 @@ impl Store {
         self.append_whole(MarkedFrame::parse(&mark).expect("it is a mark"))
     }
 
-    /// Stores a frame that reached a [`Mirror`] and not the disk. It must follow the store's last.
+    /// Stores frames that another copy of this store wrote. Each must follow the last.
+    ///
+    /// Neighbours from one run are joined into one frame with the last of their marks, so that they
+    /// share a sync.
     #[doc(hidden)]
-    pub fn adopt(&mut self, frame: MarkedFrame) -> Result<(), Error> {
-        match self.reader().mark().is_some_and(|last| frame.mark().follows(last)) {
-            true => self.append_whole(frame),
-            false => Err(Damage::at("the frame to adopt".as_ref(), 0, Fault::Content)),
+    pub fn adopt(&mut self, frames: &[MarkedFrame]) -> Result<(), Error> {
+        let max_bytes = ADOPT_BYTES.min(self.shared.options.sizes.min_segment_bytes as usize / 2);
+        let mut bytes = 0;
+        let joinable = |one: &MarkedFrame, next: &MarkedFrame| {
+            bytes += one.bytes().len();
+            let joins = one.mark().run == next.mark().run
+                && bytes + next.bytes().len() <= max_bytes
+                && !one.records().is_empty();
+            bytes = if joins { bytes } else { 0 };
+            joins
+        };
+        for group in frames.chunk_by(joinable) {
+            let follow = |last, it: &MarkedFrame| it.mark().follows(last).then_some(it.mark());
+            let last = self.reader().mark().and_then(|last| group.iter().try_fold(last, follow));
+            let mut joined = last.ok_or_else(not_adoptable)?.encode();
+            group.iter().for_each(|frame| joined.extend_from_slice(frame.records()));
+            self.append_whole(MarkedFrame::parse(&joined).expect("it begins with a mark"))?;
+            self.defragment(&self.shared.clone(), &[]);
         }
+        Ok(())
     }
 
     /// A cursor at the oldest frame on the disk, unless the store has a cursor already.
@@ -85,13 +106,14 @@ impl Store {
         if decode_records(frame.records(), records).is_none()
             || !versions_follow(records, version, Some(mark.version))
         {
-            return Err(Damage::at("the frame to adopt".as_ref(), 0, Fault::Content));
+            return Err(not_adoptable());
         }
         self.batch.frame.push_bytes(frame.bytes());
 
         // Like a delete, it is needed to get out of a full disk.
         let need = Need { effect: Effect::Removal, frame_bytes: self.batch.frame.length() };
         let mut worker = worker(&shared);
+        worker.catch_up();
         let room = worker.make_room(need);
         let mut wal = shared.wal.lock();
         wal.check()?;
@@ -105,8 +127,15 @@ impl Store {
             }
             _ => shared.directory.no_room_for(Name::Segment(wal.tail.segment + 1)),
         })?;
+        self.began_at = version;
         self.apply(&shared, &wal, shared.clock.now());
+        drop((wal, worker));
+        self.garbage.free(|bulk| shared.mailbox.free_later(bulk));
         self.batch.clear();
         Ok(())
     }
+}
+
+fn not_adoptable() -> Error {
+    Damage::at("the frame to adopt".as_ref(), 0, Fault::Content)
 }

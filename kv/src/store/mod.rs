@@ -345,6 +345,7 @@ impl Store {
         state.leases.start_after(before, &shared.clock);
         if let Some(frame) = self.batch.frame.marked() {
             state.lineage.note(frame.mark());
+            state.jump_to(frame.mark().version);
         }
         assert_eq!(state.version, wal.tail.version, "memory holds what the log does");
         let live = state.live_bytes();

@@ -8,7 +8,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use parking_lot::Mutex;
 
 use crate::clock::Timestamp;
-use crate::shipping::{Cursor, EmptyDirectory, Keep, MarkedFrame, Mirror, Rebuild};
+use crate::shipping::{Cursor, EmptyDirectory, Keep, MarkedFrame, Mirror, Rebuild, Takeover};
 use crate::simulation::*;
 use crate::{Health, List, Op, Options, Reader, Store, Write, WriteError};
 
@@ -144,8 +144,8 @@ fn a_write_shows_only_once_it_is_mirrored_and_a_copy_can_adopt_its_frame() {
     assert_eq!(version_meanwhile, 1);
 
     let frame = MarkedFrame::parse(&frame).unwrap();
-    behind.store().adopt(frame).unwrap();
-    assert!(behind.store().adopt(frame).is_err());
+    behind.store().adopt(&[frame]).unwrap();
+    assert!(behind.store().adopt(&[frame]).is_err());
     behind.model = trial.model.clone();
     behind.restart(Crash::PowerCut);
     assert_eq!(behind.reader().mark(), trial.reader().mark());
@@ -178,8 +178,10 @@ fn a_takeover_keeps_the_identity_and_a_restore_does_not() {
     small_disk.machine().capacity_bytes = 100 << 10;
     assert!(whole.require_room(&small_disk.directory().unwrap()).unwrap_err().is_disk_full());
     let directory = EmptyDirectory::take(successor.path()).unwrap();
-    let takeover = whole.takeover(&directory, whole.mark().time_ms).unwrap();
-    whole.install_as_successor(directory, &takeover).unwrap();
+    whole.install_as_replica(directory).unwrap();
+    let mut replica = Store::open(&successor, Options::default()).unwrap();
+    replica.adopt(&[Takeover::after(last, 0).unwrap().frame()]).unwrap();
+    drop(replica);
     let successor = Store::open(&successor, Options::default()).unwrap().reader();
     let first = successor.mark().unwrap();
     assert!(first.store == last.store && first.version == successor.version());

@@ -21,7 +21,7 @@ pub use logs::{Appended, Deleted, LogEntry, LogInfo, LogList, LogPage};
 pub use name::Name;
 pub use payload::Payload;
 pub use problem::{Outcome, Problem, ProblemKind};
-pub use status::{ArchiveStatus, Compacted, Health, Limits, Status};
+pub use status::{ArchiveStatus, Compacted, Health, Limits, StandbyStatus, Status};
 pub use text::{read_pem, text_reader};
 pub use txn::{
     Check, InvalidTxn, MAX_TXN_ITEMS, Op, OpKind, OpResult, Txn, TxnAnswer, UnknownResult,

@@ -82,6 +82,27 @@ pub struct ArchiveStatus {
     pub lag_ms: u64,
     /// What is failing, or null. Only an admin is told the cause.
     pub error: Option<String>,
+    /// The name of the machine that owns the archive: this server's.
+    #[serde(default)]
+    pub owner: String,
+    /// The standbys that have been heard from lately. Absent without `--standby`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub standbys: Option<Vec<StandbyStatus>>,
+}
+
+/// What a standby says of itself.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "server", derive(schemars::JsonSchema))]
+#[cfg_attr(not(feature = "server"), non_exhaustive)]
+pub struct StandbyStatus {
+    /// The name of its machine.
+    pub name: String,
+    /// The newest version that it has.
+    pub version: u64,
+    /// How long ago it last had all that was in the archive.
+    pub lag_ms: u64,
+    /// Why it could not take over, or would not serve as the owner does; or null.
+    pub problem: Option<String>,
 }
 
 /// The limits in force, each named after its flag.

@@ -15,6 +15,8 @@ pub(super) enum Fault {
     LoseDisk,
     /// SIGSTOP, a takeover by a second server, and SIGCONT while clients still send to the first
     Pause,
+    /// `kill -9` of the owner in a pair with --standby, and no help with the takeover
+    Failover,
 }
 
 #[derive(clap::Args)]
@@ -30,7 +32,7 @@ pub(crate) struct Args {
     #[arg(long, default_value_t = 10, value_name = "N")]
     #[arg(value_parser = value_parser!(u32).range(..=1_000_000))]
     pub(super) kills: u32,
-    /// What each kill is. The last two pass only with `-- --archive-wait`
+    /// What each kill is. `lose-disk` and `pause` pass only with `-- --archive-wait`
     #[arg(long, value_enum, default_value_t = Fault::Kill)]
     pub(super) fault: Fault,
     /// A directory or s3://bucket/prefix, below which the server gets a new archive [default: none

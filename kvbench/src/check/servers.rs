@@ -38,7 +38,8 @@ impl Servers<'_> {
         if let Some(archive) = self.archive() {
             command.arg("--archive").arg(archive);
             if self.has_started.swap(true, Relaxed) {
-                command.arg("--archive-restore");
+                let is_pair = self.args.fault == Fault::Failover;
+                command.arg(if is_pair { "--standby" } else { "--archive-restore" });
             }
         }
         command.args(&self.args.server_flags);

@@ -7,6 +7,8 @@
 //!
 //! A paused server holds all its clients. So then there are two *sides*, each with a directory, a
 //! gate and clients of its own, and each server is replaced by one on the other side.
+//!
+//! A pair with `--standby` has a directory on each side too, but one gate, which leads to the owner.
 
 use std::path::Path;
 use std::thread::{self, sleep};
@@ -76,7 +78,15 @@ pub(super) fn run(
 impl Trial<'_> {
     fn run(&self, mut random: Rng) -> Result<()> {
         let mut server = self.servers.spawn(0)?;
+        let is_pair = self.args.fault == Fault::Failover;
+        if is_pair {
+            // The first server has only begun the archive.
+            self.serving(&mut server)?;
+            server.stop();
+            server = self.servers.spawn(0)?;
+        }
         self.gates[0].open(self.serving(&mut server)?);
+        let mut standby = is_pair.then(|| self.servers.spawn(1)).transpose()?;
         let outcome = thread::scope(|scope| {
             let clients: Vec<_> = (0..self.args.clients * self.gates.len() as u32)
                 .map(|number| {
@@ -84,7 +94,7 @@ impl Trial<'_> {
                     scope.spawn(move || self.work(number, random).inspect_err(|_| self.end()))
                 })
                 .collect();
-            let outcome = self.kill_at_random(&mut server, &mut random);
+            let outcome = self.kill_at_random(&mut server, &mut standby, &mut random);
             self.end();
             let worked = clients.into_iter().map(|it| it.join().expect("a client does not panic"));
             worked.fold(outcome, Result::and)
@@ -94,8 +104,8 @@ impl Trial<'_> {
 
         // Most groups have not been read for many restarts.
         server.kill();
-        self.servers.lose_disk_if_asked(0)?;
-        server = self.servers.spawn(0)?;
+        let restore = || self.servers.lose_disk_if_asked(0).and_then(|()| self.servers.spawn(0));
+        server = standby.map_or_else(restore, Ok)?;
         let serving = self.serving(&mut server)?;
         let reads = self.script.lock().audit();
         reads.into_iter().try_for_each(|(group, request)| {
@@ -107,7 +117,12 @@ impl Trial<'_> {
     }
 
     /// Returns once all kills and all operations are done, or a client has given up.
-    fn kill_at_random(&self, server: &mut Process, random: &mut Rng) -> Result<()> {
+    fn kill_at_random(
+        &self,
+        server: &mut Process,
+        standby: &mut Option<Process>,
+        random: &mut Rng,
+    ) -> Result<()> {
         let total = self.args.operations;
         let mut kills: Vec<_> = (0..self.args.kills).map(|_| random.u64(..total)).collect();
         kills.sort_unstable();
@@ -117,7 +132,9 @@ impl Trial<'_> {
                 return Ok(());
             }
             server.ensure_running()?;
-            if self.args.fault == Fault::Pause {
+            if let Some(standby) = standby {
+                self.fail_over([server, standby], count % 2, random)?;
+            } else if self.args.fault == Fault::Pause {
                 self.replace(server, count % 2, random)?;
             } else {
                 self.gates[0].close(|| server.kill());
@@ -157,6 +174,20 @@ impl Trial<'_> {
         let mut server = self.servers.spawn(side)?;
         self.gates[side].open(self.serving(&mut server)?);
         Ok(server)
+    }
+
+    /// Kills the owner on `side`, and waits for the standby. The next standby then starts on that side,
+    /// now and then without its disk.
+    fn fail_over(&self, pair: [&mut Process; 2], side: usize, random: &mut Rng) -> Result<()> {
+        let [owner, standby] = pair;
+        self.gates[0].close(|| owner.kill());
+        std::mem::swap(owner, standby);
+        self.gates[0].open(self.serving(owner)?);
+        if random.u8(..4) == 0 {
+            self.servers.lose_disk_if_asked(side)?;
+        }
+        *standby = self.servers.spawn(side)?;
+        Ok(())
     }
 
     /// Pauses the server on `side`, has one on the other side take over, and wakes it again.

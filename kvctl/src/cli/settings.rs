@@ -19,7 +19,7 @@ const MAX_PEM_BYTES: u64 = 16 << 20;
 #[derive(clap::Args)]
 #[command(next_help_heading = "Options of every command")]
 pub(crate) struct Settings {
-    /// The server's address
+    /// The server's address, or those of a server and its standbys, separated by commas
     #[arg(long, global = true, value_name = "URL", env = "KV_SERVER", hide_env_values = true)]
     #[arg(default_value = DEFAULT_SERVER)]
     pub(crate) server: String,

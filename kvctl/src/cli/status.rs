@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use indicatif::{HumanBytes, HumanDuration};
+use kvctl::wire::StandbyStatus;
 
 use crate::failure::Result;
 use crate::output;
@@ -33,6 +34,16 @@ impl Status {
             let age = HumanDuration(Duration::from_millis(age));
             format!("the oldest remembered answer is {age} old")
         });
+        let standbys = status.archive.as_ref().and_then(|archive| archive.standbys.as_ref());
+        let standbys = standbys.map(|standbys| {
+            let describe = |it: &StandbyStatus| {
+                let state =
+                    it.problem.clone().unwrap_or_else(|| format!("{} ms behind", it.lag_ms));
+                output::field(format!("{}: {state}", it.name).as_bytes())
+            };
+            let each = Vec::from_iter(standbys.iter().map(describe));
+            if each.is_empty() { "none".to_owned() } else { each.join("; ") }
+        });
         let archive = status.archive.map(|archive| {
             let version = archive.version.map_or("unknown".to_owned(), |it| it.to_string());
             let error = archive.error.map(|it| format!(": {}", output::field(it.as_bytes())));
@@ -56,6 +67,7 @@ impl Status {
         let rows = (rows.into_iter())
             .chain(status.store.map(|store| ("store", store)))
             .chain(archive.map(|archive| ("archive", archive)))
+            .chain(standbys.map(|standbys| ("standbys", standbys)))
             .chain(retries.map(|retries| ("retries", retries)));
         output::text(rows.map(|(name, value)| format!("{name:<10} {value}\n")).collect::<String>())
     }

@@ -53,6 +53,15 @@ pub(super) enum Fault {
 }
 
 impl Fault {
+    /// Whether another server of the group might have done better.
+    fn is_of_the_server(&self) -> bool {
+        match self {
+            Self::Refused { problem, .. } => problem.kind == ProblemKind::StoreUnavailable,
+            Self::Unsendable(_) | Self::Intercepted(_) | Self::Malformed(_) => false,
+            _ => true,
+        }
+    }
+
     /// Whether the request may reach the store even after a later attempt has.
     pub(super) fn may_be_in_flight(&self) -> bool {
         matches!(self, Self::TimedOut | Self::GatewayError(_))
@@ -90,8 +99,24 @@ impl From<io::Error> for Fault {
 }
 
 impl Client {
-    /// Sends `request`, and gives its answer if that is a success.
+    /// Sends `request` to the first server that takes a connection, and gives its answer if that is
+    /// a success.
     pub(super) fn attempt(&self, request: &Request, timeout: Duration) -> Result<Response, Fault> {
+        let mut untried = self.servers.count();
+        loop {
+            let (server, turn) = self.servers.current();
+            let answer = self.send(server, request, timeout);
+            if answer.as_ref().is_err_and(Fault::is_of_the_server) {
+                self.servers.move_on(turn);
+            }
+            untried -= 1;
+            if untried == 0 || !matches!(answer, Err(Fault::NotConnected(_))) {
+                return answer;
+            }
+        }
+    }
+
+    fn send(&self, server: &str, request: &Request, timeout: Duration) -> Result<Response, Fault> {
         if request.target.len() > BUFFER_BYTES / 2 {
             return Err(Fault::Unsendable("a key, prefix or name is far over 1,024 bytes".into()));
         }
@@ -101,7 +126,7 @@ impl Client {
             return Err(Fault::Refused { problem, retry_after: Duration::ZERO });
         }
         let mut head =
-            http::Request::builder().method(request.method.clone()).uri(request.url(&self.server));
+            http::Request::builder().method(request.method.clone()).uri(request.url(server));
         if let Some(authorization) = &self.authorization {
             head = head.header(header::AUTHORIZATION, authorization);
         }
@@ -136,7 +161,7 @@ impl Client {
         let mut request = request.map_err(|error| Fault::Unsendable(error.into()))?;
         if !wait.is_zero() || self.agent.config().timeout_per_read() != Some(timeout) {
             request = (self.agent.configure_request(request))
-                .timeout_connect(Some(timeout))
+                .timeout_connect(Some(self.servers.connect_timeout(timeout)))
                 .timeout_per_write(Some(timeout))
                 .timeout_per_read(Some(timeout + wait))
                 .build();

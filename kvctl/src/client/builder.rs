@@ -18,6 +18,7 @@ use ureq::tls::{Certificate, ClientCert, PrivateKey, RootCerts, TlsConfig};
 
 use super::Client;
 use super::connection::{BUFFER_BYTES, Dialer, ResolveLater};
+use super::servers::Servers;
 
 /// Why a client cannot be built.
 #[derive(Debug, thiserror::Error)]
@@ -96,13 +97,14 @@ impl ClientBuilder {
     /// Whether to retry lost answers and 503s; on by default.
     ///
     /// With retries each write carries an `Idempotency-Key`, so it happens at most once. Without,
-    /// each call sends one plain request.
+    /// each call sends one plain request, to the first address that takes a connection.
     pub fn retries(self, retries: bool) -> Self {
         Self { retries, ..self }
     }
 
     /// Checks the settings, and builds a client with connections of its own. It sends nothing.
     pub fn build(&self) -> Result<Client, ConfigError> {
+        let servers = Servers::new(self.server.split(',').map(base_url).collect::<Result<_, _>>()?);
         let reached = Arc::new(AtomicBool::new(false));
         let config = ureq::Agent::config_builder()
             .http_status_as_error(false)
@@ -115,14 +117,14 @@ impl ClientBuilder {
             .max_response_header_size(BUFFER_BYTES / 2)
             .max_idle_connections(64)
             .max_idle_connections_per_host(64)
-            .timeout_connect(Some(self.timeout))
+            .timeout_connect(Some(servers.connect_timeout(self.timeout)))
             .timeout_per_read(Some(self.timeout))
             .timeout_per_write(Some(self.timeout))
             .tls_config(tls(self.ca_cert.as_deref(), self.client_cert.as_ref())?)
             .build();
         Ok(Client {
             agent: ureq::Agent::with_parts(config, Dialer::new(reached.clone()), ResolveLater),
-            server: base_url(&self.server)?.into(),
+            servers: Arc::new(servers),
             authorization: bearer(self.token.as_deref().unwrap_or_default())?,
             timeout: self.timeout,
             retries: self.retries,

@@ -5,6 +5,7 @@
 //! | `keys`, `leases`, `queues`, `logs`, `watch`, `history`, `operating` | build a `Request`, and decode its answer |
 //! | `retry` | repeat it, and work out what is known if no attempt succeeds |
 //! | `attempt` | send it once, and classify the failure |
+//! | `servers` | choose the address |
 //! | `connection` | connect, and tell whether any byte left |
 //!
 //! It blocks, so that a script-like program needs no runtime.
@@ -21,6 +22,7 @@ mod operating;
 mod queues;
 mod request;
 mod retry;
+mod servers;
 mod watch;
 
 use std::fmt;
@@ -56,7 +58,7 @@ pub use watch::{Watch, WatchEvent, Watched};
 #[derive(Clone)]
 pub struct Client {
     agent: ureq::Agent,
-    server: Arc<str>,
+    servers: Arc<servers::Servers>,
     authorization: Option<HeaderValue>,
     timeout: Duration,
     retries: bool,
@@ -67,13 +69,15 @@ pub struct Client {
 
 impl Client {
     /// Starts on a client of `server`: a URL such as `http://127.0.0.1:7001`, or `HOST:PORT`.
+    ///
+    /// For a server with standbys, give all their addresses, separated by commas.
     pub fn builder(server: impl Into<String>) -> ClientBuilder {
         ClientBuilder::new(server.into())
     }
 
-    /// The server's URL.
+    /// The server's URL. Of several, it is the one that will be tried first.
     pub fn server(&self) -> &str {
-        &self.server
+        self.servers.current().0
     }
 
     /// A clone whose calls have another [`timeout`](ClientBuilder::timeout).
@@ -85,6 +89,6 @@ impl Client {
 
 impl fmt::Debug for Client {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Client").field("server", &self.server).finish_non_exhaustive()
+        f.debug_struct("Client").field("server", &self.server()).finish_non_exhaustive()
     }
 }

@@ -109,6 +109,8 @@ impl Client {
     fn retry_delay(&self, fault: &Fault) -> Option<Duration> {
         match fault {
             _ if !self.retries => None,
+            // In a failover no server of a group has its port open.
+            Fault::NotConnected(_) if self.servers.count() > 1 => Some(Duration::ZERO),
             Fault::NotConnected(_) if self.reached.load(Ordering::Relaxed) => Some(Duration::ZERO),
             Fault::ConnectionLost(_) | Fault::TimedOut | Fault::GatewayError(_) => {
                 Some(Duration::ZERO)

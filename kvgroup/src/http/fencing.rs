@@ -31,6 +31,7 @@ pub(super) fn explain(not_owner: NotOwner) -> &'static str {
             "this server is fenced: another has taken its archive over; stop this one, and send \
              requests to the other"
         }
+        NotOwner::Leaving => "this server is handing its archive over; send requests to the next",
         NotOwner::Unconfirmed => {
             "this server runs with --archive-wait and cannot reach its archive; it goes on by itself \
              once it can, and /v1/status shows the cause"

@@ -35,5 +35,6 @@ mod request;
 mod schemas;
 
 pub(crate) use cors::{Cors, Origin};
+pub(crate) use operating::{METRICS_TYPE, STANDBY_PROBLEM, alive, health, readiness};
 pub(crate) use request::{TrustedHosts, is_same_origin, presented_token};
 pub(crate) use router::{Api, may_wait};

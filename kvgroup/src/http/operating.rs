@@ -22,7 +22,8 @@ const BACKUP_CHUNK_BYTES: u64 = 256 << 10;
 const METRICS_WORK_BYTES: usize = 64 << 10;
 
 const LIVENESS_TYPE: &str = "text/plain; charset=utf-8";
-const METRICS_TYPE: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
+pub(crate) const STANDBY_PROBLEM: &str = "the standby is not ready; an admin token shows why";
+pub(crate) const METRICS_TYPE: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
 
 pub(super) const GET_STATUS: Endpoint = Endpoint {
     method: "GET",
@@ -41,7 +42,7 @@ pub(super) const GET_HEALTH: Endpoint = Endpoint {
     summary: "Whether writes can be stored",
     rule: Rule::Open,
     answers: &[(200, json::<Health>()), (503, json::<Health>())],
-    handler: |call| Box::pin(health(call)),
+    handler: |call| Box::pin(async move { Ok(health(&call.session)) }),
     ..GET_STATUS
 };
 
@@ -52,6 +53,14 @@ pub(super) const GET_LIVENESS: Endpoint = Endpoint {
     answers: &[(200, Content::Text(LIVENESS_TYPE))],
     handler: |_| Box::pin(async { Ok(alive()) }),
     ..GET_STATUS
+};
+
+pub(super) const GET_READINESS: Endpoint = Endpoint {
+    id: "getReadiness",
+    summary: "Whether clients should be sent to this server",
+    answers: &[(200, Content::Text(LIVENESS_TYPE)), (503, Content::Text(LIVENESS_TYPE))],
+    handler: |call| Box::pin(async move { Ok(readiness(call.session.service.is_serving())) }),
+    ..GET_LIVENESS
 };
 
 pub(super) const GET_METRICS: Endpoint = Endpoint {
@@ -93,21 +102,30 @@ pub(super) const COMPACT: Endpoint = Endpoint {
 };
 
 /// It takes no lock and looks at no store, so that only a process that hangs fails it.
-pub(super) fn alive() -> Response {
+pub(crate) fn alive() -> Response {
     answer::typed(LIVENESS_TYPE, "ok\n")
 }
 
-async fn health(Call { session, .. }: Call) -> Result<Response, Refusal> {
+pub(crate) fn readiness(is_serving: bool) -> Response {
+    let mut response =
+        answer::typed(LIVENESS_TYPE, if is_serving { "ok\n" } else { "not serving\n" });
+    if !is_serving {
+        *response.status_mut() = StatusCode::SERVICE_UNAVAILABLE;
+    }
+    response
+}
+
+pub(crate) fn health(session: &Session) -> Response {
     let stats = session.service.stats();
-    let (status, detail) = health_of(&session, &stats);
+    let (status, detail) = health_of(session, &stats);
     let (keys, last_sequence) = (stats.keys, stats.version.get());
-    let archive_error = archive_status(&session).and_then(|archive| archive.error);
+    let archive_error = archive_status(session).and_then(|archive| archive.error);
     let health = Health { status: status.to_owned(), keys, last_sequence, detail, archive_error };
     let mut response = answer::json(&health);
     if status != "ok" {
         *response.status_mut() = StatusCode::SERVICE_UNAVAILABLE;
     }
-    Ok(response)
+    response
 }
 
 /// The word for the server's health, and why that is not ok. Only an admin is told a cause that names
@@ -123,6 +141,9 @@ fn health_of(session: &Session, stats: &kv::Stats) -> (&'static str, Option<Stri
         Some(not_owner @ NotOwner::Fenced) => {
             ("fenced", Some(fencing::explain(not_owner).to_owned()))
         }
+        Some(not_owner @ NotOwner::Leaving) => {
+            ("stopping", Some(fencing::explain(not_owner).to_owned()))
+        }
         Some(not_owner) => ("unavailable", Some(fencing::explain(not_owner).to_owned())),
         None => (health_name(stats.health), detail),
     }
@@ -133,6 +154,9 @@ fn archive_status(session: &Session) -> Option<ArchiveStatus> {
     if !session.is_admin() {
         status.error =
             status.error.map(|_| "the archive fails; an admin token shows why".to_owned());
+        for standby in status.standbys.iter_mut().flatten() {
+            standby.problem = standby.problem.take().map(|_| STANDBY_PROBLEM.to_owned());
+        }
     }
     Some(status)
 }

@@ -183,7 +183,7 @@ impl Mounted {
     /// Refuses what another site's page may not ask. Returns the answer if it is a preflight.
     fn check_page(&self, request: &Request) -> Result<Option<Response>, Refusal> {
         check_host(request.headers(), self.hosts)?;
-        self.cors.check_origin(request.headers(), &self.context.service.access)?;
+        self.cors.check_origin(request.headers(), self.context.service.access)?;
         Ok(self.cors.preflight(request))
     }
 

@@ -41,6 +41,7 @@ pub(super) static ROUTES: &[Route] = &[
     },
     Route { path: "/healthz", endpoints: &[operating::GET_HEALTH] },
     Route { path: LIVE_PATH, endpoints: &[operating::GET_LIVENESS] },
+    Route { path: "/readyz", endpoints: &[operating::GET_READINESS] },
     Route { path: "/v1/status", endpoints: &[operating::GET_STATUS] },
     Route { path: "/metrics", endpoints: &[operating::GET_METRICS] },
     Route { path: "/openapi.json", endpoints: &[operating::GET_OPEN_API] },

@@ -26,6 +26,10 @@ pub struct Args {
     #[arg(value_parser = address)]
     pub(crate) listen: SocketAddr,
 
+    /// A second port, for /livez, /readyz, /healthz and /metrics, which is open from the start
+    #[arg(long, env = "KV_PROBE_LISTEN", value_name = "ADDR", value_parser = address)]
+    pub(crate) probe_listen: Option<SocketAddr>,
+
     /// The data directory, which is created if need be
     #[arg(long, env = "KV_DATA", value_name = "DIR", default_value = "data")]
     pub(crate) data: PathBuf,
@@ -151,7 +155,7 @@ pub struct Args {
 
     /// How far back a restore can go
     #[arg(long, env = "KV_ARCHIVE_KEEP", value_name = "TIME", help_heading = "Archive")]
-    #[arg(default_value = "7d", value_parser = timeout)]
+    #[arg(default_value = "7d", value_parser = time_with_unit)]
     pub(crate) archive_keep: Duration,
 
     /// Answer and show a write only once the archive has it too
@@ -159,11 +163,22 @@ pub struct Args {
     #[arg(value_parser = BoolishValueParser::new())]
     pub(crate) archive_wait: bool,
 
-    /// If the data directory holds no store and the archive does, restore it and take over, even
-    /// from a server that is running
+    /// If the data directory holds no store, restore the archive's and take over, even from a server
+    /// that is running
     #[arg(long, env = "KV_ARCHIVE_RESTORE", help_heading = "Archive")]
     #[arg(value_parser = BoolishValueParser::new())]
     pub(crate) archive_restore: bool,
+
+    /// Serve if no other server does; otherwise follow the archive, and take over when its owner
+    /// stops. It implies --archive-wait
+    #[arg(long, env = "KV_STANDBY", help_heading = "Archive")]
+    #[arg(value_parser = BoolishValueParser::new())]
+    pub(crate) standby: bool,
+
+    /// How long the owner must have been silent before a standby takes over; at least 2s
+    #[arg(long, env = "KV_FAILOVER_AFTER", value_name = "TIME", help_heading = "Archive")]
+    #[arg(default_value = "5s", value_parser = failover_time)]
+    pub(crate) failover_after: Duration,
 }
 
 /// Compose and systemd pass a variable that has no value as an empty one. This also covers the
@@ -206,4 +221,10 @@ fn timeout(text: &str) -> Result<Duration, &'static str> {
 fn time_with_unit(text: &str) -> Result<Duration, &'static str> {
     let has_unit = text.trim().ends_with(char::is_alphabetic);
     timeout(text).ok().filter(|_| has_unit).ok_or("not a time with a unit; write it like 12h or 7d")
+}
+
+fn failover_time(text: &str) -> Result<Duration, &'static str> {
+    Some(timeout(text)?)
+        .filter(|time| *time >= Duration::from_secs(2))
+        .ok_or("must be at least 2s, since the owner shows that it is alive once a second")
 }

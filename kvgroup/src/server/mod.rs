@@ -13,21 +13,30 @@ mod http2;
 mod limits;
 mod listener;
 mod machine;
+mod open;
 mod output;
+mod probes;
 mod protocols;
 mod signals;
 mod slots;
 mod socket;
+mod standby;
 mod start;
 mod tls;
 
 use std::io::Write;
 use std::process::{self, ExitCode};
+use std::time::Duration;
 use std::{env, io, panic};
+
+use tokio::time::timeout;
 
 use crate::committer;
 pub use args::Args;
 use start::{Running, StartError};
+
+/// The last answers get this long before the archive is released, after which they are refused.
+const ANSWER_BEFORE_RELEASE: Duration = Duration::from_millis(300);
 
 /// Opens the store and serves it until SIGTERM or Ctrl-C. It takes over the process: its signals,
 /// its log, its panics and its end.
@@ -42,20 +51,26 @@ pub fn serve(args: Args) -> ExitCode {
     let max_writes = args.batch.get();
     let served = start::start(args).map(|running| run(running, max_writes));
     flush_log();
-    served.map_or_else(|error| report(&error), |()| ExitCode::SUCCESS)
+    served.unwrap_or_else(|error| report(&error))
 }
 
-fn run(running: Running, max_writes: usize) {
-    let Running { runtime, server, queue, mut engine, owner } = running;
+fn run(running: Running, max_writes: usize) -> ExitCode {
+    let Running { runtime, service, mut server, queue, mut engine, owner } = running;
     committer::run(&queue, &mut engine, max_writes);
-    owner.as_ref().inspect(|owner| owner.flush());
-    if let Err(cause) = engine.into_store().close() {
+    owner.as_ref().inspect(|owner| owner.flush(signals::EXIT_AFTER));
+    if let Err(cause) = engine.into_store().close()
+        && !service.is_replaced()
+    {
         tracing::error!(%cause, "the log could not be marked as cleanly closed");
     }
-    let _ = runtime.block_on(server);
+    let answered = runtime.block_on(async { timeout(ANSWER_BEFORE_RELEASE, &mut server).await });
     owner.inspect(|owner| owner.release());
+    if answered.is_err() {
+        let _ = runtime.block_on(server);
+    }
     runtime.shutdown_background();
     tracing::info!("stopped");
+    ExitCode::from(signals::exit_code(service))
 }
 
 fn report(error: &StartError) -> ExitCode {

@@ -9,7 +9,6 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::mpsc::Receiver;
 
-use kv::{Options, Store};
 use rustix::process::Signal;
 use tokio::runtime::{Builder, Runtime};
 use tokio::signal::unix::{SignalKind, signal};
@@ -18,21 +17,23 @@ use tokio::task::JoinHandle;
 use super::args::Args;
 use super::callers::Callers;
 use super::connection::Connections;
+use super::open::open_store;
 use super::output::say;
+use super::probes::{self, Phase};
 use super::protocols::Protocols;
 use super::slots::Slots;
 use super::tls::{Tls, TlsError};
-use super::{limits, listener, machine, signals};
+use super::{limits, listener, machine, signals, standby};
 use crate::committer::{Engine, Job};
 use crate::etcd;
 use crate::http::{self, Cors, TrustedHosts};
-use crate::service::{Access, Service, Tokens, TokensError};
+use crate::service::{Access, Metrics, Service, Tokens, TokensError};
 use kv::archive;
-use kv::archive::owner::{self, Owner};
-use kv::wire::Limits;
+use kv::archive::owner::Owner;
 
 pub(super) struct Running {
     pub(super) runtime: Runtime,
+    pub(super) service: &'static Service,
     /// Ends once the server has stopped and its connections have closed.
     pub(super) server: JoinHandle<()>,
     pub(super) queue: Receiver<Job>,
@@ -49,10 +50,8 @@ pub(super) enum StartError {
     Exposed(SocketAddr),
     #[error("--allow-anonymous and --tokens or --tls-client-ca contradict each other; pass one")]
     Contradiction,
-    #[error("--archive-wait and --archive-restore need an archive; pass --archive URL")]
+    #[error("--standby, --archive-wait and --archive-restore need an archive; pass --archive URL")]
     NoArchive,
-    #[error(transparent)]
-    Archive(archive::Error),
     #[error(transparent)]
     Tokens(#[from] TokensError),
     #[error(transparent)]
@@ -63,9 +62,9 @@ pub(super) enum StartError {
     )]
     Damaged(kv::Damage, PathBuf),
     #[error(transparent)]
-    Store(kv::Error),
-    #[error("cannot listen on {0}: {1}; choose another address with --listen")]
-    Listen(SocketAddr, #[source] io::Error),
+    Store(archive::Error),
+    #[error("cannot listen on {0}: {1}; choose another address with {2}")]
+    Listen(SocketAddr, #[source] io::Error, &'static str),
     #[error("cannot start a thread or take a signal: {0}")]
     System(#[from] io::Error),
 }
@@ -77,7 +76,7 @@ impl StartError {
             Self::Exposed(_)
                 | Self::Contradiction
                 | Self::NoArchive
-                | Self::Archive(archive::Error::Url(_))
+                | Self::Store(archive::Error::Url(_))
         )
     }
 }
@@ -93,17 +92,30 @@ pub(super) fn start(args: Args) -> Result<Running, StartError> {
         .enable_all()
         .build()?;
     let _in_runtime = runtime.enter();
+    let access = Access::new(tokens, args.tls_client_ca.is_some());
+    let (following, service) = Default::default();
+    let phase = &*Box::leak(Box::new(Phase { access, following, service }));
     let hangups = signal(SignalKind::hangup())?;
+    runtime.spawn(signals::reload_on(hangups, &phase.access, args.tokens.clone(), tls.clone()));
+    let stops = [signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?];
+    runtime.spawn(signals::stop_on(stops, &phase.service));
     // Once this is caught, a write past `ulimit -f` fails, where it would have killed the process.
     let _ = signal(SignalKind::from_raw(Signal::XFSZ.as_raw()))?;
 
-    let cannot_listen = |cause| StartError::Listen(args.listen, cause);
+    if let Some(address) = args.probe_listen {
+        let failed = |cause| StartError::Listen(address, cause, "--probe-listen");
+        let socket = listener::listen(address).map_err(failed)?;
+        tracing::info!(address = %socket.local_addr()?, "answering probes");
+        runtime.spawn(probes::serve_forever(socket, phase));
+    }
+    let cannot_listen = |cause| StartError::Listen(args.listen, cause, "--listen");
     if args.archive.is_some() {
         // A start that is bound to fail must not fence the server that has the port.
         listener::bind(args.listen).map_err(cannot_listen)?;
     }
     let limits = limits::in_force(&args);
-    let (store, owner) = open_store(&args, &limits)?;
+    let metrics = &*Box::leak(Box::new(Metrics::new()));
+    let (store, owner) = open_store(&args, &limits, metrics, phase)?;
     let kv::Summary { keys, records, torn_bytes, version, .. } = *store.recovered();
     say(format!(
         "recovered {keys} keys from {records} records, cut {torn_bytes} bytes from the end of the log"
@@ -111,15 +123,17 @@ pub(super) fn start(args: Args) -> Result<Running, StartError> {
     let socket = listener::listen(args.listen).map_err(cannot_listen)?;
     let address = socket.local_addr()?;
 
-    let hosts = match tokens.is_some() || args.allow_anonymous || args.tls_client_ca.is_some() {
+    let hosts = match args.tokens.is_some() || args.allow_anonymous || args.tls_client_ca.is_some()
+    {
         true => TrustedHosts::Any,
         false => TrustedHosts::LocalAnd(args.allow_host),
     };
-    let access = Access::new(tokens, args.tls_client_ca.is_some());
-    let (service, queue, engine) = Service::start(store, limits, access, owner.clone())?;
-    runtime.spawn(signals::reload_on(hangups, &service.access, args.tokens, tls.clone()));
-    let stops = [signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?];
-    runtime.spawn(signals::stop_on(stops, &service.shutdown, &service.queue));
+    let (service, queue, engine) =
+        Service::start(store, limits, &phase.access, metrics, owner.clone());
+    phase.service.get_or_init(|| service);
+    if args.standby {
+        runtime.spawn(standby::follow_when_replaced(service));
+    }
     if let Some(tls) = &tls {
         service.metrics.certificate_expiry.get_or_init(|| tls.expiry.clone());
     }
@@ -137,11 +151,11 @@ pub(super) fn start(args: Args) -> Result<Running, StartError> {
         idle_timeout: args.idle_timeout,
         stall_timeout: args.stall_timeout,
     }));
-    let server = runtime.spawn(listener::accept_until_stopped(socket, connections));
+    let server = runtime.spawn(listener::accept_until_stopped(socket, connections, args.standby));
 
     say(format!("listening on {address}"));
     tracing::info!(%address, data = %args.data.to_string_lossy().escape_debug(), version = version.get(), "serving");
-    Ok(Running { runtime, server, queue, engine, owner })
+    Ok(Running { runtime, service, server, queue, engine, owner })
 }
 
 fn load_tokens(args: &Args) -> Result<Option<Tokens>, StartError> {
@@ -157,38 +171,5 @@ fn load_tokens(args: &Args) -> Result<Option<Tokens>, StartError> {
             Err(StartError::Exposed(args.listen))
         }
         (None, _) => Ok(None),
-    }
-}
-
-fn open_store(args: &Args, limits: &Limits) -> Result<(Store, Option<Arc<Owner>>), StartError> {
-    let mut options = Options::default();
-    options.max_memory_bytes = limits.max_memory_bytes;
-    options.history_bytes = limits.history_memory_bytes;
-    options.history_disk_bytes = args.history_disk;
-    options.history_keep = args.history_keep;
-    options.idempotency_bytes = limits.idempotency_memory_bytes;
-    let open = || Store::open(&args.data, options);
-    let failed = |error| match error {
-        kv::Error::Damaged(damage) => StartError::Damaged(damage, args.data.clone()),
-        error => StartError::Store(error),
-    };
-    let Some(url) = &args.archive else {
-        return match args.archive_wait || args.archive_restore {
-            true => Err(StartError::NoArchive),
-            false => Ok((open().map_err(failed)?, None)),
-        };
-    };
-    let settings = owner::Settings {
-        data: args.data.clone(),
-        every: args.archive_every,
-        keep: args.archive_keep,
-        wait: args.archive_wait,
-        restore: args.archive_restore,
-        sizes: owner::Sizes::for_budget(limits.queue_memory_bytes),
-    };
-    match owner::start(url.trim(), settings, open) {
-        Ok((store, owner)) => Ok((store, Some(owner))),
-        Err(archive::Error::Store(error)) => Err(failed(error)),
-        Err(error) => Err(StartError::Archive(error)),
     }
 }

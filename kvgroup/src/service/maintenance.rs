@@ -3,7 +3,7 @@
 //! All of it waits for the disk, so none of it runs on a network thread. A failure is logged here,
 //! whether or not the client that asked is still there to hear of it.
 
-use std::{io, thread};
+use std::thread;
 
 use kv::wire::Outcome;
 use kv::{Backup, Housekeeper, Store, Version};
@@ -11,7 +11,7 @@ use prometheus_client::metrics::counter::Counter;
 use tokio::sync::{Mutex, Semaphore, SemaphorePermit};
 use tokio::task::spawn_blocking;
 
-use super::{Error, Level, Session};
+use super::{Error, Level, Metrics, Session};
 
 /// Each backup holds the store's files open, so only a few may run.
 const MAX_BACKUPS: usize = 2;
@@ -24,22 +24,27 @@ pub(super) struct Maintenance {
     compaction: Mutex<()>,
 }
 
+/// Starts the housekeeper's thread, which ends when the store is closed.
+pub(crate) fn start_housekeeper(store: &Store, metrics: &'static Metrics) {
+    let housekeeper = store.housekeeper();
+    let report = |cause: kv::Error| {
+        metrics.housekeeping_failures.inc();
+        tracing::warn!(%cause, "housekeeping failed, and will be tried again");
+    };
+    let thread = thread::Builder::new().name("housekeeper".to_owned());
+    if let Err(cause) = thread.spawn(move || housekeeper.run(report)) {
+        tracing::warn!(%cause, "cannot start the housekeeper, so commits will do its work");
+    }
+}
+
 impl Maintenance {
-    /// Starts the housekeeper's thread.
-    pub(super) fn start(store: &Store, failures: &'static Counter) -> io::Result<Self> {
-        let housekeeper = store.housekeeper();
-        thread::Builder::new().name("housekeeper".to_owned()).spawn(move || {
-            housekeeper.run(|cause| {
-                failures.inc();
-                tracing::warn!(%cause, "housekeeping failed, and will be tried again");
-            });
-        })?;
-        Ok(Self {
+    pub(super) fn new(store: &Store, failures: &'static Counter) -> Self {
+        Self {
             housekeeper: store.housekeeper(),
             failures,
             backups: Semaphore::new(MAX_BACKUPS),
             compaction: Mutex::new(()),
-        })
+        }
     }
 }
 

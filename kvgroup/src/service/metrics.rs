@@ -17,8 +17,10 @@ use prometheus_client::metrics::histogram::{Histogram, exponential_buckets};
 use prometheus_client::registry::Registry;
 
 use crate::committer::BatchMetrics;
-use kv::archive::owner::NotOwner;
+use kv::archive::owner::{Following, NotOwner};
 use kv::wire::ArchiveStatus;
+
+const OWNER_HELP: &str = "1 while this server owns the archive and may answer";
 
 /// The route and the method, both from the table of routes and never from a client.
 type RouteLabels = [(&'static str, &'static str); 2];
@@ -114,7 +116,7 @@ fn seconds() -> Histogram {
 }
 
 impl Metrics {
-    pub(super) fn new() -> Self {
+    pub(crate) fn new() -> Self {
         Self {
             requests: Family::default(),
             request_seconds: Family::new_with_constructor(seconds),
@@ -229,6 +231,7 @@ impl Metrics {
 fn register_archive(registry: &mut Registry, archive: &ArchiveStatus, not_owner: Option<NotOwner>) {
     for (name, help, level) in [
         ("archive_version", "The newest version in the archive", archive.version.unwrap_or(0)),
+        ("archive_owner", OWNER_HELP, not_owner.is_none().into()),
         ("archive_error", "1 while work on the archive fails", archive.error.is_some().into()),
         (
             "archive_fenced",
@@ -240,4 +243,29 @@ fn register_archive(registry: &mut Registry, archive: &ArchiveStatus, not_owner:
     }
     let lag = ConstGauge::new(archive.lag_ms as f64 / 1000.0);
     registry.register("archive_lag_seconds", "Age of the oldest write that is not archived", lag);
+    if let Some(standbys) = &archive.standbys {
+        let ready = Vec::from_iter(standbys.iter().filter(|it| it.problem.is_none()));
+        let count = ConstGauge::new(ready.len() as i64);
+        registry.register("standbys", "Standbys that could take over", count);
+        register_standby_lag(registry, ready.iter().map(|it| it.lag_ms).min().unwrap_or(0));
+    }
+}
+
+/// The metrics of a process that does not serve. Without `following` it is still starting.
+pub(crate) fn render_standby_metrics(following: Option<&Following>) -> String {
+    let mut registry = Registry::with_prefix("kv");
+    registry.register("archive_owner", OWNER_HELP, ConstGauge::new(0));
+    if let Some(Following { status, .. }) = following {
+        let problem = ConstGauge::new(i64::from(status.problem.is_some()));
+        registry.register("standby_problem", "1 while this standby is not ready", problem);
+        register_standby_lag(&mut registry, status.lag_ms);
+    }
+    let mut text = String::new();
+    encode(&mut text, &registry).expect("a string takes any text");
+    text
+}
+
+fn register_standby_lag(registry: &mut Registry, lag_ms: u64) {
+    let lag = ConstGauge::new(lag_ms as f64 / 1000.0);
+    registry.register("standby_lag_seconds", "How far the standby is behind the archive", lag);
 }

@@ -37,7 +37,6 @@ mod ownership;
 mod pacer;
 mod shutdown;
 
-use std::io;
 use std::sync::Arc;
 use std::sync::mpsc::Receiver;
 
@@ -50,7 +49,8 @@ pub(crate) use budget::{
 };
 pub(crate) use error::Error;
 pub(crate) use leases::{LeaseError, owner_name};
-pub(crate) use metrics::{Counted, Metrics, RequestMeter, TokenResult};
+pub(crate) use maintenance::start_housekeeper;
+pub(crate) use metrics::{Counted, Metrics, RequestMeter, TokenResult, render_standby_metrics};
 pub(crate) use monitor::health_name;
 pub(crate) use ownership::Ownership;
 pub(crate) use pacer::{Pacer, Turn};
@@ -73,7 +73,7 @@ use maintenance::Maintenance;
 pub(crate) struct Service {
     pub(crate) limits: Limits,
     reader: Reader,
-    pub(crate) access: Access,
+    pub(crate) access: &'static Access,
     pub(crate) budget: Budget,
     pub(crate) pacer: Pacer,
     pub(crate) queue: Queue,
@@ -91,10 +91,10 @@ impl Service {
     pub(crate) fn start(
         store: Store,
         limits: Limits,
-        access: Access,
+        access: &'static Access,
+        metrics: &'static Metrics,
         owner: Option<Arc<Owner>>,
-    ) -> io::Result<(&'static Self, Receiver<Job>, Engine)> {
-        let metrics = &*Box::leak(Box::new(Metrics::new()));
+    ) -> (&'static Self, Receiver<Job>, Engine) {
         let (queue, jobs) = Queue::new(limits.queue as usize, limits.batch as usize);
         let service: &Self = Box::leak(Box::new(Self {
             reader: store.reader(),
@@ -102,7 +102,7 @@ impl Service {
             budget: Budget::new(limits.queue_memory_bytes),
             pacer: Pacer::start(),
             queue,
-            maintenance: Maintenance::start(&store, &metrics.housekeeping_failures)?,
+            maintenance: Maintenance::new(&store, &metrics.housekeeping_failures),
             metrics,
             shutdown: Shutdown::default(),
             waiters: waiting::Waiters::default(),
@@ -113,8 +113,8 @@ impl Service {
             tokio::spawn(ownership.watch_forever());
         }
         tokio::spawn(committer::sweep_forever(&service.reader, &service.queue));
-        tokio::spawn(monitor::monitor(&service.reader, &service.shutdown));
-        Ok((service, jobs, Engine::new(store, &service.queue, &metrics.batches, Handle::current())))
+        tokio::spawn(monitor::monitor(service));
+        (service, jobs, Engine::new(store, &service.queue, &metrics.batches, Handle::current()))
     }
 
     /// The store's size and health. They name no key, so they need no session.
@@ -130,6 +130,15 @@ impl Service {
     /// Why the archive keeps this server from answering, if it does.
     pub(crate) fn not_owner(&self) -> Option<NotOwner> {
         self.ownership.as_ref()?.check().err()
+    }
+
+    pub(crate) fn is_replaced(&self) -> bool {
+        self.not_owner() == Some(NotOwner::Fenced)
+    }
+
+    /// Whether clients should be sent here.
+    pub(crate) fn is_serving(&self) -> bool {
+        self.not_owner().is_none() && !self.shutdown.has_begun()
     }
 
     pub(crate) fn render_metrics(&self) -> String {

@@ -4,10 +4,10 @@
 
 use std::time::Duration;
 
-use kv::{Health, Reader};
+use kv::Health;
 use tokio::time::timeout;
 
-use super::shutdown::Shutdown;
+use super::Service;
 
 const LOOK_EVERY: Duration = Duration::from_secs(1);
 
@@ -23,7 +23,8 @@ pub(crate) fn health_name(health: Health) -> &'static str {
 }
 
 /// Runs until the server stops, and takes a last look then.
-pub(super) async fn monitor(reader: &Reader, shutdown: &Shutdown) {
+pub(super) async fn monitor(service: &Service) {
+    let Service { reader, shutdown, .. } = service;
     let (mut last_health, mut last_steps) = (Health::Ok, 0);
     loop {
         let is_last_look = shutdown.has_begun();
@@ -31,6 +32,8 @@ pub(super) async fn monitor(reader: &Reader, shutdown: &Shutdown) {
         let (health, cause) = (health_name(stats.health), stats.cause.as_deref());
         match stats.health {
             same if same == last_health => {}
+            // The commit that met the fence has failed, and the archive has said why.
+            _ if service.is_replaced() => {}
             Health::Ok => tracing::info!(health, "writes are taken again"),
             Health::Failed => tracing::error!(
                 health,

@@ -34,6 +34,10 @@ impl Ownership {
         self.owner.status()
     }
 
+    pub(crate) fn has_shipped_all(&self) -> bool {
+        self.owner.has_shipped_all()
+    }
+
     /// Gives what `serve` does if it may be told, and else whether `serve` was begun.
     pub(crate) async fn guard<T>(
         &self,
@@ -57,7 +61,7 @@ impl Ownership {
         }
     }
 
-    async fn until_lost(&self) -> NotOwner {
+    pub(crate) async fn until_lost(&self) -> NotOwner {
         loop {
             self.lease_lost.notified().await;
             if let Err(not_owner) = self.check() {

@@ -1,4 +1,4 @@
-//! Real servers with a directory for an archive. Races and faults are for the simulation in `kvd`.
+//! Real servers with a directory for an archive. Races and faults are for the simulation in `kv`.
 
 use std::fs;
 use std::process::Command;
@@ -60,7 +60,9 @@ fn a_successor_has_what_was_shipped_and_the_old_server_is_fenced_for_good() {
     assert_eq!(status(&new)["store"], store);
     assert!(status(&new)["version"].as_u64().unwrap() > 1 << 32);
 
-    eventually("it finds the fence", || old.request("GET /healthz").send().status == 503);
+    eventually("it finds the fence", || {
+        old.request("GET /healthz").send().json()["status"] == "fenced"
+    });
     old.play(
         r#"GET /healthz => 503 | ~"fenced"
            GET /livez => 200
@@ -134,6 +136,8 @@ fn kvctl_restores_any_version_as_another_store_and_names_damage() {
     assert!(archive.kvctl(0, "archive verify archive").contains("0 keys and 0 logs at version 3"));
     assert!(archive.kvctl(1, "restore archive --data d --at 4").contains("newest is version 3"));
     assert!(archive.kvctl(1, "restore archive --data d --at 1d").contains("oldest is version 0"));
+    let late = archive.kvctl(0, "restore archive --data late --at 9000-01-01T00:00:00Z");
+    assert!(late.contains("ends with version 3 (") && late.contains("before the time"), "{late}");
     assert!(archive.kvctl(2, "archive status .").contains("holds no archive"));
     assert!(archive.kvctl(0, "restore archive --data d --at 2").contains("restored version 2"));
 
@@ -150,9 +154,60 @@ fn kvctl_restores_any_version_as_another_store_and_names_damage() {
 }
 
 #[test]
+fn a_restore_begins_a_new_store_only_on_an_archive_that_was_marked() {
+    let archive = Archive::new();
+    for flag in ["--archive-restore", "--standby"] {
+        refused(&archive.launch(&[flag]), 1, "kvctl archive init");
+        // An empty directory is what a volume leaves that is not mounted.
+        fs::create_dir(archive.path()).unwrap();
+        refused(&archive.launch(&[flag]), 1, "kvctl archive init");
+        fs::remove_dir(archive.path()).unwrap();
+    }
+    assert!(archive.kvctl(0, "archive init archive").contains("ready"));
+    archive.launch(&["--archive-restore"]).start().stop();
+    assert!(archive.kvctl(0, "archive init archive").contains("in use"));
+    assert!(!archive.path().join("new").exists());
+}
+
+#[test]
+fn a_stop_fails_if_the_archive_lacks_writes() {
+    let archive = Archive::new();
+    let mut server = archive.launch(&[]).start();
+    fs::rename(archive.path(), archive.scratch.path().join("away")).unwrap();
+    server.play("PUT /v1/keys/a => 201");
+    assert_eq!(server.stop().code(), Some(1));
+    assert!(server.log().contains("the archive lacks the last writes"));
+}
+
+#[test]
+fn a_restore_waits_for_the_archive_and_ends_at_a_signal() {
+    let archive = Archive::new();
+    let old = archive.launch(&["--archive-wait"]).start();
+    let (objects, snapshots) = (archive.objects(), archive.path().join("snapshots"));
+    fs::rename(&snapshots, archive.path().join("away")).unwrap();
+    fs::write(&snapshots, "no list works").unwrap();
+    let launch = || archive.launch(&["--archive-restore"]).spawn();
+    let (mut stopped, mut new) = (launch(), launch());
+    for server in [&stopped, &new] {
+        eventually("it says so", || server.log().contains("waiting for the archive"));
+    }
+    assert!(stopped.stop().success() && archive.objects() == objects);
+    old.play("PUT /v1/keys/a | =one => 201");
+    fs::remove_file(&snapshots).unwrap();
+    fs::rename(archive.path().join("away"), &snapshots).unwrap();
+    new.await_serving();
+    new.play("GET /v1/keys/a => 200 | =one");
+}
+
+#[test]
 fn flags_that_cannot_work_stop_the_start() {
     let launch = |flags: &[&str]| Launch::new("kvgroup").flags(flags);
     refused(&launch(&["--archive-wait"]), 2, "pass --archive URL");
+    refused(&launch(&["--standby"]), 2, "pass --archive URL");
+    refused(&launch(&["--archive", "a", "--archive-keep", "3"]), 2, "with a unit");
+    refused(&launch(&["--archive", "a", "--failover-after", "1s"]), 2, "at least 2s");
+    refused(&launch(&["--archive", "s3://bucket/kv?region=x"]), 2, "with no query");
+    refused(&launch(&["--archive", "s3://zone--x-s3/kv"]), 2, "S3 Express");
     refused(&launch(&["--archive", "gs://bucket"]), 2, "s3://bucket/prefix");
     for url in ["s3:/bucket/kv", "s3:bucket", "~/archive"] {
         refused(&launch(&["--archive", url]), 2, "s3://bucket/prefix");

@@ -43,6 +43,7 @@ mod proxies;
 mod queues;
 mod retries;
 mod s3;
+mod standbys;
 mod starting;
 mod stopping;
 mod takeovers;

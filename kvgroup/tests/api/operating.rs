@@ -46,7 +46,8 @@ fn every_metric_that_an_alert_names_exists() {
         words.filter(|word| word.starts_with("kv_")).map(str::to_owned).collect()
     };
     let named = words(include_str!("../../packaging/alerts.yml"));
-    let server = tls::launch(tls::FIRST).flags(&["--archive", "archive"]).start();
+    let archive = crate::harness::Archive::new().marked();
+    let server = tls::launch(tls::FIRST).flags(&["--archive", &archive.url, "--standby"]).start();
     let metrics = tls::https(&server, tls::FIRST[0], "GET /metrics").unwrap();
     // A comment names a counter without its `_total`, and no rule could use that.
     let samples: Vec<_> = metrics.lines().filter(|line| !line.starts_with('#')).collect();

@@ -58,6 +58,8 @@ fn a_first_start_that_cannot_use_the_bucket_stops_with_the_cause() {
         ("AWS_ENDPOINT_URL", &endpoint.replace("https:", "http:"), [1, 3], "at http://127.0.0.1"),
         ("AWS_ENDPOINT_URL", &endpoint.replace("https://", ""), [2, 2], "must be an address"),
         ("SSL_CERT_FILE", stranger, [1, 3], "UnknownIssuer"),
+        ("SSL_CERT_FILE", "/dev/null", [2, 2], "cannot set up TLS"),
+        ("AWS_CA_BUNDLE", stranger, [1, 3], "UnknownIssuer"),
         ("url", "s3://missing/kv", [1, 3], "NoSuchBucket"),
         ("url", "s3://forbidden/kv", [1, 3], "AccessDenied"),
         ("url", &format!("s3://id:{WRONG_SECRET}@bucket/kv"), [2, 2], "s3://bucket/prefix"),
@@ -68,7 +70,7 @@ fn a_first_start_that_cannot_use_the_bucket_stops_with_the_cause() {
             "url" => archive.url = value.to_owned(),
             _ => set(&mut archive, name, value),
         }
-        let launch = archive.launch(&["--archive-restore"]);
+        let launch = archive.launch(&[]);
         assert_no_secret(&refused(&launch, codes[0], cause));
         assert!(!launch.path("data").exists());
         let said = archive.kvctl(codes[1], &format!("archive status {}", archive.url));

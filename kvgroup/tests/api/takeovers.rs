@@ -1,15 +1,16 @@
 //! Takeovers that put the storage itself to the test. `.ci/minio` runs them again with a bucket.
 
 use std::iter;
+use std::process::Command;
 use std::thread;
 
-use crate::archive::{await_shipping, status};
+use crate::archive::{await_shipping, refused, status};
 use crate::harness::{Archive, Launch, Server, eventually, seeded};
 
 #[test]
 fn of_takers_that_start_at_once_one_serves_and_no_acknowledged_write_is_lost() {
     // They do not always collide.
-    (0..4).for_each(|_| race_for(&Archive::directory_or_bucket()));
+    (0..4).for_each(|_| race_for(&Archive::directory_or_bucket().marked()));
 }
 
 fn race_for(archive: &Archive) {
@@ -66,4 +67,31 @@ fn a_snapshot_of_several_parts_and_a_large_object_are_restored() {
     for (key, value) in values.iter().enumerate() {
         assert!(new.request(&format!("GET /v1/keys/{key}")).send().body == *value, "{key} differs");
     }
+}
+
+#[test]
+fn a_copy_is_refused_and_a_busy_owner_hands_over_every_write() {
+    thread::scope(|scope| {
+        for flag in ["--archive-every=1h", "--archive-wait"] {
+            scope.spawn(move || take_over_under_load(flag));
+        }
+    });
+}
+
+fn take_over_under_load(flag: &str) {
+    let archive = Archive::directory_or_bucket();
+    let (old, copy) = (archive.launch(&[flag]).start(), archive.launch(&[flag]));
+    let copied = Command::new("cp").arg("-R").arg(old.data()).arg(copy.path("data")).status();
+    assert!(copied.unwrap().success());
+    refused(&copy, 1, "is a copy of its directory");
+
+    let is_stored = |key: &u64| old.request(&format!("PUT /v1/keys/{key}")).send().status == 201;
+    let (stored, new) = thread::scope(|scope| {
+        let writer = scope.spawn(|| (0..).take_while(is_stored).count() as u64);
+        let new = archive.launch(&["--archive-restore"]).start();
+        (writer.join().unwrap(), new)
+    });
+    assert!(stored > 0 && status(&new)["keys"].as_u64() >= Some(stored));
+    eventually("it is fenced", || old.log().contains("fenced"));
+    assert!(!old.log().contains("restart"), "{}", old.log());
 }

@@ -47,6 +47,12 @@ impl Archive {
         if env::var_os(BUCKET).is_some() { Self::bucket() } else { Self::new() }
     }
 
+    /// The same after `kvctl archive init`.
+    pub fn marked(self) -> Self {
+        self.kvctl(0, &format!("archive init {}", self.url));
+        self
+    }
+
     /// Of a directory.
     pub fn path(&self) -> PathBuf {
         self.url.clone().into()

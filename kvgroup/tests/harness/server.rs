@@ -6,9 +6,10 @@ use std::path::PathBuf;
 use std::process::{Child, Command, ExitStatus, Stdio};
 
 use rustix::process::{Pid, Signal, kill_process};
+use serde_json::Value;
 use tempfile::TempDir;
 
-use super::{Connection, Disk, Request, binary, eventually};
+use super::{Answer, Connection, Disk, Request, binary, eventually};
 
 /// How to start a server. It owns the scratch directory.
 pub struct Launch {
@@ -74,6 +75,14 @@ impl Launch {
 
     pub fn start(self) -> Server {
         self.try_start().unwrap_or_else(|log| panic!("the server did not start: {log}"))
+    }
+
+    /// Starts it without waiting until it serves, with a port for probes.
+    pub fn spawn(self) -> Server {
+        let mut server =
+            Server { launch: self, address: String::new(), recovered: String::new(), child: None };
+        server.spawn("127.0.0.1:0");
+        server
     }
 
     /// The error is its log.
@@ -160,6 +169,40 @@ impl Server {
             assert!(started || last_words.contains("cannot listen"), "{last_words}");
             started
         });
+    }
+
+    /// Like [`Launch::spawn`], on the same directory. It begins a new log.
+    pub fn spawn(&mut self, listen: &str) {
+        self.kill();
+        let log = File::create(self.launch.path("stderr")).unwrap();
+        let mut command = self.launch.command(listen);
+        command.args(["--probe-listen", "127.0.0.1:0"]).stdout(Stdio::null()).stderr(log);
+        self.child = Some(command.spawn().unwrap());
+    }
+
+    /// Waits until a server that was spawned serves, and notes its address.
+    pub fn await_serving(&mut self) {
+        eventually("it serves", || self.probe("/readyz").is_some_and(|it| it.status == 200));
+        self.address = self.logged_address("serving");
+    }
+
+    /// Asks the port for probes, which is closed for an instant when the server starts over.
+    pub fn probe(&self, path: &str) -> Option<Answer> {
+        Request::new(&self.logged_address("answering probes"), &format!("GET {path}"))
+            .try_send()
+            .ok()
+    }
+
+    fn logged_address(&self, message: &str) -> String {
+        let mut address = None;
+        eventually(message, || {
+            let log = self.log();
+            let mut lines = log.lines().rev().filter_map(|line| line.parse::<Value>().ok());
+            let line = lines.find(|line| line["message"] == message);
+            address = line.and_then(|line| line["address"].as_str().map(str::to_owned));
+            address.is_some()
+        });
+        address.unwrap()
     }
 
     fn try_start(&mut self, listen: &str) -> bool {

@@ -1,17 +1,10 @@
 //! Looking for a successor's fence, which an idle owner would otherwise never meet.
 
-use std::time::Duration;
-
-use super::acquire::TAKEOVER_REQUEST;
-use super::clock::Now;
 use super::lease::WINDOW;
 use super::start::CURE;
-use super::{Owner, Task};
+use super::{NotOwner, Owner, Task};
+use crate::archive::clock::Now;
 use crate::archive::error::{Error, Result};
-
-/// How long uploads pause for a taker.
-const YIELD: Duration = Duration::from_secs(2);
-const MAX_REQUEST_BYTES: u64 = 64;
 
 impl Owner {
     /// Confirms that this process was the owner when the call began, or finds that it is fenced.
@@ -34,9 +27,6 @@ impl Owner {
         if !self.lease.is_failing(Task::Shipping) {
             self.confirm(sent_at);
         }
-        if std::mem::replace(&mut self.progress.lock().checked_number, head.number) < head.number {
-            self.yield_if_asked()?;
-        }
         Ok(())
     }
 
@@ -44,28 +34,17 @@ impl Owner {
     /// renew them only then.
     fn confirm(&self, sent_at: Now) {
         let left = WINDOW.saturating_sub(self.candidate.clock.now().since(sent_at));
-        if self.settings.wait {
+        if self.candidate.settings.wait && self.may_answer() != Err(NotOwner::Leaving) {
             self.reader.take_renewals_for(left);
         }
         self.lease.confirm(sent_at);
     }
 
     pub(super) fn taken_over(&self) -> Error {
-        let (url, data) = (self.candidate.chain.bucket.url(), &self.settings.data);
-        let cause = format!("another server has taken {url} over from {data:?}; {CURE}");
+        let (url, settings) = (self.candidate.chain.bucket.url(), &self.candidate.settings);
+        let cure = if settings.failover_after.is_some() { "this one will follow it" } else { CURE };
+        let cause = format!("another server has taken {url} over from {:?}; {cure}", settings.data);
         self.fence(&cause);
         Error::NotOwner(cause)
-    }
-
-    fn yield_if_asked(&self) -> Result<()> {
-        let request = self.candidate.chain.bucket.get(TAKEOVER_REQUEST, 0..MAX_REQUEST_BYTES)()?
-            .unwrap_or_default();
-        let mut progress = self.progress.lock();
-        if request.starts_with(self.candidate.name.as_bytes()) && request != progress.request {
-            tracing::warn!("another server is taking the archive over");
-            (progress.request, progress.yield_until) =
-                (request, self.candidate.clock.now().steady + YIELD);
-        }
-        Ok(())
     }
 }

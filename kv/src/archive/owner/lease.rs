@@ -6,12 +6,13 @@
 //! that the two machines' clocks run at about the same rate.
 
 use std::sync::OnceLock;
+use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::time::Duration;
 
 use parking_lot::Mutex;
 
-use super::clock::{Clock, Now};
 use crate::archive::Error;
+use crate::archive::clock::{Clock, Now};
 
 pub(super) const WINDOW: Duration = Duration::from_secs(3);
 
@@ -22,6 +23,8 @@ pub enum NotOwner {
     Fenced,
     /// The archive has not confirmed lately that no other has.
     Unconfirmed,
+    /// It is handing the archive over.
+    Leaving,
 }
 
 #[derive(Debug, Clone, Copy)]
@@ -30,27 +33,31 @@ pub(in crate::archive) enum Task {
     Checking,
     Snapshots,
     Retention,
+    Heartbeat,
 }
 
 pub(super) struct LeaseState {
     needs_lease: bool,
     confirmed_at: Mutex<Option<Now>>,
     fenced: OnceLock<String>,
+    is_leaving: AtomicBool,
     stopped: OnceLock<()>,
     /// For each task, how its last step failed.
-    errors: Mutex<[Option<String>; 4]>,
+    errors: Mutex<[Option<String>; 5]>,
 }
 
 impl LeaseState {
     pub(super) fn new(needs_lease: bool) -> Self {
-        let (confirmed_at, fenced, stopped, errors) = Default::default();
-        Self { needs_lease, confirmed_at, fenced, stopped, errors }
+        let (confirmed_at, fenced, is_leaving, stopped, errors) = Default::default();
+        Self { needs_lease, confirmed_at, fenced, is_leaving, stopped, errors }
     }
 
     pub(super) fn check(&self, clock: &dyn Clock) -> Result<(), NotOwner> {
         let is_recent = |at| clock.now().since(at) < WINDOW && !self.has_ended();
         if self.fenced.get().is_some() {
             Err(NotOwner::Fenced)
+        } else if self.is_leaving.load(SeqCst) {
+            Err(NotOwner::Leaving)
         } else if self.needs_lease && !self.confirmed_at.lock().is_some_and(is_recent) {
             Err(NotOwner::Unconfirmed)
         } else {
@@ -65,6 +72,11 @@ impl LeaseState {
     /// Says whether this is news.
     pub(super) fn fence(&self, cause: &str) -> bool {
         self.fenced.set(cause.to_owned()).is_ok()
+    }
+
+    /// Says whether this is news.
+    pub(super) fn set_leaving(&self, is_leaving: bool) -> bool {
+        self.is_leaving.swap(is_leaving, SeqCst) != is_leaving
     }
 
     pub(super) fn stop(&self) {

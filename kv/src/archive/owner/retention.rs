@@ -3,31 +3,47 @@
 //! It takes two steps. First an object of the chain names a newer snapshot as the oldest. Only then
 //! is anything before that snapshot deleted. So the chain always has one whole path to a restore,
 //! readers can tell retention from damage, and a replaced owner that goes on deleting does no harm.
+//!
+//! A full bucket takes no such object. So while uploads fail, what has expired is deleted first, and
+//! the chain says so as soon as it can.
 
 use std::collections::HashSet;
 
-use super::Owner;
+use super::candidate::Candidate;
+use super::{Owner, Task};
 use crate::archive::bucket::{SMALL_REQUESTS, pipeline};
 use crate::archive::error::{Error, Result};
-use crate::archive::object::{self, Header, Kind};
-use crate::archive::snapshot;
+use crate::archive::object::{self, Header, Kind, Snapshot};
+use crate::archive::snapshot::{self, parts_in};
 
 impl Owner {
     pub(super) fn retain(&self) -> Result<()> {
+        let deleted = self.delete_expired(self.lease.is_failing(Task::Shipping));
+        self.head().map_or(Ok(()), |head| self.require_restorable(&head)).and(deleted)
+    }
+
+    pub(super) fn delete_expired(&self, uploads_fail: bool) -> Result<()> {
         let Some(head) = self.head() else { return Ok(()) };
-        self.require_restorable(&head)?;
-        let keep_ms = u64::try_from(self.settings.keep.as_millis()).unwrap_or(u64::MAX);
-        let cutoff_ms = self.candidate.clock.now().wall_ms.saturating_sub(keep_ms);
-        let needed = self.candidate.chain.find_snapshot(&head, |it| it.created_ms <= cutoff_ms)?;
-        self.progress.lock().new_oldest = needed;
-        self.delete_through(head.oldest.after)
+        let (needed, is_gone) = self.candidate.oldest_needed(&head)?;
+        let last = if uploads_fail { needed.after } else { head.oldest.after };
+        let mut progress = self.progress.lock();
+        progress.oldest_is_gone = is_gone || last > head.oldest.after;
+        progress.new_oldest = Some(needed);
+        let done = progress.deleted_through;
+        drop(progress);
+        if last > done.unwrap_or(0) {
+            self.candidate.delete_through(last, done)?;
+            self.progress.lock().deleted_through = Some(last);
+        }
+        Ok(())
     }
 
     /// Someone else's deletes, such as a bucket's lifecycle rule, must not go unseen until a restore.
     fn require_restorable(&self, head: &Header) -> Result<()> {
         let (chain, snapshot) = (&self.candidate.chain, &head.snapshot);
         let log = chain.numbers(snapshot.after + 1..u64::MAX)?.into_iter().map(object::name);
-        let present: HashSet<_> = log.chain(self.parts_in(&snapshot.folder())?).collect();
+        let present: HashSet<_> =
+            log.chain(parts_in(&*chain.bucket, &snapshot.folder())?).collect();
         let log = (snapshot.after + 1..=head.number).map(object::name);
         match snapshot.part_names().chain(log).find(|name| !present.contains(name)) {
             Some(name) => {
@@ -37,12 +53,39 @@ impl Owner {
             None => Ok(()),
         }
     }
+}
 
-    fn delete_through(&self, last: u64) -> Result<()> {
-        let chain = &self.candidate.chain;
-        let deleted_through = self.progress.lock().deleted_through;
-        let numbers = match deleted_through {
-            _ if last == deleted_through.unwrap_or(0) => return Ok(()),
+impl Candidate {
+    /// Deletes what has expired, in case an upload failed because the bucket is full.
+    pub(super) fn free_room(&self, head: &Header) {
+        self.go_on_from(head);
+        if let Ok((needed, _)) = self.oldest_needed(head)
+            && needed.after > head.oldest.after
+        {
+            let _ = self.delete_through(needed.after, None);
+        }
+    }
+
+    /// The oldest snapshot to keep, and whether the one that `head` keeps is gone already.
+    fn oldest_needed(&self, head: &Header) -> Result<(Snapshot, bool)> {
+        let present = self.chain.oldest_present(head)?;
+        // One from the future has the time of day of release 1.1.0's wrong clock.
+        let is_old = |it: &Snapshot| {
+            let age_ms = self.age_ms().checked_sub(it.age_ms);
+            age_ms.is_none_or(|it| u128::from(it) >= self.settings.keep.as_millis())
+        };
+        let found = self.chain.find_snapshot(head, |it| it.after <= present.after || is_old(it))?;
+        let is_gone = present != head.oldest;
+        Ok((found.unwrap_or(present), is_gone))
+    }
+
+    /// Deletes the snapshots before number `last`, and the log up to it, or only that after `done`.
+    fn delete_through(&self, last: u64, done: Option<u64>) -> Result<()> {
+        let chain = &self.chain;
+        for (_, folder) in snapshot::folders(&*chain.bucket)?.iter().filter(|it| it.0 < last) {
+            self.delete_folder(folder)?;
+        }
+        let numbers = match done {
             Some(done) => (done + 1..=last).collect(),
             None => chain.numbers(1..last + 1)?,
         };
@@ -62,21 +105,12 @@ impl Owner {
             }
             deletes.into_iter().try_for_each(|answer| answer())?;
         }
-        for (_, folder) in snapshot::folders(&*chain.bucket)?.iter().filter(|it| it.0 < last) {
-            self.delete_folder(folder)?;
-        }
-        self.progress.lock().deleted_through = Some(last);
         Ok(())
     }
 
     pub(super) fn delete_folder(&self, folder: &str) -> Result<()> {
-        let bucket = &self.candidate.chain.bucket;
-        let deletes = self.parts_in(folder)?.into_iter().map(|name| bucket.delete(&name));
+        let bucket = &*self.chain.bucket;
+        let deletes = parts_in(bucket, folder)?.into_iter().map(|name| bucket.delete(&name));
         pipeline(deletes, SMALL_REQUESTS).collect()
-    }
-
-    fn parts_in(&self, folder: &str) -> Result<Vec<String>> {
-        let parts = self.candidate.chain.bucket.list(folder, "0".to_owned().."a".to_owned())?;
-        Ok(parts.iter().map(|part| format!("{folder}/{part}")).collect())
     }
 }

@@ -13,9 +13,10 @@ use std::time::Duration;
 
 use crate::shipping::{Cursor, MarkedFrame, Mirror};
 
-use super::clock::Backoff;
+use super::handover::Stage;
 use super::{Owner, Task};
 use crate::archive::bucket::Pending;
+use crate::archive::clock::Backoff;
 use crate::archive::error::{Error, Result};
 use crate::archive::object::{Body, Header, Kind, Object, Snapshot};
 
@@ -50,64 +51,45 @@ impl Owner {
                 }
             });
         };
-        let began_ms = self.candidate.clock.now().wall_ms;
-        let serial = self.reader.mark().map_or(0, |mark| mark.serial);
-        if shipper.in_flight.is_none() && head.to.serial < serial {
-            shipper.in_flight = self.gather(&mut shipper, &head)?;
-        }
-        // A new snapshot is usually named along with the next write, but an idle store has none.
-        if shipper.in_flight.is_none()
-            && head.to.serial == serial
-            && self.progress.lock().lost_snapshot == Some(head.snapshot.after)
-            // A commit whose sync failed has left its upload at the next number.
-            && self.progress.lock().attempted == head.number
-        {
-            let header = self.next_header(&head, Kind::Log, serial);
-            let has_news = header.snapshot != head.snapshot;
-            shipper.in_flight = has_news.then(|| Object::seal(header, Body::default()));
+        let (began, serial) = (self.candidate.clock.now(), self.serial());
+        // A commit whose sync failed has left its upload at the next number.
+        if shipper.in_flight.is_none() && self.progress.lock().attempted == head.number {
+            self.perhaps_return(&head);
+            shipper.in_flight = match head.to.serial < serial {
+                true => self.gather(&mut shipper, &head)?,
+                false => self.urgent_news(&head),
+            };
         }
         let mut shipped = head.to;
         if let Some(object) = &shipper.in_flight {
             self.finish_upload(object, self.start_upload(object))?;
+            self.perhaps_return(&object.header);
             shipped = object.header.to;
             shipper.in_flight = None;
         }
         let is_behind = shipped.serial < serial && shipper.cursor.is_some();
-        let until_ms = &mut self.progress.lock().shipped_until_ms;
-        *until_ms = if is_behind { shipped.time_ms.max(*until_ms) } else { began_ms };
+        let behind_ms = if is_behind { began.wall_ms.saturating_sub(shipped.time_ms) } else { 0 };
+        let until = &mut self.progress.lock().shipped_until;
+        *until = began.steady.saturating_sub(Duration::from_millis(behind_ms)).max(*until);
         Ok(is_behind)
     }
 
-    /// Ships what is left when the server stops. Call it before the store is closed.
-    pub fn flush(&self) {
-        let mut more = Ok(!self.settings.wait);
-        while let Ok(true) = more {
-            more = self.ship();
-        }
-        if let Err(cause) = more {
-            tracing::warn!(%cause, "the last writes are not in the archive until the next start");
-        }
-    }
-
-    /// Gives up the right to answer, and tells the next owner that it need not wait.
-    pub fn release(&self) {
-        let was_owner = !self.lease.has_ended();
-        self.stop();
-        let shipper = self.shipper.lock();
-        let serial = self.reader.mark().map(|mark| mark.serial);
-        // After a failed sync the head must stay the frame that the next start adopts.
-        let Some(head) = self.head().filter(|head| Some(head.to.serial) == serial) else { return };
-        let header = Header { window_ms: 0, ..self.next_header(&head, Kind::Log, head.to.serial) };
-        let has_news = head.window_ms > 0 || header.snapshot != head.snapshot;
-        if was_owner && has_news && shipper.in_flight.is_none() {
-            let _ = self.candidate.create(&Object::seal(header, Body::default()))();
-        }
+    /// An object without frames, for news that cannot wait for the next write.
+    fn urgent_news(&self, head: &Header) -> Option<Object> {
+        let header = self.next_header(head, Kind::Log, head.to.serial);
+        let progress = self.progress.lock();
+        let replaces_lost = progress.lost_snapshot == Some(head.snapshot.after);
+        let is_urgent = (header.format, header.is_released) != (head.format, head.is_released)
+            || (replaces_lost && header.snapshot != head.snapshot)
+            || (progress.oldest_is_gone && header.oldest != head.oldest);
+        is_urgent.then(|| Object::seal(header, Body::default()))
     }
 
     fn gather(&self, shipper: &mut Shipper, head: &Header) -> Result<Option<Object>> {
         let Some(cursor) = &mut shipper.cursor else { return Ok(None) };
         if !shipper.is_in_gap {
-            let (mut body, max_bytes) = (Body::default(), self.settings.sizes.object_bytes);
+            let (mut body, max_bytes) =
+                (Body::default(), self.candidate.settings.sizes.object_bytes);
             let read = cursor.read(head.to.serial, max_bytes, |frame| body.push(frame));
             // Even after an error, since the cursor has moved past these.
             if let Some(last) = body.last {
@@ -134,28 +116,29 @@ impl Owner {
 
     /// The header of the next object, whose frames end at `serial`, with the other tasks' news.
     fn next_header(&self, head: &Header, kind: Kind, serial: u64) -> Header {
-        let mut header = head.next(kind, self.candidate.clock.now().wall_ms);
-        header.window_ms = self.candidate.window_ms;
-        let mut progress = self.progress.lock();
+        let (mut header, progress) =
+            (self.candidate.header_after(head, kind), self.progress.lock());
+        if matches!(progress.stage, Stage::Leaving { serial: shown, .. } if shown <= serial) {
+            (header.is_released, header.window_ms) = (true, 0);
+        }
         // A gap's snapshot may have overtaken it.
         if let Some(new) = progress.new_snapshot.clone().filter(|it| it.at.serial <= serial)
             && is_newer(&new, &head.snapshot)
         {
             header.snapshot = new;
         }
-        if let Some(new) = progress.new_oldest.take().filter(|it| it.after > head.oldest.after) {
+        if let Some(new) = progress.new_oldest.clone().filter(|it| it.after > head.oldest.after) {
             header.oldest = new;
         }
         header
     }
 
     fn start_upload(&self, object: &Object) -> Pending<bool> {
-        let clock = &self.candidate.clock;
-        let pause = self.progress.lock().yield_until.saturating_sub(clock.now().steady);
-        if !pause.is_zero() {
-            clock.sleep(pause);
-        }
-        self.progress.lock().attempted = object.header.number;
+        let mut progress = self.progress.lock();
+        let follows = progress.head.as_ref().is_some_and(|it| it.hash == object.header.previous);
+        assert!(follows, "a number is tried only once the one before is known to be ours");
+        progress.attempted = object.header.number;
+        drop(progress);
         self.candidate.create(object)
     }
 
@@ -197,8 +180,10 @@ impl Mirror for Owner {
         let header = self.next_header(&head, Kind::Log, frame.mark().serial);
         let object = Object::seal(header, Body::of(frame));
         let answer = self.start_upload(&object);
+        self.progress.lock().syncing_since = Some(self.candidate.clock.now().steady);
         Box::new(move || {
             let _shipper = shipper;
+            self.progress.lock().syncing_since = None;
             self.insist(&object, answer)
         })
     }

@@ -9,7 +9,7 @@ use std::io::Read;
 use crate::Backup;
 use bytes::Bytes;
 
-use super::acquire::random;
+use super::candidate::random;
 use super::{Owner, Task};
 use crate::archive::bucket::{LARGE_REQUESTS, Pending, pipeline};
 use crate::archive::error::{Error, Result};
@@ -21,7 +21,18 @@ const OBJECT_COST_BYTES: u64 = 32 << 10;
 /// A backup may be this much larger than twice the data before the store is compacted for it.
 const SPARE_BYTES: u64 = 1 << 20;
 
+/// What replaying the log from `snapshot` to `head` costs, as bytes to download.
+pub(super) fn restore_cost(snapshot: &Snapshot, head: &Header) -> u64 {
+    head.total_bytes - snapshot.after_bytes + (head.number - snapshot.after) * OBJECT_COST_BYTES
+}
+
 impl Owner {
+    /// Makes a snapshot due, since the newest cannot be restored.
+    pub(super) fn replace_snapshot(&self) {
+        let mut progress = self.progress.lock();
+        progress.lost_snapshot = progress.head.as_ref().map(|head| head.snapshot.after);
+    }
+
     pub(super) fn snapshot_if_due(&self) -> Result<()> {
         let Some(head) = self.head().filter(|head| self.snapshot_is_due(head)) else {
             return Ok(());
@@ -33,11 +44,11 @@ impl Owner {
 
     fn snapshot_is_due(&self, head: &Header) -> bool {
         let (last, progress) = (&head.snapshot, self.progress.lock());
-        let cost_bytes =
-            head.total_bytes - last.after_bytes + (head.number - last.after) * OBJECT_COST_BYTES;
-        let age_ms = head.created_ms.saturating_sub(last.created_ms);
-        let is_wanted = cost_bytes >= last.bytes.max(self.settings.sizes.snapshot_log_bytes)
-            || u128::from(age_ms) > self.settings.keep.as_millis() / 4;
+        let (cost_bytes, age_ms) =
+            (restore_cost(last, head), head.age_ms.saturating_sub(last.age_ms));
+        let is_wanted = cost_bytes
+            >= last.bytes.max(self.candidate.settings.sizes.snapshot_log_bytes)
+            || u128::from(age_ms) > self.candidate.settings.keep.as_millis() / 4;
         (is_wanted && head.to.serial > last.at.serial || progress.lost_snapshot == Some(last.after))
             && progress.new_snapshot.is_none()
             && !self.lease.is_failing(Task::Shipping)
@@ -54,9 +65,9 @@ impl Owner {
             after_bytes,
             id: random()? as u32,
             at: backup.mark().expect("an archived store has an identity").into(),
-            created_ms: self.candidate.clock.now().wall_ms,
+            age_ms: self.candidate.age_ms(),
             bytes: backup.length(),
-            part_bytes: self.settings.sizes.part_bytes,
+            part_bytes: self.candidate.settings.sizes.part_bytes,
         };
         let uploads = snapshot.part_names().map(|name| -> Pending<()> {
             let mut part = Vec::with_capacity(snapshot.part_bytes.min(snapshot.bytes) as usize);
@@ -69,7 +80,7 @@ impl Owner {
         let uploaded = pipeline(uploads, LARGE_REQUESTS).collect::<Result<()>>();
         drop(backup);
         // If this fails too, retention removes the parts in time.
-        uploaded.inspect_err(|_| drop(self.delete_folder(&snapshot.folder())))?;
+        uploaded.inspect_err(|_| drop(self.candidate.delete_folder(&snapshot.folder())))?;
         Ok(snapshot)
     }
 

@@ -11,9 +11,13 @@
 //! | [`server`] | One process: a store and its owner. |
 //! | [`world`] | All of these together, and the restores that audit them. |
 //! | [`random`] | Seeded runs, and the proof that they find a broken protocol. |
+//! | [`group`] | Three servers with `--standby`, which all run on while one of them sleeps. |
+//! | [`failovers`] | Seeded runs and stories of such a group. |
 //! | [`takeovers`], [`restores`] | Stories that chance would seldom tell. |
 
 mod bucket;
+mod failovers;
+mod group;
 mod model;
 mod random;
 mod restores;

@@ -1,22 +1,22 @@
 //! Seeded runs of everything at once: writes, faults, pauses, crashes, lost disks, takeovers, old
-//! copies and retention. `KV_TEST_SEED` repeats one run, and `KV_TEST_RUNS` asks for more.
+//! copies, wrong clocks, a full bucket and retention. `KV_TEST_SEED` repeats one run, and `KV_TEST_RUNS` asks for more.
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
-use std::time::Duration;
+use std::time::{Duration, UNIX_EPOCH};
 
 use fastrand::Rng;
 use parking_lot::Mutex;
 
 use super::bucket::{Fault, Verb};
 use super::server::{Server, TASKS, copy_directory};
-use super::world::{Chance, SECOND, World};
+use super::world::{Chance, KEEP, SECOND, World, YEAR_MS};
 use crate::archive::chain::Chain;
 use crate::archive::error::{Error, Result};
-use crate::archive::restore::At;
-use crate::archive::{Gap, inspect};
+use crate::archive::object::{Kind, Position};
+use crate::archive::{At, Gap, inspect};
 
 const RUNS: u64 = 12;
 const ACTIONS: usize = 250;
@@ -53,7 +53,7 @@ impl Chance for Run {
     fn perhaps_pause(&self, world: &World) {
         if self.nesting.load(Relaxed) < MAX_NESTING
             && !self.is_calm.load(Relaxed)
-            && self.below(60) == 0
+            && self.below(120) == 0
         {
             self.nesting.fetch_add(1, Relaxed);
             let actions = if self.below(5) == 0 { 25 } else { 2 };
@@ -85,6 +85,7 @@ impl Run {
         };
         match (self.below(100), server) {
             (0, _) => self.start(world, world.new_directory()),
+            (1, _) if self.below(2) == 0 => world.fill(SECOND * self.below(20) as u32),
             (1, _) => world.begin_outage(None, SECOND * self.below(5) as u32),
             (2..=5, _) => {
                 let effect = world.late.lock().pop();
@@ -121,10 +122,15 @@ impl Run {
                 }
             }
             21..=50 => _ = server.write(world, 1 + self.below(3)),
-            51..=80 => _ = server.step(TASKS[self.below(4) as usize]),
-            81..=85 => world.pass_time(Duration::from_millis(self.below(2000))),
+            51..=80 => _ = server.step(TASKS[self.below(5) as usize]),
+            81 => server.link.skew_ms.store(self.skew_ms(), Relaxed),
+            82..=85 => world.pass_time(Duration::from_millis(self.below(2000))),
             _ => world.run(server, 1),
         }
+    }
+
+    fn skew_ms(&self) -> i64 {
+        [YEAR_MS, -YEAR_MS, 3000, -3000, 0, 0, 0, 0][self.below(8) as usize]
     }
 
     /// Leaves a frame in the archive alone.
@@ -141,6 +147,7 @@ impl Run {
 
     fn start(&self, world: &World, directory: PathBuf) {
         let is_takeover = !directory.exists() && world.chain().head().is_ok();
+        world.skew_ms.store(self.skew_ms(), Relaxed);
         match world.start(&directory, self.wait) {
             Ok(server) => {
                 if self.plant == Some(Plant::AnswerWithoutWaiting) {
@@ -149,7 +156,7 @@ impl Run {
                 self.takeovers.fetch_add(is_takeover.into(), Relaxed);
                 self.servers.lock().push(server);
             }
-            Err(Error::Storage(_)) => self.directories.lock().push(directory),
+            Err(Error::Storage(_) | Error::Refused(_)) => self.directories.lock().push(directory),
             Err(Error::NotOwner(_)) => {}
             Err(error) => panic!("a start failed: {error}"),
         }
@@ -165,7 +172,32 @@ impl Run {
         let is_kept = status.oldest.version <= version && !status.gaps.iter().any(is_inside);
         match world.restore(&world.chain(), At::Version(version)) {
             Ok(restored) => assert_eq!(restored, id, "at version {version}"),
+            Err(Error::Missing(_)) if world.objects.lock().has_deleted_ahead => {}
             Err(error) => assert!(!is_kept && matches!(error, Error::NotKept(_)), "{error}"),
+        }
+        self.audit_times(world);
+    }
+
+    /// A time stands for the newest version recorded by then, and no clock has shortened the past.
+    fn audit_times(&self, world: &World) {
+        let (chain, head) = (world.chain(), world.chain().head().unwrap());
+        let kept = chain.objects(head.oldest.after + 1..head.number + 1);
+        let Ok(objects) = kept.collect::<Result<Vec<_>>>() else { return };
+        let fences = objects.iter().filter(|it| it.header.kind == Kind::Fence).count() as u32;
+        let age = world.now() - world.objects.lock().begun_at[&head.oldest.folder()];
+        let is_old_enough = age + KEEP / 8 * (fences + 1) >= KEEP;
+        assert!(head.oldest.after == 0 || is_old_enough, "retention keeps only {age:?}");
+
+        let frames = objects.iter().flat_map(|it| it.frames().unwrap());
+        let frames = frames.map(|it| Position::from(it.mark()));
+        let marks = Vec::from_iter(frames.filter(|it| it.serial >= head.oldest.at.serial));
+        let Some(near) = self.rng.lock().choice(&marks) else { return };
+        let time_ms = near.time_ms + self.below(3) - 1;
+        if let Some(newest) = marks.iter().rfind(|it| it.time_ms <= time_ms)
+            && head.last_gap <= head.oldest.after
+        {
+            let at = At::Time(UNIX_EPOCH + Duration::from_millis(time_ms));
+            assert_eq!(at.version(&chain, &head).unwrap(), Some(newest.version));
         }
     }
 
@@ -183,7 +215,9 @@ impl Run {
                     "a restore is short"
                 );
             }
-            Err(error) => assert!(matches!(error, Error::Storage(_)), "{error}"),
+            Err(error) => {
+                assert!(matches!(error, Error::Storage(_) | Error::Refused(_)), "{error}")
+            }
         }
     }
 
@@ -191,6 +225,7 @@ impl Run {
     fn finish(&self, world: &World) {
         self.is_calm.store(true, Relaxed);
         world.begin_outage(None, Duration::ZERO);
+        world.fill(Duration::ZERO);
         world.late.lock().drain(..).for_each(|effect| effect(&mut world.objects.lock()));
         let servers = self.servers.lock().clone();
         for server in servers.iter().chain(&servers) {
@@ -201,7 +236,8 @@ impl Run {
             Vec::from_iter(servers.into_iter().filter(|it| !it.is_dead() && !it.is_fenced()));
         let owner = owners.pop().unwrap_or_else(|| world.start_new(self.wait));
         assert!(owners.is_empty(), "two servers own the archive");
-        world.run(&owner, 1);
+        // Long enough to take back a release that nobody has used.
+        world.run(&owner, 14);
         assert_eq!(owner.read(world), Some(world.audit()), "the archive does not catch up");
         inspect::verify(&world.chain()).unwrap();
     }
@@ -226,14 +262,17 @@ fn run(seed: u64, wait: bool, plant: Option<Plant>) -> [u64; 3] {
     [run.takeovers.load(Relaxed), world.objects.lock().deleted, last_gap]
 }
 
-fn keeps_its_promises(wait: bool) {
+/// The seed that the environment names, or else as many as it or `runs` says.
+pub(super) fn seeds(runs: u64) -> std::ops::Range<u64> {
     let variable = |name| std::env::var(name).ok().map(|text| text.parse::<u64>().unwrap());
-    if let Some(seed) = variable("KV_TEST_SEED") {
-        run(seed, wait, None);
+    variable("KV_TEST_SEED").map_or(0..variable("KV_TEST_RUNS").unwrap_or(runs), |it| it..it + 1)
+}
+
+fn keeps_its_promises(wait: bool) {
+    let seen = Vec::from_iter(seeds(RUNS).map(|seed| run(seed, wait, None)));
+    if seen.len() == 1 {
         return;
     }
-    let seeds = 0..variable("KV_TEST_RUNS").unwrap_or(RUNS);
-    let seen = Vec::from_iter(seeds.map(|seed| run(seed, wait, None)));
     let [takeovers, deletes, gaps] =
         [0, 1, 2].map(|index| seen.iter().filter(|it| it[index] > 0).count());
     assert!(takeovers.min(deletes) > seen.len() / 2, "{takeovers} and {deletes} of {}", seen.len());

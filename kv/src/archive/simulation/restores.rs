@@ -3,16 +3,15 @@
 use std::path::Path;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
-use std::time::{Duration, SystemTime};
+use std::time::{Duration, UNIX_EPOCH};
 
 use super::bucket::{Fault, Verb};
 use super::server::Server;
-use super::world::{KEEP, SECOND, World};
+use super::world::{EPOCH, KEEP, SECOND, World, YEAR_MS};
 use crate::archive::chain::Chain;
 use crate::archive::error::Error;
 use crate::archive::owner::{Settings, Sizes, Task};
-use crate::archive::restore::At;
-use crate::archive::{inspect, object};
+use crate::archive::{At, inspect, object};
 
 const HOUR: Duration = Duration::from_secs(3600);
 
@@ -161,7 +160,9 @@ fn a_damaged_snapshot_gives_way_to_the_one_before_and_a_successor_replaces_it() 
 
     let settings = world.settings(&world.new_directory(), false);
     let sizes = Sizes::for_budget(u64::MAX);
-    let successor = Server::start(&world, Settings { keep: HOUR, sizes, ..settings }).unwrap();
+    let successor =
+        Server::start(&world, Settings { keep: HOUR, sizes, history_bytes: 0, ..settings })
+            .unwrap();
     (0..2).for_each(|_| world.tick(&successor));
     assert_ne!(world.chain().head().unwrap().snapshot, damaged);
     assert_eq!(world.audit(), 10);
@@ -242,25 +243,93 @@ fn a_log_that_was_lost_to_compaction_leaves_a_gap_that_is_told() {
 }
 
 #[test]
-fn a_time_gives_the_last_write_before_it() {
-    let world = World::new();
-    let (server, mut times) = (start_keeping_all(&world, &world.new_directory()), Vec::new());
-    for index in 0..12 {
-        // Stores read the real clock, so let it reach another millisecond on each side.
-        let a_moment_later = || {
-            let start = SystemTime::now();
-            while start.elapsed().is_ok_and(|it| it < Duration::from_millis(2)) {}
-            SystemTime::now()
-        };
-        times.push(a_moment_later());
-        a_moment_later();
-        server.write(&world, 2);
-        if index % 2 == 1 {
-            world.tick(&server);
+fn a_time_gives_the_last_write_before_it_also_after_a_clock_was_corrected() {
+    let (world, mut states) = (World::new(), Vec::new());
+    let data = world.new_directory();
+    for skew_ms in [0, YEAR_MS, 0] {
+        world.skew_ms.store(skew_ms, Relaxed);
+        let server = start_keeping_all(&world, &data);
+        for index in 0..8 {
+            world.pass_time(SECOND);
+            server.write(&world, 2);
+            if skew_ms == 0 {
+                states.push((UNIX_EPOCH + EPOCH + world.now() + SECOND / 2, server.state()));
+            }
+            if index % 2 == 1 {
+                world.tick(&server);
+            }
         }
+        server.stop();
     }
-    for (index, time) in times.into_iter().enumerate() {
-        assert_eq!(world.restore(&world.chain(), At::Time(time)).unwrap(), 2 * index);
+    for (time, state) in states {
+        assert_eq!(world.restore(&world.chain(), At::Time(time)).unwrap(), state);
+    }
+}
+
+#[test]
+fn a_clock_that_is_a_year_ahead_ages_nothing_out() {
+    let world = World::new();
+    let data = world.new_directory();
+    for (at_start, later) in [(0, 0), (YEAR_MS, YEAR_MS), (0, YEAR_MS), (0, 0)] {
+        world.skew_ms.store(at_start, Relaxed);
+        let server = start_keeping_all(&world, &data);
+        server.link.skew_ms.store(later, Relaxed);
+        world.run(&server, 10);
+        server.stop();
+    }
+    assert_eq!(world.restore(&world.chain(), At::Version(1)).unwrap(), 1);
+}
+
+#[test]
+fn a_full_bucket_frees_itself_while_the_server_runs_or_when_it_starts() {
+    for (wait, restarts) in [(false, false), (true, false), (true, true)] {
+        let world = World::new();
+        let settings =
+            Settings { keep: 30 * SECOND, ..world.settings(&world.new_directory(), wait) };
+        let mut server = Server::start(&world, settings.clone()).unwrap();
+        world.run(&server, 20);
+        world.fill(HOUR / 10);
+        if restarts {
+            server.crash();
+            server = Server::start(&world, settings).unwrap();
+        }
+        world.chance.get_or_init(|| server.clone());
+        world.run(&server, if wait { 2 } else { 20 });
+        assert!(world.now() < HOUR / 10 && world.objects.lock().has_deleted_ahead);
+        assert!(world.audit() > 21, "the archive takes writes again");
+        inspect::verify(&world.chain()).unwrap();
+    }
+}
+
+#[test]
+fn names_that_are_not_ours_are_neither_read_nor_deleted() {
+    let world = World::new();
+    let server = world.start_new(false);
+    let strays = [
+        "snapshots/2030-01-31/000000".to_owned(),
+        "snapshots/00000000000000000001-ABCDEF12/000000".to_owned(),
+        "log/+0000000000000009999".to_owned(),
+        format!("{}/000000.bak", world.chain().head().unwrap().snapshot.folder()),
+    ];
+    strays.iter().for_each(|name| world.objects.lock().put(name, "mine".into()));
+    assert_eq!(world.audit(), 0);
+    world.run(&server, 30);
+    assert_eq!((world.audit(), server.owner.status().error), (30, None));
+    assert!(strays.iter().all(|name| world.objects.lock().by_name.contains_key(name)));
+}
+
+#[test]
+fn a_stop_outlasts_a_short_outage_and_says_if_it_did_not() {
+    for (outage, is_shipped) in [(3 * SECOND, true), (HOUR, false)] {
+        let world = World::new();
+        let server = world.start_new(false);
+        server.write(&world, 1);
+        world.begin_outage(None, outage);
+        server.stop();
+        assert_eq!(
+            (server.owner.has_shipped_all(), world.audit()),
+            (is_shipped, is_shipped.into())
+        );
     }
 }
 

@@ -6,19 +6,21 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
+use crate::disk::RealDisk;
 use crate::shipping::{MarkedFrame, Mirror};
-use crate::{Key, Options, Reader, Store};
+use crate::{Committed, Key, Options, Reader, Store, Write};
 use parking_lot::Mutex;
 
 use super::bucket::Link;
 use super::model::{LAST, StateId, state_in};
-use super::world::World;
+use super::world::{Chance, World};
 use crate::archive::chain::Chain;
+use crate::archive::clock::Clock;
 use crate::archive::error::Result;
-use crate::archive::owner::{NotOwner, Owner, Settings, Task};
+use crate::archive::owner::{NotOwner, Open, Owner, Settings, Task};
 
-pub(super) const TASKS: [Task; 4] =
-    [Task::Shipping, Task::Checking, Task::Snapshots, Task::Retention];
+pub(super) const TASKS: [Task; 5] =
+    [Task::Shipping, Task::Checking, Task::Snapshots, Task::Retention, Task::Heartbeat];
 
 pub(super) struct Server {
     pub(super) data: PathBuf,
@@ -27,24 +29,34 @@ pub(super) struct Server {
     /// Random runs leave it alone until then.
     pub(super) asleep_until: Mutex<Duration>,
     waits: bool,
-    reader: Reader,
+    pub(super) reader: Reader,
     /// These are locked while a commit, or a step of that task, is somewhere up the stack.
     store: Mutex<Option<Store>>,
-    tasks: [Mutex<()>; 4],
+    tasks: [Mutex<()>; 5],
 }
 
 impl Server {
     pub(super) fn start(world: &World, settings: Settings) -> Result<Arc<Self>> {
         let (link, data, waits) = (world.link(true), settings.data.clone(), settings.wait);
-        let open = || Store::open(&data, Options::default());
-        let (store, owner) = Owner::start(Chain::new(link.clone()), link.clone(), settings, open)?;
+        let (chain, open) = (Chain::new(link.clone()), opener(&data, &link));
+        let (store, owner) = Owner::start(chain, link.clone(), settings, open, drop)?;
+        Ok(Self::new(link, data, waits, store, owner))
+    }
+
+    pub(super) fn new(
+        link: Arc<Link>,
+        data: PathBuf,
+        waits: bool,
+        store: Store,
+        owner: Arc<Owner>,
+    ) -> Arc<Self> {
         link.owner.set(Arc::downgrade(&owner)).unwrap();
         if link.is_dead.load(Relaxed) {
             link.kill();
         }
         let (reader, store) = (store.reader(), Mutex::new(Some(store)));
         let (asleep_until, tasks) = Default::default();
-        Ok(Arc::new(Self { data, owner, link, asleep_until, waits, reader, store, tasks }))
+        Arc::new(Self { data, owner, link, asleep_until, waits, reader, store, tasks })
     }
 
     pub(super) fn state(&self) -> StateId {
@@ -86,11 +98,16 @@ impl Server {
         store.commit(&writes).iter().all(Result::is_ok) && self.answer(world, id, shown).is_some()
     }
 
+    /// Commits a write that the model does not know, and that changes no key.
+    pub(super) fn commit(&self, write: Write) -> Committed {
+        self.store.lock().as_mut().unwrap().commit(&[write]).remove(0).unwrap()
+    }
+
     /// Takes a step of `task`, unless its thread would be busy or blocked.
     pub(super) fn step(&self, task: Task) -> Result<bool> {
         let is_blocked = match task {
             Task::Shipping | Task::Snapshots => self.waits && self.store.is_locked(),
-            Task::Checking | Task::Retention => false,
+            Task::Checking | Task::Retention | Task::Heartbeat => false,
         };
         match self.tasks[task as usize].try_lock() {
             Some(_running) if !is_blocked => self.owner.step(task),
@@ -114,7 +131,7 @@ impl Server {
     pub(super) fn stop(&self) {
         let mut store = self.store.lock();
         let _running = self.tasks.each_ref().map(Mutex::lock);
-        self.owner.flush();
+        self.owner.flush(Duration::from_secs(4));
         store.take();
         self.owner.release();
         self.link.kill();
@@ -145,9 +162,29 @@ impl Server {
     }
 }
 
+/// Opens the store in `data` with the clocks of `link`.
+pub(super) fn opener(data: &Path, link: &Arc<Link>) -> Open<'static> {
+    let (data, link) = (data.to_owned(), link.clone());
+    Box::new(move || {
+        let link = link.clone();
+        let time = move || (Duration::from_millis(link.now().wall_ms), link.now().steady);
+        Store::open_in(RealDisk::create(&data)?.directory()?, Options::default(), Arc::new(time))
+    })
+}
+
 pub(super) fn copy_directory(from: &Path, to: &Path) {
     std::fs::create_dir(to).unwrap();
     for file in std::fs::read_dir(from).unwrap().map(Result::unwrap) {
         std::fs::copy(file.path(), to.join(file.file_name())).unwrap();
+    }
+}
+
+/// A server whose tasks go on while another process, or one of its own commits, sleeps.
+impl Chance for Server {
+    fn run_others_until(&self, world: &World, end: Duration) {
+        while world.now() < end {
+            TASKS.into_iter().for_each(|task| _ = self.step(task));
+            world.pass_time(end.saturating_sub(world.now()).min(Duration::from_millis(500)));
+        }
     }
 }

@@ -1,6 +1,8 @@
 //! Who owns the archive, when processes pause, race, crash and come back.
 
+use std::path::Path;
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 
 use parking_lot::Mutex;
 
@@ -8,12 +10,16 @@ use super::bucket::{Fault, Verb};
 use super::server::{Server, copy_directory};
 use super::world::{SECOND, World};
 use crate::archive::error::{Error, Result};
-use crate::archive::owner::{Settings, Task};
+use crate::archive::owner::{NotOwner, Settings, Task};
 
 #[track_caller]
 fn assert_refused(started: Result<Arc<Server>>, words: &str) {
     let message = started.err().expect("it started").to_string();
     assert!(message.contains(words), "{message}");
+}
+
+fn start_plainly(world: &World, data: &Path) -> Result<Arc<Server>> {
+    Server::start(world, Settings { restore: false, ..world.settings(data, false) })
 }
 
 fn take_over_and_run_past_retention(world: &World, wait: bool) -> Arc<Server> {
@@ -73,7 +79,7 @@ fn a_taker_whose_number_was_deleted_while_it_paused_tries_again() {
     });
     let new = world.start_new(true);
     assert!(
-        world.chain().header(chosen).is_ok() && world.chain().head().unwrap().number == chosen + 20
+        world.chain().header(chosen).is_ok() && world.chain().head().unwrap().number >= chosen + 20
     );
     assert_eq!(new.read(&world), Some(old.state()));
     assert!(!old.write(&world, 1) && old.is_fenced());
@@ -91,7 +97,7 @@ fn of_two_takers_at_once_one_is_refused() {
     });
     let directory = world.new_directory();
     assert_refused(world.start(&directory, false), "run only one at a time");
-    crate::shipping::EmptyDirectory::check(&directory).unwrap();
+    assert_refused(start_plainly(&world, &directory), "pass --archive-restore");
     let winner = winner.lock().take().unwrap();
     world.run(&winner, 1);
     assert_eq!(winner.read(&world), Some(world.audit()));
@@ -106,8 +112,7 @@ fn another_store_or_an_empty_directory_is_refused_and_changes_nothing() {
     other.crash();
     let before = world.objects.lock().by_name.clone();
     assert_refused(world.start(&other.data, false), "the archive of another store");
-    let settings = Settings { restore: false, ..world.settings(&world.new_directory(), false) };
-    assert_refused(Server::start(&world, settings), "pass --archive-restore");
+    assert_refused(start_plainly(&world, &world.new_directory()), "pass --archive-restore");
     assert_eq!(world.objects.lock().by_name, before);
 }
 
@@ -257,25 +262,89 @@ fn an_old_copy_is_refused_or_else_fenced_and_ships_no_fork() {
 }
 
 #[test]
-fn an_owner_that_keeps_winning_pauses_for_a_taker() {
+fn an_empty_archive_is_begun_by_a_restore_only_if_it_is_marked_and_only_once() {
     let world = World::new();
-    let old = world.start_new(true);
-    let owner = old.clone();
-    world.trap(Verb::Create, "log/", move |world| {
-        assert!(owner.write(world, 1));
-        None
-    });
-    let owner = old.clone();
-    world.trap(Verb::Put, "takeover-request", move |world| {
-        world.trap(Verb::List, "log", move |world| {
-            owner.step(Task::Checking).unwrap();
-            let began = world.now();
-            owner.write(world, 1);
-            assert!(world.now() - began >= SECOND);
+    world.start_new(false).stop();
+    world.objects.lock().by_name.retain(|name, _| !name.contains('/'));
+    assert_refused(world.start(&world.new_directory(), false), "kvctl archive init");
+    start_plainly(&world, &world.new_directory()).unwrap();
+}
+
+#[test]
+fn a_live_owner_hands_over_all_that_it_acknowledged() {
+    for wait in [false, true] {
+        let world = World::new();
+        let old = world.start_new(wait);
+        world.chance.get_or_init(|| old.clone());
+        let (owner, began) = (old.clone(), world.now());
+        world.trap(Verb::Put, "takeover-request", move |world| {
+            assert!(owner.write(world, 3));
             None
         });
-        None
-    });
-    assert_eq!(world.start_new(true).state(), old.state());
-    assert!(world.clear_traps());
+        let new = world.start_new(wait);
+        assert_eq!((old.read(&world), new.read(&world)), (None, Some(3)));
+        assert!(world.now() - began <= SECOND, "it waited for {:?}", world.now() - began);
+    }
+}
+
+#[test]
+fn an_owner_takes_the_archive_back_from_a_successor_that_never_came() {
+    for wait in [false, true] {
+        let world = World::new();
+        let old = world.start_new(wait);
+        world.trap(Verb::Put, "takeover-request", |_| Some(Fault::DeathAfter));
+        assert!(world.start(&world.new_directory(), wait).is_err());
+        world.tick(&old);
+        assert_eq!(old.owner.may_answer(), Err(NotOwner::Leaving));
+        (0..12).for_each(|_| world.tick(&old));
+        assert!(old.write(&world, 1) && !world.chain().head().unwrap().is_released);
+    }
+}
+
+#[test]
+fn a_copy_is_refused_while_the_owner_lives_and_a_restart_in_place_asks_nobody() {
+    let world = World::new();
+    let (server, copy) = (world.start_new(false), world.new_directory());
+    world.run(&server, 3);
+    server.crash();
+    let (began, server) = (world.now(), world.start(&server.data, false).unwrap());
+    assert_eq!(world.now(), began);
+
+    world.chance.get_or_init(|| server.clone());
+    copy_directory(&server.data, &copy);
+    assert_refused(world.start(&copy, false), "is a copy of its directory");
+    assert!(server.write(&world, 1));
+    server.crash();
+    assert_eq!(world.start(&copy, false).unwrap().state(), 3);
+}
+
+#[test]
+fn no_failure_that_passes_ends_a_takeover() {
+    let requests = |fault_at: Option<(u64, Fault)>| {
+        let world = World::new();
+        world.run(&world.start_new(true), 6);
+        world.requests.store(0, Relaxed);
+        *world.fault_at.lock() = fault_at;
+        assert_eq!(world.start_new(true).read(&world), Some(6));
+        world.requests.load(Relaxed)
+    };
+    for index in 0..requests(None) {
+        [Fault::Refused, Fault::LostAnswer]
+            .into_iter()
+            .for_each(|it| _ = requests(Some((index, it))));
+    }
+}
+
+#[test]
+fn a_takeover_that_is_killed_at_any_request_is_finished_by_the_next_start() {
+    for index in 0.. {
+        let (world, fault) = (World::new(), Fault::DeathAfter);
+        world.run(&world.start_new(true), 6);
+        *world.fault_at.lock() = Some((world.requests.load(Relaxed) + index, fault));
+        let data = world.new_directory();
+        if world.start(&data, true).is_ok() {
+            break;
+        }
+        assert_eq!(world.start(&data, true).unwrap().read(&world), Some(6));
+    }
 }

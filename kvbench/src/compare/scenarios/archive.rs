@@ -56,7 +56,6 @@ fn site(lab: &Lab, entrant: &Entrant) -> Result<Site> {
     let mut site = lab.site(entrant, None)?;
     site.entrant =
         entrant.with("--archive", archive(&site).to_str().context("--scratch is not UTF-8")?);
-    site.entrant.flags.push("--archive-restore".into());
     Ok(site)
 }
 

@@ -1,4 +1,4 @@
-//! `kvctl archive`: looking into an archive, with no server and without changing it.
+//! `kvctl archive`: beginning an archive and looking into one, with no server.
 
 use jiff::Timestamp;
 use kv::archive::{self, Point};
@@ -9,12 +9,22 @@ use crate::failure::Result;
 use crate::settings::Settings;
 use crate::{output, progress};
 
-/// Look into an archive: a directory, or s3://bucket/prefix with the usual AWS_* variables
+/// Begin or look into an archive: a directory, or s3://bucket/prefix with the usual AWS_* variables
 #[derive(clap::Subcommand)]
 #[command(after_help = "Examples:
   kvctl archive status s3://backups/kv
   kvctl archive verify /mnt/archive")]
 pub(crate) enum Archive {
+    /// Check the storage, and mark an empty archive as meant
+    ///
+    /// A server with --standby or --archive-restore begins a new store only on an archive that has
+    /// this mark. An archive that is in use is left as it is.
+    #[command(after_help = "Examples:
+  kvctl archive init s3://backups/kv")]
+    Init {
+        /// The archive
+        url: String,
+    },
     /// Show the versions and times that can be restored
     #[command(after_help = "Examples:
   kvctl archive status s3://backups/kv
@@ -35,9 +45,24 @@ pub(crate) enum Archive {
 impl Archive {
     pub(crate) fn run(self, settings: &Settings) -> Result {
         match self {
+            Self::Init { url } => init(&url, settings),
             Self::Status { url } => status(&archive::Archive::open(&url)?, settings),
-            Self::Verify { url } => verify(&archive::Archive::open(&url)?, settings),
+            Self::Verify { url } => verify(&open_archive(&url)?, settings),
         }
+    }
+}
+
+/// For a long read, which waits out a short outage.
+pub(crate) fn open_archive(url: &str) -> std::result::Result<archive::Archive, archive::Error> {
+    let on_wait = |cause: &_| output::note(format_args!("waiting for the archive: {cause}"));
+    Ok(archive::Archive::open(url)?.patient(on_wait))
+}
+
+fn init(url: &str, settings: &Settings) -> Result {
+    match archive::Archive::init(url)? {
+        is_new if settings.json => output::json(&json!({"new": is_new})),
+        true => output::line("the archive is ready for its first server"),
+        false => output::line("the archive is in use, and was left as it is"),
     }
 }
 

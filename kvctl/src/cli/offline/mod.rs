@@ -11,7 +11,7 @@ mod restore;
 
 use serde_json::{Value, json};
 
-pub(crate) use archive::Archive;
+pub(crate) use archive::{Archive, open_archive};
 pub(crate) use backup::Backup;
 pub(crate) use check::Check;
 pub(crate) use repair::Repair;

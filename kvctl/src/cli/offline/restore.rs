@@ -3,9 +3,9 @@
 
 use std::path::{Path, PathBuf};
 
-use kv::archive::{Archive, At};
+use kv::archive::At;
 
-use super::{in_json, in_words};
+use super::{in_json, in_words, open_archive};
 use crate::failure::{Failure, Result};
 use crate::input::Source;
 use crate::settings::Settings;
@@ -63,9 +63,18 @@ impl Restore {
 
     fn restore_archive(&self, url: &str, settings: &Settings) -> Result {
         let at = self.at.map_or(At::Latest, At::from);
-        let restored =
-            progress::during("restoring", || Archive::open(url)?.restore(at, &self.data))
-                .map_err(|error| Failure::from(error).context("nothing was restored"))?;
+        let restored = progress::during("restoring", || open_archive(url)?.restore(at, &self.data))
+            .map_err(|error| Failure::from(error).context("nothing was restored"))?;
+        if let At::Time(time) = at
+            && let Ok(short) = time.duration_since(restored.newest.time)
+        {
+            let short = jiff::SignedDuration::from_millis(short.as_millis() as i64);
+            output::note(format_args!(
+                "the archive ends with {}, {short:#} before the time that you asked for; any later \
+                 write is missing",
+                restored.newest
+            ));
+        }
         if settings.json {
             let mut report = in_json(&restored.summary);
             report["archived_version"] = restored.version.get().into();

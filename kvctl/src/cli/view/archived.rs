@@ -21,7 +21,7 @@ pub(crate) struct Archived {
 
 impl Archived {
     pub(crate) fn open(url: &str) -> Result<Self> {
-        let archive = Archive::open(url)?;
+        let archive = crate::offline::open_archive(url)?;
         Ok(Self { status: archive.status()?, archive })
     }
 

@@ -1,19 +1,19 @@
-//! The owner's time, which a simulation replaces.
+//! The archive's time, which a simulation replaces.
 
 use std::thread;
 use std::time::{Duration, Instant, SystemTime, UNIX_EPOCH};
 
-pub(in crate::archive) trait Clock: Send + Sync {
+pub(super) trait Clock: Send + Sync {
     fn now(&self) -> Now;
     fn sleep(&self, time: Duration);
 }
 
 #[derive(Debug, Clone, Copy)]
-pub(in crate::archive) struct Now {
+pub(super) struct Now {
     /// From the monotonic clock.
-    pub(in crate::archive) steady: Duration,
+    pub(super) steady: Duration,
     /// Since 1970.
-    pub(in crate::archive) wall_ms: u64,
+    pub(super) wall_ms: u64,
 }
 
 impl Now {
