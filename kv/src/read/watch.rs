@@ -78,6 +78,7 @@ pub struct Watcher {
     version: Version,
     /// For the changes that it is reading from the disk.
     request: Option<Arc<Request>>,
+    was_on_disk: bool,
 }
 
 /// How far one turn of a watcher got.
@@ -109,7 +110,14 @@ impl Reader {
                 && may_have_changed(&state, &interval, version, items_per_lock));
         let subscription = self.subscribe(topic);
         subscription.signal.lock().pending = is_behind.then(|| version.next());
-        Ok(Watcher { subscription, interval, with_previous: false, version, request: None })
+        Ok(Watcher {
+            subscription,
+            interval,
+            with_previous: false,
+            version,
+            request: None,
+            was_on_disk: false,
+        })
     }
 }
 
@@ -162,7 +170,15 @@ impl Watcher {
         self.version = self.version.max(pending.previous());
         if let Err(error) = require_in_history(&state, self.version) {
             drop(state);
+            self.was_on_disk = true;
             return self.turn_on_disk(error, waker);
+        }
+        let max_keys = reader.shared.options.sizes.items_per_lock;
+        if std::mem::take(&mut self.was_on_disk)
+            && !may_have_changed(&state, &self.interval, self.version, max_keys)
+        {
+            (self.version, self.request, signal.lock().pending) = (state.version, None, None);
+            return Ok(Turn::Done(None));
         }
         self.request = None;
         let changes = state.history.after(self.version);
