@@ -1,6 +1,8 @@
 //! The JSON that the server and its clients exchange, and the text formats inside it.
 
 mod duration;
+#[cfg(feature = "etcd")]
+pub mod etcd;
 mod history;
 mod keys;
 mod leases;

@@ -2,8 +2,8 @@
 //!
 //! Both protocols share one store, so the history need not know which one a request took.
 
-use etcd_wire::client::{Client, Code, Status};
-use etcd_wire::{
+use kv::wire::etcd::client::{Client, Code, Status};
+use kv::wire::etcd::{
     Bytes, Compare, DeleteRangeRequest, HeaderResponse, KeyValue, LeaseKeepAliveRequest,
     LeaseKeepAliveResponse, LeaseRevokeRequest, PutRequest, RangeRequest, RangeResponse, RequestOp,
     ResponseOp, TxnRequest, TxnResponse, compare_target,
@@ -41,9 +41,7 @@ pub(super) fn exchange(
     let is_read = matches!(request, Request::Get { .. } | Request::Lock(LockRequest::Holder));
     Some(answer.map_err(|status| match status.message() {
         // These promise that nothing was stored.
-        OVERLOADED | "etcdserver: server stopped" | "etcdserver: no leader" => {
-            Error::NotSent(status.into())
-        }
+        OVERLOADED | "etcdserver: server stopped" => Error::NotSent(status.into()),
         _ if is_read => Error::NoAnswer(status.into()),
         _ => Error::Unknown(status.into()),
     }))

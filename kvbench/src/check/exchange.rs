@@ -86,7 +86,7 @@ impl Translator {
                 let hold = Duration::from_millis(hold_ms);
                 // Only a retry is given no version, and the model refuses 0.
                 Answer::Stored {
-                    version: client.extend_claim(&key_of(job), version, hold)?.unwrap_or(0),
+                    version: client.extend_claim(key_of(job), version, hold)?.unwrap_or(0),
                 }
             }
             QueueRequest::Finish { job, version } => delete_if(client, &key_of(job), version)?,

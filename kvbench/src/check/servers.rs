@@ -28,7 +28,7 @@ pub(super) struct Servers<'a> {
 #[derive(Clone)]
 pub(super) struct Serving {
     pub(super) client: Client,
-    pub(super) etcd: etcd_wire::client::Client,
+    pub(super) etcd: kv::wire::etcd::client::Client,
     pub(super) started_ns: i64,
 }
 
@@ -48,9 +48,12 @@ impl Servers<'_> {
     }
 
     /// Waits until the server listens, and connects in both protocols.
-    pub(super) fn clients_of(server: &mut Process) -> Result<(Client, etcd_wire::client::Client)> {
+    pub(super) fn clients_of(
+        server: &mut Process,
+    ) -> Result<(Client, kv::wire::etcd::client::Client)> {
         let url = server::url(server)?;
-        let etcd = etcd_wire::client::Client::connect(url.trim_start_matches("http://"), TIMEOUT)?;
+        let etcd =
+            kv::wire::etcd::client::Client::connect(url.trim_start_matches("http://"), TIMEOUT)?;
         Ok((Client::builder(url).retries(false).timeout(TIMEOUT).build()?, etcd))
     }
 

@@ -2,11 +2,11 @@
 
 use anyhow::{Context, Result};
 use bytes::Bytes;
-use etcd_wire::{
+use kv::wire::etcd::{
     Compare, PutRequest, RangeRequest, RequestOp, TxnRequest, WatchCreateRequest, WatchRequest,
     compare_target, frame,
 };
-pub(super) use etcd_wire::{Message, PREFIX_BYTES, TxnResponse, WatchResponse};
+pub(super) use kv::wire::etcd::{Message, PREFIX_BYTES, TxnResponse, WatchResponse};
 
 /// A method's path, and the message for it with its prefix.
 pub(super) type Call = (&'static str, Vec<u8>);

@@ -1,7 +1,7 @@
 //! Logging in. The password is one of the server's tokens, and the user's name is ignored.
 
 use axum::body::Body;
-use etcd_wire::{AuthStatusResponse, AuthenticateRequest, AuthenticateResponse, Empty};
+use kv::wire::etcd::{AuthStatusResponse, AuthenticateRequest, AuthenticateResponse, Empty};
 use tonic::Status;
 
 use super::call::Call;

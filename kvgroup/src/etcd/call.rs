@@ -1,6 +1,6 @@
 //! One call, as its verb sees it.
 
-use etcd_wire::{HeaderResponse, ResponseHeader};
+use kv::wire::etcd::{HeaderResponse, ResponseHeader};
 use kv::{Step, StepResult, Txn, TxnResult, Version};
 use tonic::Status;
 

@@ -4,7 +4,7 @@ use axum::body::Body;
 use axum::http::header::HOST;
 use axum::http::{Request, StatusCode};
 use axum::response::Response;
-use etcd_wire::{
+use kv::wire::etcd::{
     AlarmRequest, Empty, HeaderResponse, Member, MemberListResponse, StatusResponse, alarm_action,
 };
 use serde_json::json;

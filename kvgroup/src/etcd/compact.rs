@@ -5,7 +5,7 @@
 
 use std::sync::atomic::{AtomicI64, Ordering::Relaxed};
 
-use etcd_wire::{CompactionRequest, HeaderResponse};
+use kv::wire::etcd::{CompactionRequest, HeaderResponse};
 use tonic::Status;
 
 use super::call::{Call, only_header, revision};

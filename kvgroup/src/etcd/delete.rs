@@ -1,6 +1,6 @@
 //! `DeleteRange`: removing one key or an interval, under one revision.
 
-use etcd_wire::{DeleteRangeRequest, DeleteRangeResponse, ResponseHeader};
+use kv::wire::etcd::{DeleteRangeRequest, DeleteRangeResponse, ResponseHeader};
 use kv::{Entry, Key, Step, StepResult};
 use tonic::Status;
 

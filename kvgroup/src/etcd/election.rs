@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 
 use axum::body::Body;
 use bytes::Bytes;
-use etcd_wire::{
+use kv::wire::etcd::{
     CampaignRequest, CampaignResponse, HeaderResponse, LeaderKey, LeaderRequest, LeaderResponse,
     ProclaimRequest, PutRequest, ResignRequest,
 };
@@ -47,7 +47,8 @@ pub(super) async fn resign(
     call: &mut Call,
     request: ResignRequest,
 ) -> Result<HeaderResponse, Status> {
-    let (version, _) = call.transact(withdraw(&required(request.leader)?)).await?;
+    let LeaderKey { key, rev, .. } = required(request.leader)?;
+    let (version, _) = call.transact(withdraw(&key, rev)).await?;
     Ok(only_header(version))
 }
 

@@ -38,7 +38,6 @@ known! {
     NO_SPACE: ResourceExhausted, "mvcc: database space exceeded";
     TOO_MANY_REQUESTS: ResourceExhausted, "too many requests";
     STOPPED: Unavailable, "server stopped";
-    NO_LEADER: Unavailable, "no leader";
     TIMED_OUT: Unavailable, "request timed out";
     PERMISSION_DENIED: PermissionDenied, "permission denied";
     INVALID_TOKEN: Unauthenticated, "invalid auth token";
@@ -78,8 +77,8 @@ impl From<Error> for Status {
             Error::Stopping(Outcome::Unknown) | Error::NotOwner(_, Outcome::Unknown) => {
                 TIMED_OUT.into()
             }
-            Error::Stopping(_) => STOPPED.into(),
-            Error::NotOwner(..) => NO_LEADER.into(),
+            // Not "no leader", on which the Go client gives its watches up instead of reconnecting.
+            Error::Stopping(_) | Error::NotOwner(..) => STOPPED.into(),
             Error::Read(ReadError::Gone(_)) => COMPACTED.into(),
             Error::Read(ReadError::Future(_)) => FUTURE_REVISION.into(),
             Error::Read(error) => Self::unavailable(error.to_string()),

@@ -8,8 +8,8 @@ use std::iter::once;
 
 use axum::body::Body;
 use bytes::Bytes;
-use etcd_wire::{DeleteRangeResponse, KeyValue, RangeResponse};
 use futures_util::{StreamExt, stream};
+use kv::wire::etcd::{DeleteRangeResponse, KeyValue, RangeResponse};
 use kv::{Entry, Key};
 use tonic::Status;
 
@@ -96,7 +96,7 @@ impl<M: WithPairs> Listing<M> {
 
     fn encode_head(&self, format: Format, length: u32) -> Vec<u8> {
         if format == Format::Grpc {
-            return [&etcd_wire::prefix(length)[..], &self.head.encode_to_vec()].concat();
+            return [&kv::wire::etcd::prefix(length)[..], &self.head.encode_to_vec()].concat();
         }
         let mut head = json(&self.head);
         head.pop();

@@ -7,7 +7,7 @@
 use std::time::Duration;
 
 use bytes::Bytes;
-use etcd_wire::{
+use kv::wire::etcd::{
     HeaderResponse, LeaderKey, LeaseGrantRequest, LockRequest, LockResponse, PutRequest,
     UnlockRequest,
 };
@@ -56,9 +56,9 @@ pub(super) fn if_created(key: &Bytes, at: i64, step: Step) -> Txn {
     }
 }
 
-pub(super) fn withdraw(place: &LeaderKey) -> Txn {
-    let delete = Step::Delete { interval: Interval::key(place.key.clone()), with_previous: false };
-    if_created(&place.key, place.rev, delete)
+pub(super) fn withdraw(key: &Bytes, created: i64) -> Txn {
+    let delete = Step::Delete { interval: Interval::key(key.clone()), with_previous: false };
+    if_created(key, created, delete)
 }
 
 /// Joins the queue for `name`, or keeps the lease's place in it, and waits to be first.
@@ -68,59 +68,79 @@ pub(super) async fn contend(
     lease: i64,
     value: Bytes,
 ) -> Result<(Version, LeaderKey), Status> {
-    let mut ahead = first_contender(name);
-    let (session, prefix) = (call.session, Bytes::copy_from_slice(ahead.interval.common_prefix()));
+    let (session, prefix) = (call.session, Bytes::from([name, b"/"].concat()));
     session.require(Level::Write, &prefix)?;
     let lease = match lease {
         0 => lease::grant(call, LeaseGrantRequest { ttl: DEFAULT_TTL, id: 0 }).await?.id,
         lease => lease,
     };
-    let sign = if lease < 0 { "-" } else { "" };
-    let key =
-        Bytes::from([&prefix, format!("{sign}{:x}", lease.unsigned_abs()).as_bytes()].concat());
-    let put = put::translate(
-        call,
-        &PutRequest { key: key.clone(), value, lease, ..PutRequest::default() },
-    )?;
-    let (version, result) = call.step(put).await?;
-    let created = if let StepResult::Put(Some(old)) = result { old.created() } else { version };
+    let hex = format!("{}{:x}", if lease < 0 { "-" } else { "" }, lease.unsigned_abs());
+    let key = Bytes::from([&prefix, hex.as_bytes()].concat());
+    let put = PutRequest { key: key.clone(), value, lease, ..PutRequest::default() };
+    let put = put::translate(call, &{ put })?;
 
-    let place = LeaderKey { name: prefix, key, rev: revision(created), lease };
-    let mut waiting = Waiting { session, withdrawal: Some(withdraw(&place)) };
-    (ahead.created, ahead.descending) = (0..=created.get(), true);
-    ahead.limit = 2;
-    let won = wait_to_be_first(&session, ahead, &place).await;
+    // A key from before this call may hold the lock, and must not be withdrawn.
+    let mut withdrawal = withdraw(&key, revision(session.version()));
+    withdrawal.compares[0].relation = Relation::Greater;
+    let mut contender = Contender { session, withdrawal: Some(withdrawal) };
+    let won = async {
+        let (version, result) = call.step(put).await?;
+        let created = if let StepResult::Put(Some(old)) = result { old.created() } else { version };
+        let version = contender.wait_to_be_first(name, &key, created).await?;
+        Ok((version, LeaderKey { name: prefix, key, rev: revision(created), lease }))
+    };
+    let won = won.await;
     // After an error the client may ask again, and then keeps its place.
-    waiting.withdrawal = None;
-    Ok((won?, place))
+    contender.withdrawal = None;
+    won
 }
 
-/// `ahead` finds the contender's own key, and the one before it.
-async fn wait_to_be_first(
-    session: &Session,
-    ahead: Range,
-    place: &LeaderKey,
-) -> Result<Version, Status> {
-    loop {
-        let (found, _) = session.range(ahead.clone(), None).await?;
-        let is_own = |(key, entry): &(Key, Entry)| {
-            key.as_bytes() == place.key && revision(entry.created()) == place.rev
-        };
-        if !found.entries.iter().any(is_own) {
-            return Err(Status::unknown("mutex: session is expired"));
-        }
-        let other = found.entries.into_iter().find(|it| !is_own(it));
-        let Some((key, _)) = other else { return Ok(found.version) };
-        let removal = async {
-            let mut watch = session.watch(Topic::Key(key), Some(found.version)).await?;
-            while next_changes(&mut watch).await?.iter().all(|(_, it)| matches!(it, Change::Put(_)))
-            {
+/// It leaves the queue if its client hangs up, which drops the call.
+struct Contender {
+    session: Session,
+    withdrawal: Option<Txn>,
+}
+
+impl Contender {
+    async fn wait_to_be_first(
+        &mut self,
+        name: &[u8],
+        key: &Bytes,
+        created: Version,
+    ) -> Result<Version, Status> {
+        // Its own key, and the one before it.
+        let mut ahead = first_contender(name);
+        (ahead.created, ahead.descending, ahead.limit) = (0..=created.get(), true, 2);
+        let is_own = |it: &(Key, Entry)| it.0.as_bytes() == key && it.1.created() == created;
+        loop {
+            let (found, _) = self.session.range(ahead.clone(), None).await?;
+            if !found.entries.iter().any(is_own) {
+                return Err(Status::unknown("mutex: session is expired"));
             }
-            Ok(())
-        };
-        match removal.await {
-            Ok(()) | Err(Error::Read(ReadError::Gone(_))) => {}
-            Err(error) => return Err(error.into()),
+            let other = found.entries.into_iter().find(|it| !is_own(it)).map(|(other, _)| other);
+            let Some(other) = other else { return Ok(found.version) };
+            self.withdrawal = Some(withdraw(key, revision(created)));
+            match self.wait_for_removal(other, found.version).await {
+                Ok(()) | Err(Error::Read(ReadError::Gone(_))) => {}
+                Err(error) => return Err(error.into()),
+            }
+        }
+    }
+
+    async fn wait_for_removal(&self, key: Key, after: Version) -> Result<(), Error> {
+        let mut watch = self.session.watch(Topic::Key(key), Some(after)).await?;
+        let is_put = |(_, change): &(Key, Change)| matches!(change, Change::Put(_));
+        while next_changes(&mut watch).await?.iter().all(is_put) {}
+        Ok(())
+    }
+}
+
+impl Drop for Contender {
+    fn drop(&mut self) {
+        if let (session, Some(withdrawal)) = (self.session, self.withdrawal.take()) {
+            tokio::spawn(async move {
+                session.while_owner(session.txn(withdrawal, 0, None)).await.is_ok()
+            });
         }
     }
 }
@@ -129,20 +149,4 @@ async fn wait_to_be_first(
 pub(super) async fn next_changes(watch: &mut Watch) -> Result<Vec<(Key, Change)>, Error> {
     let changes = watch.next(Instant::now() + Duration::from_secs(3600)).await?;
     Ok(changes.events.into_iter().flat_map(|event| event.changes).collect())
-}
-
-/// Takes a contender out of the queue if its client hangs up, which drops the call.
-struct Waiting {
-    session: Session,
-    withdrawal: Option<Txn>,
-}
-
-impl Drop for Waiting {
-    fn drop(&mut self) {
-        if let (session, Some(withdrawal)) = (self.session, self.withdrawal.take()) {
-            tokio::spawn(async move {
-                session.while_owner(session.txn(withdrawal, 0, None)).await.is_ok()
-            });
-        }
-    }
 }

@@ -1,6 +1,6 @@
 //! `Put`: storing one key.
 
-use etcd_wire::{PutRequest, PutResponse, ResponseHeader};
+use kv::wire::etcd::{PutRequest, PutResponse, ResponseHeader};
 use kv::{Attach, Entry, InvalidKey, Key, Step, StepResult};
 use tonic::Status;
 

@@ -3,7 +3,7 @@
 use std::ops::RangeInclusive;
 
 use bytes::Bytes;
-use etcd_wire::{RangeRequest, RangeResponse, ResponseHeader, sort_order, sort_target};
+use kv::wire::etcd::{RangeRequest, RangeResponse, ResponseHeader, sort_order, sort_target};
 use kv::{Field, Interval, Range, Ranged, ReadError};
 use tonic::Status;
 

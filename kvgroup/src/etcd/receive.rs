@@ -6,8 +6,8 @@ use std::time::Duration;
 
 use axum::body::{Body, HttpBody};
 use bytes::{Buf, Bytes, BytesMut};
-use etcd_wire::{Message, PREFIX_BYTES};
 use futures_util::FutureExt;
+use kv::wire::etcd::{Message, PREFIX_BYTES};
 use serde::de::DeserializeOwned;
 use tokio::time::{Instant, timeout_at};
 use tonic::Status;

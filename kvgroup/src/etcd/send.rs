@@ -7,10 +7,10 @@ use axum::http::header::CONTENT_TYPE;
 use axum::http::{HeaderMap, HeaderName, HeaderValue};
 use axum::response::Response;
 use bytes::Bytes;
-use etcd_wire::Message;
 use futures_util::{Stream, StreamExt, stream};
 use http_body_util::StreamBody;
 use hyper::body::Frame;
+use kv::wire::etcd::Message;
 use serde::Serialize;
 use serde_json::json;
 use tonic::Status;
@@ -81,7 +81,7 @@ impl Call {
         let encode = move || {
             let _room = room;
             service.budget.hold(match (format, is_streamed) {
-                (Format::Grpc, _) => etcd_wire::frame(&message),
+                (Format::Grpc, _) => kv::wire::etcd::frame(&message),
                 (Format::Json, false) => json(&message),
                 (Format::Json, true) => [&b"{\"result\":"[..], &json(&message), b"}\n"].concat(),
             })

@@ -6,7 +6,7 @@
 use std::collections::HashSet;
 use std::vec;
 
-use etcd_wire::{
+use kv::wire::etcd::{
     Compare, DeleteRangeRequest, RangeRequest, RequestOp, ResponseHeader, ResponseOp, TxnRequest,
     TxnResponse, compare_result, compare_target,
 };

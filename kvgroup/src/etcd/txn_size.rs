@@ -3,7 +3,7 @@
 //! Two bytes can stand for an op, which takes hundreds once it is decoded. So a request is counted
 //! before it is decoded, and again, exactly, afterwards.
 
-use etcd_wire::TxnRequest;
+use kv::wire::etcd::TxnRequest;
 use prost::encoding::{DecodeContext, WireType, decode_key, decode_varint, skip_field};
 use tonic::Status;
 
@@ -12,7 +12,7 @@ use super::errors::TOO_MANY_OPS;
 use super::receive::malformed;
 
 /// The most compares, and the most ops, in both branches and at all depths together.
-const MAX_ITEMS: usize = 1000;
+const MAX_ITEMS: usize = kv::wire::MAX_TXN_ITEMS;
 /// A transaction with none inside it has a depth of 1.
 const MAX_DEPTH: usize = 16;
 

@@ -8,7 +8,7 @@ use std::collections::VecDeque;
 use std::time::Duration;
 
 use bytes::Bytes;
-use etcd_wire::{
+use kv::wire::etcd::{
     Event, KeyValue, WatchCreateRequest, WatchRequest, WatchResponse, event_type, filter_type,
 };
 use kv::{Change, Key, ReadError, Topic, Version};

@@ -120,7 +120,10 @@ impl Pacer {
         bytes: usize,
         work: impl FnOnce() -> T + Send + 'static,
     ) -> T {
-        if bytes < ROUND_BYTES { work() } else { Box::pin(self.search(Source::Memory, work)).await }
+        match bytes {
+            ..ROUND_BYTES => work(),
+            _ => Box::pin(off_thread(&self.blocking_permits, work)).await,
+        }
     }
 
     /// Runs a read whose length is not known in advance, such as one of the past, on another thread.
@@ -130,15 +133,23 @@ impl Pacer {
         source: Source,
         read: impl FnOnce() -> T + Send + 'static,
     ) -> T {
-        let permit = match source {
-            Source::Memory => self.search_permits.acquire().await,
-            Source::Disk => self.scan_permit.acquire().await,
-        };
-        match spawn_blocking(move || (read(), permit).0).await {
-            Ok(found) => found,
-            // A panic aborts the process, so the runtime is shutting down, and will drop this too.
-            Err(_) => std::future::pending().await,
+        match source {
+            Source::Memory => off_thread(&self.search_permits, read).await,
+            Source::Disk => off_thread(&self.scan_permit, read).await,
         }
+    }
+}
+
+/// The permit is held until `work` ends, also if the future is dropped.
+async fn off_thread<T: Send + 'static>(
+    permits: &'static Semaphore,
+    work: impl FnOnce() -> T + Send + 'static,
+) -> T {
+    let permit = permits.acquire().await;
+    match spawn_blocking(move || (work(), permit).0).await {
+        Ok(done) => done,
+        // A panic aborts the process, so the runtime is shutting down, and will drop this too.
+        Err(_) => std::future::pending().await,
     }
 }
 

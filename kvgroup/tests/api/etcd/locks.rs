@@ -61,3 +61,19 @@ fn an_observer_sees_each_value_of_each_leader() {
     assert_eq!((observed(), leader().unwrap().kv.unwrap().value), (bytes("bob"), bytes("bob")));
     assert_fails(proclaim(), Code::Unknown, "election: not leader");
 }
+
+#[test]
+#[cfg(target_os = "linux")]
+fn a_contender_that_hangs_up_while_its_key_is_stored_leaves_no_lock() {
+    let server = crate::harness::Launch::new("kvgroup").faulty_disk().start();
+    let etcd = Etcd::of(&server);
+    let granted = etcd.grant(1, 600).unwrap().header.unwrap().revision;
+    server.disk().hold();
+    let call = begin(&etcd, "v3lockpb.Lock/Lock", &LockRequest { name: bytes("job"), lease: 1 });
+    server.disk().wait_until_held();
+    drop(call);
+    server.await_metric("kv_queue_depth", 1);
+    server.disk().release();
+    eventually("the key has come and gone", || etcd.revision() == granted + 2);
+    assert_eq!(etcd.show("job.."), "");
+}

@@ -11,8 +11,8 @@ mod random;
 mod rude;
 mod watch;
 
-use etcd_wire::client::{Client, Code, Status, Stream};
-use etcd_wire::*;
+use kv::wire::etcd::client::{Client, Code, Status, Stream};
+use kv::wire::etcd::*;
 
 use crate::harness::{PATIENCE, Server};
 

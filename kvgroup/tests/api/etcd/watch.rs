@@ -79,7 +79,7 @@ fn progress_never_runs_ahead_of_an_event_nor_behind_one() {
     thread::scope(|scope| {
         // Every revision changes the one key, so a watch must see them all.
         let write =
-            || (0..5000).take_while(|_| !is_done.load(Relaxed)).map(|_| etcd.put("a", "")).count();
+            || (0..5000).take_while(|_| !is_done.load(Relaxed)).for_each(|_| _ = etcd.put("a", ""));
         let _writers = [(); 3].map(|()| scope.spawn(write));
         let (mut watches, mut seen) = (etcd.watches(), HashMap::new());
         for _ in 0..30 {

@@ -9,20 +9,20 @@ use std::marker::PhantomData;
 use base64::Engine;
 use base64::display::Base64Display;
 use base64::engine::general_purpose::{STANDARD, STANDARD_NO_PAD, URL_SAFE_NO_PAD};
-use prost::bytes::Bytes;
+use bytes::Bytes;
 use serde::de::{self, DeserializeSeed, Error, SeqAccess, Unexpected, Visitor};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 /// The names of an enum's values, from 0 on. A field of another type has none.
-pub(crate) type Names = &'static [&'static str];
+pub(super) type Names = &'static [&'static str];
 
 /// The type of a message's field.
-pub(crate) trait Field: Default + PartialEq {
+pub(super) trait Field: Default + PartialEq {
     fn write<S: Serializer>(&self, names: Names, to: S) -> Result<S::Ok, S::Error>;
     fn read<'de, D: Deserializer<'de>>(names: Names, from: D) -> Result<Self, D::Error>;
 }
 
-pub(crate) struct Writer<'a, T>(pub(crate) &'a T, pub(crate) Names);
+pub(super) struct Writer<'a, T>(pub(super) &'a T, pub(super) Names);
 
 impl<T: Field> Serialize for Writer<'_, T> {
     fn serialize<S: Serializer>(&self, to: S) -> Result<S::Ok, S::Error> {
@@ -31,7 +31,7 @@ impl<T: Field> Serialize for Writer<'_, T> {
 }
 
 /// Reads a field, and takes `null` for its default.
-pub(crate) struct Reader<T>(pub(crate) Names, pub(crate) PhantomData<T>);
+pub(super) struct Reader<T>(pub(super) Names, pub(super) PhantomData<T>);
 
 impl<'de, T: Field> DeserializeSeed<'de> for Reader<T> {
     type Value = T;
@@ -58,7 +58,7 @@ impl<'de, T: Field> Visitor<'de> for Reader<T> {
 }
 
 /// Whether two spellings, such as `rangeEnd` and `range_end`, name one member.
-pub(crate) fn is_same_name(left: &str, right: &str) -> bool {
+pub(super) fn is_same_name(left: &str, right: &str) -> bool {
     fn letters(name: &str) -> impl Iterator<Item = u8> {
         name.bytes().filter(|byte| *byte != b'_').map(|byte| byte.to_ascii_lowercase())
     }
@@ -68,7 +68,7 @@ pub(crate) fn is_same_name(left: &str, right: &str) -> bool {
 /// For a type whose JSON is what serde makes of it.
 macro_rules! plain_field {
     ($type:ty) => {
-        impl $crate::json::Field for $type {
+        impl $crate::wire::etcd::json::Field for $type {
             fn write<S: Serializer>(&self, _: Names, to: S) -> Result<S::Ok, S::Error> {
                 self.serialize(to)
             }
@@ -79,7 +79,7 @@ macro_rules! plain_field {
         }
     };
 }
-pub(crate) use plain_field;
+pub(super) use plain_field;
 
 plain_field!(bool);
 plain_field!(String);

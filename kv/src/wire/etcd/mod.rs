@@ -8,14 +8,14 @@
 
 #![expect(missing_docs, reason = "etcd's API reference explains each message")]
 
-#[cfg(feature = "client")]
+#[cfg(feature = "etcd-client")]
 pub mod client;
 mod json;
 mod messages;
 
+pub use bytes::Bytes;
 pub use messages::*;
 pub use prost::Message;
-pub use prost::bytes::Bytes;
 
 /// gRPC puts a flag for compression, and a big-endian length, before each message.
 pub const PREFIX_BYTES: usize = 5;

@@ -4,15 +4,15 @@ use std::io;
 use std::sync::Arc;
 use std::time::Duration;
 
+use bytes::{Buf, Bytes, BytesMut};
 use h2::client::{Builder, ResponseFuture, SendRequest};
 use h2::{RecvStream, SendStream};
 use prost::Message;
-use prost::bytes::{Buf, Bytes, BytesMut};
 use tokio::net::TcpStream;
 use tokio::runtime::Runtime;
 pub use tonic::{Code, Status};
 
-use crate::{PREFIX_BYTES, frame};
+use super::{PREFIX_BYTES, frame};
 
 /// So that a stream which is not read leaves room for the others.
 const CONNECTION_WINDOW_BYTES: u32 = 64 << 20;

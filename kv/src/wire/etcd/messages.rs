@@ -4,12 +4,12 @@
 use std::fmt;
 use std::marker::PhantomData;
 
-use prost::bytes::Bytes;
+use bytes::Bytes;
 use serde::de::{IgnoredAny, MapAccess, Visitor};
 use serde::ser::SerializeMap;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
-use crate::json::{Names, Reader, Writer, is_same_name, plain_field};
+use super::json::{Names, Reader, Writer, is_same_name, plain_field};
 
 macro_rules! first {
     ($first:expr $(, $rest:expr)?) => {
