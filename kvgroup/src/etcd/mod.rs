@@ -106,6 +106,11 @@ pub(crate) fn presented_token(headers: &HeaderMap) -> Option<&[u8]> {
     Some(token.strip_prefix(b"Bearer ").unwrap_or(token))
 }
 
+/// Whether a call carries a token in its body, where it is refused as an invalid argument.
+pub(crate) fn is_login(path: &str) -> bool {
+    matches!(path, "/etcdserverpb.Auth/Authenticate" | "/v3/auth/authenticate")
+}
+
 /// Whether a call may last for long. A stream that renews leases does too, but refusing it would
 /// cost its client a lock.
 pub(crate) fn may_wait(path: &str) -> bool {

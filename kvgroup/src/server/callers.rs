@@ -16,6 +16,7 @@ use serde::Serialize;
 use tonic::Code;
 
 use super::output::ACCESS_LOG;
+use crate::etcd;
 use crate::service::{Session, TokenResult};
 
 /// The status that nginx logs for a client that has left.
@@ -39,6 +40,7 @@ pub(super) struct Visit {
     address: SocketAddr,
     status: u16,
     grpc_code: Option<Code>,
+    is_login: bool,
     /// Present with `--access-log`.
     details: Option<Box<Details>>,
 }
@@ -91,7 +93,8 @@ impl Callers {
                 answer_bytes: None,
             })
         });
-        Visit { callers: self, session, address, status: CLIENT_LEFT, grpc_code: None, details }
+        let (status, is_login) = (CLIENT_LEFT, etcd::is_login(request.uri().path()));
+        Visit { callers: self, session, address, status, grpc_code: None, is_login, details }
     }
 
     fn log_refusal(&self, address: SocketAddr, name: &Key) {
@@ -112,14 +115,23 @@ impl Visit {
         let headers = response.headers();
         self.status = response.status().as_u16();
         self.grpc_code = headers.get("grpc-status").map(|it| Code::from_bytes(it.as_bytes()));
+        if self.is_wrong_password() {
+            // No token is empty, so this caller is unknown.
+            self.session = self.session.service.session(None, || Some(""));
+        }
         if let Some(details) = &mut self.details {
             let declared = || headers.get(CONTENT_LENGTH)?.to_str().ok()?.parse().ok();
             details.answer_bytes = declared().or(response.body().size_hint().exact());
         }
     }
 
+    fn is_wrong_password(&self) -> bool {
+        self.is_login && (self.status == 400 || self.grpc_code == Some(Code::InvalidArgument))
+    }
+
     fn result(&self) -> TokenResult {
         match (self.status, self.grpc_code) {
+            _ if self.is_wrong_password() => TokenResult::Denied,
             (401 | 403, _) | (_, Some(Code::Unauthenticated | Code::PermissionDenied)) => {
                 TokenResult::Denied
             }

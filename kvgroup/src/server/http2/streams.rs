@@ -4,9 +4,9 @@
 //! inside hyper, perhaps long after its handler has ended. So each chunk of an answer keeps its
 //! stream's slot, and notes when it moves.
 //!
-//! No request reads the clock for this. Time is cut into periods, and a chunk holds a reference to
-//! the period in which it last moved. If a period is still held when the next one ends, a chunk
-//! has stalled.
+//! No request reads the clock for this. Time is cut into periods, and a stream with unsent chunks
+//! holds a reference to the period in which it last moved. If a period is still held when the next one
+//! ends, a stream has stalled.
 
 use std::pin::Pin;
 use std::sync::Arc;
@@ -37,6 +37,14 @@ pub(super) struct Stream {
     pub(super) streams: Arc<Streams>,
     pub(super) admission: Admission,
     _slot: Option<OwnedSemaphorePermit>,
+    unsent: Mutex<Unsent>,
+}
+
+#[derive(Default)]
+struct Unsent {
+    chunks: usize,
+    /// `None` while there are no chunks.
+    moved_in: Option<Arc<()>>,
 }
 
 /// The body of a stream's answer.
@@ -49,7 +57,6 @@ pub(super) struct Answer {
 pub(super) struct Chunk {
     bytes: Bytes,
     stream: Arc<Stream>,
-    moved_in: Arc<()>,
 }
 
 impl Streams {
@@ -64,7 +71,8 @@ impl Streams {
     ) -> Stream {
         self.opened.fetch_add(1, Relaxed);
         let (admission, _slot) = slot.unzip();
-        Stream { streams: self.clone(), admission: admission.unwrap_or(Admission::Refuse), _slot }
+        let admission = admission.unwrap_or(Admission::Refuse);
+        Stream { streams: self.clone(), admission, _slot, unsent: Mutex::default() }
     }
 
     /// Resolves once no stream has been open for `timeout`, or for up to twice that.
@@ -78,7 +86,7 @@ impl Streams {
         }
     }
 
-    /// Resolves once a chunk has not moved for `timeout`, or for up to twice that.
+    /// Resolves once an answer has not moved for `timeout`, or for up to twice that.
     pub(super) async fn stalled(&self, timeout: Duration) {
         loop {
             let ended = std::mem::take(&mut *self.period.lock());
@@ -93,6 +101,13 @@ impl Streams {
 impl Stream {
     pub(super) fn send(self, body: Body) -> Answer {
         Answer { body, stream: Arc::new(self) }
+    }
+
+    fn chunk(self: &Arc<Self>, bytes: Bytes) -> Chunk {
+        let mut unsent = self.unsent.lock();
+        unsent.chunks += 1;
+        unsent.moved_in.get_or_insert_with(|| self.period());
+        Chunk { bytes, stream: self.clone() }
     }
 
     fn period(&self) -> Arc<()> {
@@ -115,8 +130,7 @@ impl hyper::body::Body for Answer {
         context: &mut Context,
     ) -> Poll<Option<Result<Frame<Chunk>, axum::Error>>> {
         let Self { body, stream } = &mut *self;
-        let chunk = |bytes| Chunk { bytes, stream: stream.clone(), moved_in: stream.period() };
-        Pin::new(body).poll_frame(context).map_ok(|frame| frame.map_data(chunk))
+        Pin::new(body).poll_frame(context).map_ok(|frame| frame.map_data(|it| stream.chunk(it)))
     }
 
     fn is_end_stream(&self) -> bool {
@@ -139,8 +153,41 @@ impl Buf for Chunk {
 
     fn advance(&mut self, count: usize) {
         self.bytes.advance(count);
-        if count > 0 && !self.bytes.is_empty() {
-            self.moved_in = self.stream.period();
+        if count > 0 {
+            self.stream.unsent.lock().moved_in = Some(self.stream.period());
         }
+    }
+}
+
+impl Drop for Chunk {
+    fn drop(&mut self) {
+        let mut unsent = self.stream.unsent.lock();
+        unsent.chunks -= 1;
+        if unsent.chunks == 0 {
+            unsent.moved_in = None;
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_chunk_that_waits_behind_a_moving_one_has_not_stalled() {
+        let streams = Streams::new();
+        let end_period = || std::mem::take(&mut *streams.period.lock());
+        let stream = Arc::new(streams.open(None));
+        let (mut first, second) = (stream.chunk("one".into()), stream.chunk("two".into()));
+        let ended = end_period();
+        assert_eq!(Arc::strong_count(&ended), 2);
+        first.advance(1);
+        assert_eq!(Arc::strong_count(&ended), 1);
+
+        let ended = end_period();
+        drop(first);
+        assert_eq!(Arc::strong_count(&ended), 2);
+        drop(second);
+        assert_eq!(Arc::strong_count(&ended), 1);
     }
 }

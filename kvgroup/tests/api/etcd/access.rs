@@ -27,6 +27,7 @@ fn the_password_is_a_token() {
         Code::InvalidArgument,
         "authentication failed, invalid user ID or password",
     );
+    crate::harness::eventually("it is logged", || server.log().contains("token refused"));
     let etcd = Etcd::of(&server);
     for stranger in [etcd.clone(), etcd.with_token("guess")] {
         assert_fails(stranger.range(range("app/a")), Code::Unauthenticated, "invalid auth token");
