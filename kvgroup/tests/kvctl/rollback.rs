@@ -178,6 +178,16 @@ fn it_finishes_although_its_writes_push_the_old_state_out_and_nobody_reads_its_o
 }
 
 #[test]
+fn a_delete_that_outgrew_the_history_in_memory_is_undone_after_a_crash() {
+    let mut rig = Rig::start(&["--history-memory", "64KiB"]);
+    fill(&rig, (0..10_001).map(|n| format!("c/{n}")), "v");
+    let [_, notes] = rig.run(0, &["del", "--prefix", "c/"]);
+    rig.kill();
+    rig.restart();
+    assert!(paste(&paste(&notes, &rig.url), &rig.url).contains("10001 created"));
+}
+
+#[test]
 fn a_rollback_that_is_killed_has_said_how_to_finish_it() {
     let rig = Rig::start(&[]);
     // The lines of the first batch overfill a pipe, so the rollback stands still after that one.

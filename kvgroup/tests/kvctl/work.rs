@@ -78,8 +78,11 @@ fn a_claim_is_extended_and_only_the_command_that_loses_it_is_stopped() {
     assert_eq!([worker.line(), worker.line()], ["up", "up"]);
     rig.client().delete("q/0000000000000001-001").unwrap();
     worker.await_note("the claim has been deleted or taken over, so the command was stopped");
+    rig.lose_answers(2);
+    eventually("two answers are lost", || rig.answers_to_lose() == 0);
+    let after_losses = rig.client().status().unwrap().version;
     let version = || rig.client().get("q/0000000000000001-000").unwrap().unwrap().version;
-    eventually("the claim is extended", || version() > 2);
+    eventually("the claim is extended", || version() > after_losses);
     fs::write(rig.path("go"), "").unwrap();
     assert_eq!(worker.line(), "kept");
     assert_eq!((worker.finish().0, rig.ok(&["list"])), (0, String::new()));
