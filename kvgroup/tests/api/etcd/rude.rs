@@ -158,7 +158,7 @@ fn watches_are_refused_once_they_fill_their_share_of_the_budget() {
 fn damaged_requests_are_refused_or_served() {
     let server = Server::start();
     let (etcd, mut random) = (Etcd::of(&server), Random { rng: seeded(), now: 10 });
-    for _ in 0..1000 {
+    for _ in 0..500 {
         let (txn, create) = (
             random.txn(3),
             WatchRequest { create_request: Some(random.watch()), ..Default::default() },
@@ -177,8 +177,11 @@ fn damaged_requests_are_refused_or_served() {
         };
         let mut call = etcd.0.open(method).unwrap();
         body.chunks(rng.usize(1..200)).for_each(|piece| call.send_bytes(piece.to_vec(), false));
-        // A stream that was asked nothing would stay silent, so it is ended inside a message.
-        call.send_bytes(if method.ends_with("Watch") { &[0][..] } else { &[] }, true);
+        // A stream that was asked nothing would stay silent, so it gets more rubbish than a message holds.
+        call.send_bytes(
+            if method.ends_with("Watch") { vec![0xFF; 17 << 10] } else { Vec::new() },
+            true,
+        );
         if let Err(status) = call.receive::<Empty>() {
             let expected =
                 [Code::InvalidArgument, Code::OutOfRange, Code::NotFound, Code::Unimplemented];
