@@ -34,6 +34,13 @@ impl Worker<'_> {
 
     /// Takes a whole new snapshot, after which none of the present log is left.
     pub(super) fn compact(&mut self) -> Result<Version, Error> {
+        self.snapshot_all()?;
+        while self.drop_oldest_files()? {}
+        self.shared.directory.sync().map(|()| self.files.compacted_to)
+    }
+
+    /// Takes a whole new snapshot, after which the present log serves only the past.
+    pub(super) fn snapshot_all(&mut self) -> Result<(), Error> {
         if let Some(failure) = self.shared.failure.get() {
             return Err(Error::Failed(failure.clone()));
         }
@@ -44,9 +51,7 @@ impl Worker<'_> {
             self.take_snapshot()?;
             self.ensure_next_segment()?;
         }
-        self.take_snapshot()?;
-        while self.drop_oldest_files()? {}
-        self.shared.directory.sync().map(|()| self.files.compacted_to)
+        self.take_snapshot()
     }
 
     /// Completes the snapshot in progress, or else takes one, without a pause.

@@ -116,6 +116,13 @@ impl Housekeeper {
         compacted
     }
 
+    /// Takes a snapshot now, and keeps the history on disk. That makes the next backup small.
+    pub fn snapshot(&self) -> Result<(), Error> {
+        let taken = Worker::lock(&self.shared)?.snapshot_all();
+        self.shared.mailbox.wake();
+        taken
+    }
+
     /// What [`Self::run`] does once a second.
     #[cfg(test)]
     pub(crate) fn inspect(&self) -> Result<(), Error> {

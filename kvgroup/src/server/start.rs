@@ -116,7 +116,7 @@ pub(super) fn start(args: Args) -> Result<Running, StartError> {
     let limits = limits::in_force(&args);
     let metrics = &*Box::leak(Box::new(Metrics::new()));
     let (store, owner) = open_store(&args, &limits, metrics, phase)?;
-    let kv::Summary { keys, records, torn_bytes, version, .. } = *store.recovered();
+    let kv::Summary { keys, records, torn_bytes, .. } = *store.recovered();
     say(format!(
         "recovered {keys} keys from {records} records, cut {torn_bytes} bytes from the end of the log"
     ));
@@ -154,7 +154,7 @@ pub(super) fn start(args: Args) -> Result<Running, StartError> {
     let server = runtime.spawn(listener::accept_until_stopped(socket, connections, args.standby));
 
     say(format!("listening on {address}"));
-    tracing::info!(%address, data = %args.data.to_string_lossy().escape_debug(), version = version.get(), "serving");
+    tracing::info!(%address, data = %args.data.to_string_lossy().escape_debug(), version = service.stats().version.get(), "serving");
     Ok(Running { runtime, service, server, queue, engine, owner })
 }
 

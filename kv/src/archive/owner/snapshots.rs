@@ -18,7 +18,7 @@ use crate::archive::snapshot::checksum;
 
 /// About what could be downloaded in the time that one more request adds to a restore.
 const OBJECT_COST_BYTES: u64 = 32 << 10;
-/// A backup may be this much larger than twice the data before the store is compacted for it.
+/// A backup may be this much larger than twice the data before the store takes a snapshot for it.
 const SPARE_BYTES: u64 = 1 << 20;
 
 /// What replaying the log from `snapshot` to `head` costs, as bytes to download.
@@ -95,7 +95,7 @@ impl Owner {
         }
         drop(backup);
         // If it fails, the long backup will do.
-        let _ = self.housekeeper.compact();
+        let _ = self.housekeeper.snapshot();
         Ok(self.reader.backup()?)
     }
 }
