@@ -42,9 +42,11 @@ pub(super) fn open_snapshot(directory: &Directory, id: u64) -> Result<(FrameRead
 }
 
 /// The base before segment 1, if the store began there empty. A restored one began with a snapshot.
-pub(super) fn empty_base(directory: &Directory, is_known: bool) -> Result<Option<Base>, Error> {
+pub(super) fn empty_base(directory: &Directory, newest_id: u64) -> Result<Option<Base>, Error> {
     let zero = Version::default();
-    let began_empty = is_known || version_before(directory, 1)? == Some(zero);
+    // A segment stays empty if the write after it is too large for it.
+    let first = (1..=newest_id).find_map(|id| version_before(directory, id).transpose());
+    let began_empty = newest_id == 1 || first.transpose()? == Some(zero);
     Ok(began_empty.then_some(Base {
         id: 1,
         has_snapshot: false,

@@ -88,7 +88,7 @@ impl Past {
         for id in first.unwrap_or(newest)..=newest {
             let base = match names.contains(&Name::Snapshot(id)) {
                 true => files::open_snapshot(directory, id).map(|(_, base)| Some(base)),
-                false if id == 1 => files::empty_base(directory, newest == 1),
+                false if id == 1 => files::empty_base(directory, newest),
                 false => continue,
             };
             match base {

@@ -72,6 +72,15 @@ fn a_change_outlasts_other_writes_snapshots_and_a_crash() {
 }
 
 #[test]
+fn a_first_write_too_large_for_the_first_segment_costs_no_history_at_a_restart() {
+    let mut trial = with_room(None);
+    trial.write(put("large", [7; 20_000])).unwrap();
+    churn(&mut trial, 100);
+    trial.restart(Crash::PowerCut);
+    assert_eq!(trial.reader().stats().oldest_version, version(0));
+}
+
+#[test]
 fn random_writes_read_back_from_the_disk_as_the_model_has_them() {
     for_each_seed(10, |seed| {
         let history_bytes = [0, 3000][seed as usize % 2];
