@@ -1,5 +1,6 @@
 //! The JSON that the server and its clients exchange, and the text formats inside it.
 
+mod access;
 mod duration;
 #[cfg(feature = "etcd")]
 pub mod etcd;
@@ -15,6 +16,7 @@ mod text;
 mod txn;
 mod watch;
 
+pub use access::{Grant, Identity};
 pub use duration::{Delay, InvalidDuration, MAX_TTL, Ttl, parse_duration};
 pub use history::{HistoryChange, HistoryPage};
 pub use keys::{Claimed, KeyInfo, KeyPage, LastWrite, PrefixUsage, Pushed, Usage};

@@ -3,7 +3,7 @@
 use std::io::Read;
 use std::time::Duration;
 
-use kv::wire::{Compacted, Health, Status};
+use kv::wire::{Compacted, Health, Identity, Status};
 use ureq::http::Method;
 
 use super::attempt::json;
@@ -23,6 +23,11 @@ impl Client {
     /// Reads the store's size, activity and limits.
     pub fn status(&self) -> Result<Status, Error> {
         self.call(Request::new(Method::GET, "/v1/status"), json)
+    }
+
+    /// Asks for the name and the grants of this client's token or certificate.
+    pub fn whoami(&self) -> Result<Identity, Error> {
+        self.call(Request::new(Method::GET, "/v1/whoami"), json)
     }
 
     /// Has the server take a snapshot and erase the history on disk before it.

@@ -9,8 +9,13 @@ import * as api from "./api.js";
 const REST_MS = 1000;
 const REST_MS_PER_KEY = 0.03;
 
+/** How long to wait before counting this many keys again. @param {number} keys */
+export function restAfter(keys) {
+  return REST_MS + REST_MS_PER_KEY * keys;
+}
+
 export class Counts {
-  /** @type {Map<string, api.Count>} */
+  /** @type {Map<string, {keys: number, bytes: number}>} */
   #ofPrefix = new Map();
   /** @type {Map<string, {version: number, upTo: string, dueAt: number}>} */
   #counted = new Map();
@@ -49,7 +54,7 @@ export class Counts {
       after = page.next_after;
     } while (after !== null);
     this.#ofPrefix.set(prefix, total);
-    const dueAt = performance.now() + REST_MS + REST_MS_PER_KEY * total.keys;
+    const dueAt = performance.now() + restAfter(total.keys);
     this.#counted.set(prefix, { version, upTo, dueAt });
     return true;
   }

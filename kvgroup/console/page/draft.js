@@ -7,6 +7,7 @@ import * as api from "./api.js";
 import { bytes } from "./format.js";
 import { Problem, hasStatus } from "./http.js";
 import { LifetimeError, lifetimeQuery } from "./lifetime.js";
+import { isPlain } from "./names.js";
 import { bytesOf } from "./value.js";
 
 /**
@@ -53,8 +54,8 @@ export function valueOf({ base, text }) {
  * @param {api.KeyInfo | null} entry */
 async function refuseClaimed(entry) {
   if (!entry?.claimed_until) return;
-  const { keys } = await api.listKeys({ prefix: entry.key, limit: 1, claimed: true });
-  if (keys[0]?.key !== entry.key) return;
+  if (!(await api.readKey(entry.key, { values: false, claimed: true })).entry) return;
+  if (!entry.attempts) throw new Error("this job is delayed, and writing it would end the delay");
   throw new Error(
     "a worker has claimed this job, and writing it would hand it to a second one; wait for the claim to end, or give the job back under Jobs",
   );
@@ -75,6 +76,10 @@ async function refuseChanged(file) {
 
 /** @param {Draft} draft @param {api.KeyInfo | null} replaced what the key must still hold */
 export async function store(draft, replaced) {
+  // The console edits the keys that no path can name, but a typing mistake must not make one.
+  if (drafts.get("") === draft && !isPlain(draft.key)) {
+    throw new Error("the key is not valid: it cannot be . or .., or have one between slashes");
+  }
   await refuseChanged(draft.file);
   await refuseClaimed(replaced);
   const lifetime = lifetimeQuery(draft);
@@ -90,7 +95,7 @@ export async function store(draft, replaced) {
       const cure = error.message.split("; ").at(-1);
       throw new Error(`the store has no room for this value of ${bytes(body.size)}; ${cure}`);
     }
-    const isOfLease = lifetime.lease && error instanceof Problem && hasStatus(error, 403, 404);
+    const isOfLease = lifetime.lease && error instanceof Problem && hasStatus(error, 403, 404, 409);
     if (!isOfLease) throw error;
     const cause = error.status === 404 ? `lease ${lifetime.lease} has ended` : error.message;
     throw new LifetimeError(cause);

@@ -12,7 +12,7 @@ import { mayHaveApplied } from "./http.js";
 import { chosenText, lifetimeChange, lifetimeField, lifetimeText } from "./lifetime.js";
 import { poll } from "./live.js";
 import { indented, isJson, valueView } from "./value.js";
-import { button, confirm, errorBox, toast, underWay } from "./widgets.js";
+import { button, clock, confirm, errorBox, name, toast, underWay } from "./widgets.js";
 
 /**
  * @typedef {import("./api.js").KeyInfo} KeyInfo
@@ -35,6 +35,13 @@ function remarkOn({ base, text, file }) {
   if (isJson(old) && !isJson(text)) return "This was JSON, and now it is not.";
   const hasMixedEnds = old.includes("\r") && /\r(?!\n)|(?<!\r)\n/.test(old);
   return hasMixedEnds && "This value mixes line ends. An edit makes them alike.";
+}
+
+/** @param {KeyInfo} entry */
+function authorship({ time, by }) {
+  return (
+    time && h("p", { class: "hint" }, "Written ", clock(time, "ago"), by && [" by ", name(by)])
+  );
 }
 
 /** @param {string} label @param {HTMLElement} control */
@@ -119,6 +126,7 @@ export function editor(id, draft, signal, onClose) {
       theirs && [
         h("h4", {}, `On the server, version ${theirs.version}`),
         ...valueView(theirs, true),
+        authorship(theirs),
         theirLifetime(theirs),
       ],
     );
@@ -170,8 +178,8 @@ export function editor(id, draft, signal, onClose) {
   async function followConflict(signal) {
     const [seen, { key }] = [theirs, draft];
     if (seen === undefined) return;
-    const { keys } = await api.listKeys({ prefix: key, limit: 1 }, signal);
-    if (keys.find((it) => it.key === key)?.version === seen?.version) return;
+    const head = await api.readKey(key, { values: false, signal });
+    if (head.entry?.version === seen?.version) return;
     const { entry } = await api.readKey(key, { signal });
     if (theirs !== seen || draft.saving) return;
     noteConflict(entry);

@@ -1,49 +1,52 @@
-// What the token may do. The API does not list a token's grants, so each function here sends a
-// request that changes nothing, and looks whether it is forbidden.
+// Who the user is to the server, and what that allows. With this the page offers no button, and sends
+// no request, that the server would refuse.
 
-import * as api from "./api.js";
-import { hasStatus, token } from "./http.js";
+import { Problem, request, unanswered } from "./http.js";
+import { printable } from "./names.js";
 
-/** @param {Promise<unknown>} probe */
-function isAllowed(probe) {
-  return probe.then(
-    () => true,
-    (error) => !hasStatus(error, 403),
-  );
+/** @type {{name?: string, grants: {level: string, prefix: string}[]} | undefined} */
+export let identity;
+
+/** Asks the server, and says whether the answer is a new one. @param {AbortSignal} [signal] */
+export async function loadIdentity(signal) {
+  const answer = await (await request("v1/whoami", { signal })).json().catch(unanswered);
+  const isNew = JSON.stringify(answer) !== JSON.stringify(identity);
+  identity = answer;
+  return isNew;
 }
 
-/** @type {{token: string, answer: Promise<boolean>} | undefined} */
-let anywhere;
-
-/** Only a token with a `write` grant may list leases. It is asked once for each token. */
-export async function mayWriteAnywhere() {
-  if (!token.get()) return true;
-  if (anywhere?.token !== token.get()) {
-    const answer = isAllowed(api.listLeases(null, new AbortController().signal));
-    anywhere = { token: token.get(), answer };
-  }
-  return anywhere.answer;
+/** @param {...string} levels */
+function prefixesWith(...levels) {
+  const grants = identity?.grants.filter((it) => ["admin", ...levels].includes(it.level));
+  return grants?.map((it) => it.prefix) ?? [];
 }
 
-/** Whether the token may write this key, and so every key that begins with it. The transaction's
- * checks contradict each other. @param {string} key @param {AbortSignal} signal */
-export async function mayWrite(key, signal) {
-  if (!token.get()) return true;
-  const checks = [true, false].map((exists) => ({ key, exists }));
-  const ops = [{ op: "touch", key, ttl: null }];
-  return (await mayWriteAnywhere()) && isAllowed(api.transact({ checks, ops }, signal));
+/** In order, and without those that lie within another. */
+export function readablePrefixes() {
+  const all = [...new Set(prefixesWith("read", "write"))];
+  return all.filter((it) => !all.some((other) => other !== it && it.startsWith(other)));
 }
 
-/** The prefix of the grant that covers a search, found by bisection.
- * @param {string} search a prefix that the token may list */
-export async function grantedPrefix(search) {
-  const letters = [...search];
-  const first = (/** @type {number} */ length) => letters.slice(0, length).join("");
-  let [refused, allowed] = [-1, letters.length];
-  while (allowed - refused > 1) {
-    const middle = (refused + allowed) >> 1;
-    if (await isAllowed(api.listKeys({ prefix: first(middle), limit: 1 }))) allowed = middle;
-    else refused = middle;
-  }
-  return first(allowed);
+/** Where lists start. */
+export function homePrefix() {
+  return readablePrefixes()[0] ?? "";
+}
+
+/** @param {string} name a key, a log or a prefix */
+export function requireRead(name) {
+  if (prefixesWith("read", "write").some((it) => name.startsWith(it))) return;
+  throw new Problem(403, `you have no grant to read "${printable(name)}"`);
+}
+
+/** @param {string} name */
+export function mayWrite(name) {
+  return prefixesWith("write").some((it) => name.startsWith(it));
+}
+
+export function mayWriteAnywhere() {
+  return prefixesWith("write").length > 0;
+}
+
+export function mayMonitor() {
+  return prefixesWith("metrics").length > 0;
 }

@@ -10,7 +10,6 @@ import { h, update } from "./dom.js";
 import { draftOf, store } from "./draft.js";
 import { hasStatus } from "./http.js";
 import { lifetimeChange, lifetimeField, lifetimeText } from "./lifetime.js";
-import { readPages } from "./live.js";
 import { download } from "./value.js";
 import { button, clock, confirm, empty, name, toast } from "./widgets.js";
 
@@ -20,6 +19,36 @@ const VERBS = { put: "written", delete: "deleted", expire: "expired" };
 /** @param {api.Change} change */
 export function changeTag({ type }) {
   return h("span", { class: type === "put" ? "tag" : "tag bad" }, VERBS[type] ?? type);
+}
+
+/** How many pages of the history a list reads before the user must ask for more. */
+const PAGES_PER_STEP = 4;
+
+/**
+ * Reads the newest changes. The server searches only so far for a page, which may therefore be short
+ * or empty, and the older ones come from its disk. So a list takes a bounded number of them.
+ * @param {{key?: string, prefix?: string, before?: number}} query
+ * @param {number} limit @param {number} steps @param {AbortSignal} signal
+ */
+export async function readChanges(query, limit, steps, signal) {
+  /** @type {api.Change[]} */
+  let changes = [];
+  let [before, pagesLeft] = [query.before ?? null, steps * PAGES_PER_STEP];
+  do {
+    const page = await api.history({ ...query, before, limit: limit - changes.length }, signal);
+    changes = changes.concat(page.changes);
+    before = page.next_before;
+    pagesLeft -= 1;
+  } while (before !== null && changes.length < limit && pagesLeft > 0);
+  return {
+    // A page ends with a whole version, so it may have more changes than were asked for.
+    changes: changes.slice(0, limit),
+    hasMore: before !== null || changes.length > limit,
+    searched:
+      before !== null &&
+      changes.length < limit &&
+      h("p", { class: "hint" }, `Searched back to version ${before}.`),
+  };
 }
 
 /** @param {api.KeyInfo} old @param {api.KeyInfo | null} present */
@@ -63,7 +92,7 @@ export class History {
   #detail = h("div");
   /** It is drawn once for each version, since that can be slow. */
   #diff = h("div", { "data-id": "diff" });
-  #pages = 1;
+  #steps = 1;
   /** @type {Awaited<ReturnType<typeof readSides>>} */
   #sides;
   #key;
@@ -82,13 +111,10 @@ export class History {
    */
   async show(chosen, { entry, isWritable }, signal) {
     const key = this.#key;
-    const { items, hasMore } = await readPages(
-      this.#pages,
-      async (/** @type {number?} */ before) => {
-        const page = await api.history({ key, before, limit: 50 }, signal);
-        return [page.changes, page.next_before];
-      },
-    );
+    // Nothing has happened to a key since its last write, so the search can start there.
+    const query = { key, before: entry ? entry.version + 1 : undefined };
+    const read = await readChanges(query, 50 * this.#steps, this.#steps, signal);
+    const { changes: items, hasMore, searched } = read;
     const version = chosen ?? items[0]?.version;
     if (version !== this.#sides?.version) {
       this.#sides = version === undefined ? undefined : await readSides(key, version, signal);
@@ -118,17 +144,19 @@ export class History {
       );
     });
     const more = () => {
-      this.#pages += 1;
+      this.#steps += 1;
       this.#reload();
     };
-    update(this.#list, rows, hasMore && button("Show older", more));
+    update(this.#list, rows, searched, hasMore && button("Show older", more));
     if (!this.#sides) {
       const title =
         version === undefined
           ? "No recent changes"
           : `The history does not hold version ${version}`;
       const why =
-        "The server keeps the newest changes in --history-memory, and fewer after a restart.";
+        hasMore && version === undefined
+          ? "Older ones may be further back."
+          : "The server keeps changes for --history-keep, if they fit in --history-disk.";
       return update(this.#detail, empty(title, h("p", {}, why)));
     }
 

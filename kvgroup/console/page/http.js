@@ -42,8 +42,6 @@ function setting(name) {
 /** Is `size` while the tree has its largest items first. */
 export const treeOrder = setting("order");
 export const token = setting("token");
-/** Where lists start, for a token that may not read everything. */
-export const homePrefix = setting("prefix");
 
 /** Fires `unauthorized` when the server wants a token, or another one. */
 export const access = new EventTarget();

@@ -10,17 +10,19 @@ import { mayWrite } from "./grants.js";
 import { History } from "./history.js";
 import { now } from "./http.js";
 import { follow } from "./live.js";
+import { textStart } from "./names.js";
 import { download, isJson, valueView } from "./value.js";
-import { button, clock, confirm, empty, errorBox, name, toast } from "./widgets.js";
+import { button, clock, confirm, empty, errorBox, name, spelled, toast } from "./widgets.js";
 
 /** The key, with each folder as a link to it. @param {string} key */
 function breadcrumbs(key) {
   let prefix = "";
-  const parts = key.split(/(?<=\/)/).map((part) => {
+  const folders = textStart(key).match(/[^/]*\//g) ?? [];
+  const links = folders.map((part) => {
     prefix += part;
     return prefix === key ? part : h("a", { href: link("keys", { prefix }) }, part);
   });
-  return h("h2", { class: "name" }, parts);
+  return h("h2", { class: "name" }, links, spelled(key.slice(prefix.length)));
 }
 
 /** @param {api.KeyInfo} entry */
@@ -30,23 +32,26 @@ function runningClaim({ claimed_until }) {
 
 /** @param {api.KeyInfo} entry */
 function facts(entry) {
-  const { version, size, expires_at, lease, attempts } = entry;
+  const { version, size, expires_at, lease, attempts, time, by } = entry;
   /** @param {string} term @param {string | Node} value */
   const fact = (term, value) => h("div", {}, h("dt", {}, term), h("dd", {}, value));
   const claimEnd = runningClaim(entry);
   return [
     fact("Version", String(version)),
     fact("Size", bytes(size)),
+    time && fact("Written", clock(time, "ago")),
+    by && fact("By", name(by)),
     expires_at && fact("Expires in", clock(expires_at, "left")),
     lease !== undefined && fact("Lease", h("a", { href: link("leases") }, String(lease))),
-    claimEnd && fact("Claimed for", clock(claimEnd, "left")),
+    claimEnd && fact(attempts ? "Claimed for" : "Delayed for", clock(claimEnd, "left")),
     Boolean(attempts) && fact("Attempts", String(attempts)),
   ];
 }
 
 /** @param {api.KeyInfo} entry */
 function remove(entry) {
-  const claim = runningClaim(entry) && " A worker has claimed it, and may still be running it.";
+  const isHeld = Boolean(entry.attempts) && runningClaim(entry);
+  const claim = isHeld && " A worker has claimed it, and may still be running it.";
   confirm("Delete", ["Delete ", name(entry.key), "?", claim], async () => {
     await api.deleteKey(entry);
     toast("Deleted");
@@ -61,7 +66,8 @@ export function keyPane(key, signal) {
   let params = {};
   /** @type {HTMLElement | undefined} */
   let form;
-  let [isWritable, isRaw] = [true, false];
+  let isRaw = false;
+  const isWritable = mayWrite(key);
   const [actions, details, tabs] = [
     h("div", { class: "actions" }),
     h("dl", { class: "facts" }),
@@ -80,10 +86,6 @@ export function keyPane(key, signal) {
     return read.version;
   });
   const history = new History(key, reload);
-  void mayWrite(key, signal).then((may) => {
-    isWritable = may;
-    if (!may) reload();
-  });
 
   function edit() {
     drafts.set(key, draftOf(key, entry ?? null));

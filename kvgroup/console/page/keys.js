@@ -38,10 +38,15 @@ function chooseFolder(folder) {
 export function keysScreen(signal) {
   const search = prefixSearch("Search by prefix");
   const create = h("a", { class: "button", "aria-keyshortcuts": "n" }, "New key");
-  void mayWriteAnywhere().then((may) => may && search.input.after(create));
   const back = h("a", { class: "back" }, "All keys");
   const [list, main] = [h("div", { class: "list" }), h("div")];
-  const side = h("aside", {}, h("header", {}, search.input), search.errors, list);
+  const side = h(
+    "aside",
+    {},
+    h("header", {}, search.input, mayWriteAnywhere() && create),
+    search.errors,
+    list,
+  );
   const [treeScope, paneScope] = [new Scope(), new Scope()];
   /** @type {{prefix?: string, tree?: Tree, paneId?: string, pane?: Screen}} */
   const shown = {};

@@ -67,7 +67,7 @@ export function leasesScreen(signal) {
       content,
       items.length > 0
         ? table(["Lease", "", " Time left", " Of", " Keys", " "], items.map(row))
-        : empty("No leases", await samples("This grants one:", ["-X POST", "v1/leases?ttl=60s"])),
+        : empty("No leases", samples("This grants one:", ["-X POST", "v1/leases?ttl=60s"])),
       hasMore && button("Show more", more),
     );
   });

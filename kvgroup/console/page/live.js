@@ -4,9 +4,11 @@
 // the first change, and reads again. So a gap or a restart needs no handling of its own, and a store
 // that takes 50,000 writes a second costs the page no more than one that takes five.
 //
-// A browser opens six connections to a server for all its tabs together, so a hidden tab holds none.
+// Over HTTP/1.1 a browser opens six connections to a server for all its tabs together, so a hidden
+// tab holds none.
 
 import { hasStatus, request, unanswered } from "./http.js";
+import { keyMember } from "./names.js";
 
 /** @typedef {(error: unknown) => void} Report Shows an error, or with `null` takes it away. */
 
@@ -87,7 +89,7 @@ export function follow(topic, signal, report, read) {
       after = await read(signal);
       report(null);
     });
-    await nextChange({ ...topic, after }, signal);
+    await nextChange({ ...("key" in topic ? keyMember(topic.key) : topic), after }, signal);
   });
 }
 

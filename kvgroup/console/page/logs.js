@@ -22,10 +22,8 @@ function row({ name: log, first, head }) {
 }
 
 function invitation() {
-  const element = empty("Choose a log to follow it");
   const path = `v1/logs/${sampleName("orders").replaceAll("/", "%2F")}/entries`;
-  void samples("This appends to one:", ["-d created", path]).then((it) => element.append(...it));
-  return element;
+  return empty("Choose a log to follow it", samples("This appends to one:", ["-d created", path]));
 }
 
 /** @param {AbortSignal} signal @returns {import("./address.js").Screen} */

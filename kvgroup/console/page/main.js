@@ -6,18 +6,21 @@
 import { current, link } from "./address.js";
 import { h, update } from "./dom.js";
 import { drafts, isChanged } from "./draft.js";
-import { mayWriteAnywhere } from "./grants.js";
+import { identity, loadIdentity, mayWriteAnywhere } from "./grants.js";
 import { healthMonitor } from "./health.js";
-import { homePrefix, token } from "./http.js";
+import { token } from "./http.js";
 import { jobsScreen } from "./jobs.js";
 import { keysScreen } from "./keys.js";
 import { leasesScreen } from "./leases.js";
-import { Scope } from "./live.js";
+import { Scope, poll } from "./live.js";
 import { logsScreen } from "./logs.js";
+import { printable } from "./names.js";
 import { overviewScreen } from "./overview.js";
 import { signInDialog } from "./signin.js";
-import { advanceClocks, button } from "./widgets.js";
+import { advanceClocks, button, errorBox, name } from "./widgets.js";
 
+/** How soon the page follows a reload of the tokens. */
+const GRANTS_EVERY_MS = 5000;
 const HOME = { id: "keys", title: "Keys", open: keysScreen };
 const SCREENS = [
   HOME,
@@ -29,7 +32,7 @@ const SCREENS = [
 
 const [nav, account, main] = [
   h("nav", { class: "tabs", "aria-label": "Screens" }),
-  h("span"),
+  h("span", { class: "account" }),
   h("main"),
 ];
 const scope = new Scope();
@@ -37,10 +40,9 @@ const scope = new Scope();
 let shown;
 
 /** @param {string} id the screen that is shown */
-async function drawTabs(id) {
-  const isWriter = await mayWriteAnywhere();
+function drawTabs(id) {
   const tabs = SCREENS.map((it, index) => {
-    if (it.id === "leases" && !isWriter) return null;
+    if (it.id === "leases" && !mayWriteAnywhere()) return null;
     const state = { "aria-current": it.id === id && "page", "aria-keyshortcuts": index + 1 };
     return h("a", { href: link(it.id), ...state }, it.title);
   });
@@ -48,11 +50,16 @@ async function drawTabs(id) {
 }
 
 function route() {
+  if (!identity) return;
   const { screen, params } = current();
   const { id, title, open } = SCREENS.find((it) => it.id === screen) ?? HOME;
-  document.title = `${params.key ?? params.log ?? title} · kvgroup`;
-  void drawTabs(id);
-  update(account, token.get() && button("Sign out", signOut, { class: "quiet" }));
+  document.title = `${printable(params.key ?? params.log ?? title)} · kvgroup`;
+  drawTabs(id);
+  update(
+    account,
+    identity.name && name(identity.name),
+    token.get() && button("Sign out", signOut, { class: "quiet" }),
+  );
   if (shown?.id !== id) {
     shown = { id, screen: open(scope.renew()) };
     main.replaceChildren(shown.screen.element);
@@ -67,7 +74,6 @@ function reopen() {
 
 function signOut() {
   token.set("");
-  homePrefix.set("");
   location.reload();
 }
 
@@ -83,7 +89,14 @@ function shortcut(event) {
   control.click();
 }
 
-const { light, banner } = healthMonitor(new AbortController().signal);
+const forever = new AbortController().signal;
+const { light, banner } = healthMonitor(forever);
+// The first screen takes its place.
+const errors = errorBox();
+main.append(h("div", { class: "page" }, errors.element));
+const followGrants = poll(GRANTS_EVERY_MS, forever, errors.report, async (signal) => {
+  if (await loadIdentity(signal)) reopen();
+});
 const brand = h(
   "a",
   { class: "brand", href: link("keys") },
@@ -102,7 +115,10 @@ document.body.append(
   ),
   banner,
   main,
-  signInDialog(reopen),
+  signInDialog(() => {
+    reopen();
+    followGrants();
+  }),
   h("div", { id: "toasts", role: "status" }),
 );
 addEventListener("hashchange", route);
@@ -111,4 +127,3 @@ addEventListener("beforeunload", (event) => {
   if ([...drafts.values()].some(isChanged)) event.preventDefault();
 });
 setInterval(advanceClocks, 1000);
-route();

@@ -15,6 +15,20 @@ export function parse(text) {
   return new Map(samples.map(([, series = "", value]) => [series, Number(value)]));
 }
 
+/** How many requests each token has made since the start, by their result. @param {Scrape} scrape */
+export function requestsByToken(scrape) {
+  /** @type {Map<string, Record<string, number>>} */
+  const tokens = new Map();
+  for (const [series, value] of scrape) {
+    const [, label, result] =
+      /^kv_token_requests_total\{name="(.*)",result="(\w+)"\}$/.exec(series) ?? [];
+    if (!label || !result) continue;
+    const name = label.replace(/\\(.)/g, "$1");
+    tokens.set(name, { ...tokens.get(name), [result]: value });
+  }
+  return tokens;
+}
+
 /**
  * Interpolates within a bucket, as Prometheus does.
  * @param {number} share @param {RegExp} buckets @param {Scrape} before @param {Scrape} after

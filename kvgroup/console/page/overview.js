@@ -3,8 +3,9 @@
 import { chart } from "./chart.js";
 import { h, update } from "./dom.js";
 import { bytes, count, duration, latency, rounded } from "./format.js";
+import { requestsByToken } from "./metrics.js";
 import { viewRecording } from "./recorder.js";
-import { errorBox } from "./widgets.js";
+import { clock, errorBox, name, sentence, table, titled } from "./widgets.js";
 
 /** @typedef {import("./api.js").Status} Status */
 
@@ -66,9 +67,14 @@ function tile(title, figure, ...more) {
   );
 }
 
-/** @param {string} text */
-function hint(text) {
+/** @param {...import("./dom.js").Child} text */
+function hint(...text) {
   return h("p", { class: "hint" }, text);
+}
+
+/** @param {number} ms */
+function lagText(ms) {
+  return ms < 1000 ? `${ms} ms` : duration(ms);
 }
 
 /** @param {string} title @param {number} used @param {number} budget @param {(n: number) => string} unit
@@ -86,15 +92,66 @@ function meter(title, used, budget, unit, about = "", fullness = used / budget) 
 /** @param {Status} status */
 function archiveTile({ archive, version }) {
   if (!archive) return tile("Archive", "Off", hint("--archive keeps a copy off this machine"));
-  const lag = archive.lag_ms < 1000 ? `${archive.lag_ms} ms` : duration(archive.lag_ms);
-  const figure = archive.version === version ? "Up to date" : `${lag} behind`;
+  const figure = archive.version === version ? "Up to date" : `${lagText(archive.lag_ms)} behind`;
   const extent = archive.version === null ? "not reached yet" : `has version ${archive.version}`;
-  if (!archive.error) return tile("Archive", figure, hint(extent));
+  const owner = hint("owned by ", name(archive.owner));
+  if (!archive.error) return tile("Archive", figure, hint(extent), owner);
   return tile(
     "Archive",
     "Failing",
     hint(archive.version === version ? extent : `${figure}; ${extent}`),
+    owner,
   );
+}
+
+/** @param {Status} status */
+function versionTile({ version, oldest_version, oldest_time }) {
+  const since = oldest_time ? [", ", clock(oldest_time, "ago")] : [];
+  return tile("Version", String(version), hint(`history from ${oldest_version}`, ...since));
+}
+
+/** @param {Status} status */
+function standbys({ archive }) {
+  if (!archive?.standbys) return null;
+  const rows = archive.standbys.map((it) =>
+    h(
+      "tr",
+      {},
+      h(
+        "td",
+        { class: "wide" },
+        name(it.name),
+        it.problem && h("p", { class: "notice bad" }, sentence(it.problem)),
+      ),
+      h("td", { class: "number" }, String(it.version)),
+      h("td", { class: "number" }, lagText(it.lag_ms)),
+    ),
+  );
+  const warning = "No standby is ready, so nothing takes over if this server stops.";
+  return titled(
+    "Standbys",
+    archive.standbys.every((it) => it.problem) && h("p", { class: "notice warn" }, warning),
+    rows.length > 0 && table(["Machine", " Version", " Behind by"], rows),
+  );
+}
+
+/** @type {Record<string, string>} */
+const NAMELESS = { "#unnamed": "Tokens without a name", "#unknown": "Unknown tokens" };
+
+/** @param {import("./metrics.js").Scrape} scrape */
+function tokenRequests(scrape) {
+  const tokens = [...requestsByToken(scrape)].sort(([a], [b]) => (a < b ? -1 : 1));
+  const rows = tokens.map(([token, { ok = 0, denied = 0, failed = 0 }]) =>
+    h(
+      "tr",
+      { "data-id": token },
+      h("td", { class: "wide" }, token.startsWith("#") ? NAMELESS[token] : name(token)),
+      [ok, denied, failed].map((it) => h("td", { class: "number" }, count(it))),
+    ),
+  );
+  const about = hint("Since the start. Denied is 401 or 403, and failed is any other error.");
+  const headings = ["Token", " Served", " Denied", " Failed"];
+  return rows.length > 0 && titled("Requests by token", about, table(headings, rows));
 }
 
 /** @param {Status} status @param {import("./metrics.js").Scrape} scrape */
@@ -112,7 +169,7 @@ function tiles(status, scrape) {
     meter("Memory", status.memory_bytes, limits.max_memory_bytes, bytes),
     meter("Disk", disk_bytes, disk_capacity_bytes, bytes, "; data may fill a third", diskFullness),
     archiveTile(status),
-    tile("Version", String(status.version), hint(`history from ${status.oldest_version}`)),
+    versionTile(status),
     meter(
       "Writes waiting",
       level("queue_depth"),
@@ -142,14 +199,17 @@ export function overviewScreen(signal) {
     h("div", { class: "charts" }),
     h("div"),
   ];
-  const errors = errorBox();
+  const [pair, callers, errors] = [h("div"), h("div"), errorBox()];
   const [allCharts, publicCharts] = [CHARTS.map(chart), [chart(PUBLIC_CHART)]];
   let charts = allCharts;
 
   /** @type {import("./recorder.js").Viewer["show"]} */
   function show(reading, samples) {
-    if (reading && "status" in reading) update(figures, tiles(reading.status, reading.scrape));
-    else if (reading) {
+    if (reading && "status" in reading) {
+      update(figures, tiles(reading.status, reading.scrape));
+      update(pair, standbys(reading.status));
+      update(callers, tokenRequests(reading.scrape));
+    } else if (reading) {
       const { keys, last_sequence } = reading.health;
       const limit = "Syncs, latency and budgets need a token with the grant metrics or admin.";
       update(figures, tile("Keys", count(keys)), tile("Version", String(last_sequence)));
@@ -162,5 +222,7 @@ export function overviewScreen(signal) {
   }
 
   viewRecording({ show, report: errors.report }, signal);
-  return { element: h("div", { class: "page" }, errors.element, note, figures, plots) };
+  return {
+    element: h("div", { class: "page" }, errors.element, note, figures, pair, plots, callers),
+  };
 }

@@ -6,7 +6,8 @@
 
 import * as api from "./api.js";
 import { MAX_GAP_MS, SPAN_MS } from "./chart.js";
-import { hasStatus, token } from "./http.js";
+import { mayMonitor } from "./grants.js";
+import { token } from "./http.js";
 import { Scope, poll } from "./live.js";
 import { changeRate, parse, rates } from "./metrics.js";
 
@@ -27,7 +28,7 @@ class Recorder {
   #samples = [];
   /** @type {{time: number, scrape: Scrape} | undefined} */
   #last;
-  #isPublic = false;
+  isPublic = !mayMonitor();
 
   /** @param {AbortSignal} signal */
   constructor(signal) {
@@ -44,14 +45,9 @@ class Recorder {
 
   /** @param {AbortSignal} signal @returns {Promise<Reading>} */
   async #read(signal) {
-    if (!this.#isPublic) {
-      try {
-        const [status, text] = await Promise.all([api.status(signal), api.metrics(signal)]);
-        return { status, scrape: parse(text) };
-      } catch (error) {
-        if (!hasStatus(error, 403)) throw error;
-        [this.#isPublic, this.#last] = [true, undefined];
-      }
+    if (!this.isPublic) {
+      const [status, text] = await Promise.all([api.status(signal), api.metrics(signal)]);
+      return { status, scrape: parse(text) };
     }
     const health = await api.health(signal);
     return { health, scrape: new Map([["version", health.last_sequence]]) };
@@ -63,7 +59,7 @@ class Recorder {
     if (!reading) this.#samples.push({ time, seconds: 0, rates: {} });
     else if (last && time - last.time < MAX_GAP_MS) {
       const seconds = (time - last.time) / 1000;
-      const between = this.#isPublic ? changeRate : rates;
+      const between = this.isPublic ? changeRate : rates;
       this.#samples.push({ time, seconds, rates: between(last.scrape, reading.scrape, seconds) });
     }
     this.#last = reading && { time, scrape: reading.scrape };
@@ -79,7 +75,7 @@ let recorder;
 /** Hands each reading to `viewer`, until `signal` aborts.
  * @param {Viewer} viewer @param {AbortSignal} signal */
 export function viewRecording(viewer, signal) {
-  if (recorder?.token === token.get()) recorder.restart();
+  if (recorder?.token === token.get() && recorder.isPublic !== mayMonitor()) recorder.restart();
   else recorder = new Recorder(scope.renew());
   recorder.viewer = viewer;
   signal.addEventListener("abort", () => {

@@ -6,7 +6,7 @@
 import * as api from "./api.js";
 import { h, update } from "./dom.js";
 import { bytes, count } from "./format.js";
-import { mayWriteAnywhere } from "./grants.js";
+import { mayWrite } from "./grants.js";
 import { repeat, sleep } from "./live.js";
 import { bytesOf, download, valueView } from "./value.js";
 import { button, empty, errorBox, sentence, toast } from "./widgets.js";
@@ -74,6 +74,9 @@ export function tailPane(log, signal) {
   let entries = [];
   /** Where the window ends while it is paused. @type {number | undefined} */
   let pausedAt;
+  /** Asked once while the log is absent, since that counts as a failed request.
+   * @type {boolean | undefined} */
+  let isClosed;
   const [actions, extent, absent] = [
     h("div", { class: "actions" }),
     h("p", { class: "hint" }),
@@ -145,12 +148,13 @@ export function tailPane(log, signal) {
     entries = kept;
     errors.report(null);
     draw(info, oldStart);
-    const isClosed =
-      !info && (await mayWriteAnywhere()) ? await api.isLogClosed(log, signal) : undefined;
+    if (info) isClosed = undefined;
+    else if (mayWrite(log)) isClosed ??= await api.isLogClosed(log, signal);
     update(absent, !info && absence(isClosed));
     await sleep(250, signal);
     // A truncation or a deletion ends no wait, so it is short.
-    await api.scanLog(log, { from: head + 1, limit: 1, wait: "5s" }, signal);
+    const next = await api.scanLog(log, { from: head + 1, limit: 1, wait: "5s" }, signal);
+    if (next.entries.length > 0) isClosed = undefined;
   });
   const head = h("header", {}, h("h2", { class: "name" }, log), actions);
   return h("article", { class: "log" }, head, extent, errors.element, absent, lines);

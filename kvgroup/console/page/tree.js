@@ -10,6 +10,7 @@ import { h, update } from "./dom.js";
 import { bytes, count, plural } from "./format.js";
 import { treeOrder } from "./http.js";
 import { follow, poll, readPages } from "./live.js";
+import { printable, textStart } from "./names.js";
 import { button, name } from "./widgets.js";
 
 const PAGE_ITEMS = 100;
@@ -74,7 +75,7 @@ export class Tree {
     if (path === this.#selected.path && isFolder === this.#selected.isFolder) return;
     [this.#selected, this.#isSelectedInView] = [{ path, isFolder }, false];
     const before = this.#open.size;
-    for (let end = this.#root.length; (end = path.indexOf("/", end) + 1);) {
+    for (let end = this.#root.length; (end = textStart(path).indexOf("/", end) + 1);) {
       if (!this.#open.has(path.slice(0, end))) this.#open.set(path.slice(0, end), 1);
     }
     this.#draw();
@@ -86,7 +87,7 @@ export class Tree {
   #wayToSelected(prefix) {
     const { path, isFolder } = this.#selected;
     if (!path || !path.startsWith(prefix)) return undefined;
-    const end = path.indexOf("/", prefix.length) + 1;
+    const end = textStart(path).indexOf("/", prefix.length) + 1;
     if (end > 0) return { path: path.slice(0, end), isFolder: true };
     return isFolder ? undefined : { path };
   }
@@ -108,9 +109,13 @@ export class Tree {
     });
     const way = this.#wayToSelected(prefix);
     if (hasMore && way && !items.some((it) => it.path === way.path)) {
-      const [entry] = (await api.listKeys({ prefix: way.path, limit: 1 }, signal)).keys;
-      if (way.isFolder && entry) items.push({ path: way.path });
-      else if (entry?.key === way.path) items.push({ path: way.path, entry });
+      if (way.isFolder) {
+        const { keys } = await api.listKeys({ prefix: way.path, limit: 1 }, signal);
+        if (keys.length > 0) items.push({ path: way.path });
+      } else {
+        const { entry } = await api.readKey(way.path, { values: false, signal });
+        if (entry) items.push({ path: way.path, entry });
+      }
     }
     const listing = { items, hasMore, version };
     listings.set(prefix, listing);
@@ -174,7 +179,7 @@ export class Tree {
         const mark = tag && h("span", { class: "tag" }, tag);
         return [
           row(
-            { "data-id": `key ${path}`, title: path, ...state },
+            { "data-id": `key ${path}`, title: printable(path), ...state },
             label,
             mark,
             note(bytes(entry.size)),

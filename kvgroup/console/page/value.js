@@ -2,6 +2,7 @@
 
 import { h } from "./dom.js";
 import * as format from "./format.js";
+import { printable } from "./names.js";
 
 /** @typedef {import("./api.js").Payload} Payload */
 
@@ -108,6 +109,9 @@ export function valueView(payload, raw) {
 /** @param {Payload & {key: string}} entry */
 export function download(entry) {
   const url = URL.createObjectURL(new Blob([bytesOf(entry)], { type: "application/octet-stream" }));
-  h("a", { href: url, download: entry.key.split("/").findLast(Boolean) ?? "value" }).click();
+  h("a", {
+    href: url,
+    download: printable(entry.key).split("/").findLast(Boolean) ?? "value",
+  }).click();
   setTimeout(() => URL.revokeObjectURL(url), 60_000);
 }

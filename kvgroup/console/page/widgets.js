@@ -3,8 +3,9 @@
 import { current, link, prefixOf } from "./address.js";
 import { h, update } from "./dom.js";
 import { duration } from "./format.js";
-import { grantedPrefix, mayWriteAnywhere } from "./grants.js";
-import { access, hasStatus, homePrefix, mayHaveApplied, now, token } from "./http.js";
+import { homePrefix, mayWrite, readablePrefixes } from "./grants.js";
+import { access, hasStatus, mayHaveApplied, now, token } from "./http.js";
+import { partsOf, printable } from "./names.js";
 
 /** @typedef {import("./dom.js").Child} Child */
 
@@ -13,9 +14,22 @@ export function button(label, onclick, more) {
   return h("button", { type: "button", "data-id": label, onclick, ...more }, label);
 }
 
+/** A key's text, with each byte that is not text set apart. @param {string} key */
+export function spelled(key) {
+  return partsOf(key).map((it, index) =>
+    index % 2 ? h("span", { class: "byte" }, printable(it)) : it,
+  );
+}
+
 /** A user's text within ours, with its spaces kept and its direction confined. @param {string} text */
 export function name(text) {
-  return h("bdi", { class: "name" }, text);
+  return h("bdi", { class: "name" }, spelled(text));
+}
+
+/** @param {string} title @param {...(Child | Child[])} content */
+export function titled(title, ...content) {
+  const attributes = { class: "titled", "aria-label": title, "data-id": title };
+  return h("section", attributes, h("h3", {}, title), ...content);
 }
 
 /** @param {string} title @param {...(Child | Child[])} more */
@@ -25,14 +39,14 @@ export function empty(title, ...more) {
 
 /** A name under the token's prefix, as a URL has it. @param {string} name */
 export function sampleName(name) {
-  return encodeURIComponent(homePrefix.get() + name).replaceAll("%2F", "/");
+  return encodeURIComponent(homePrefix() + name).replaceAll("%2F", "/");
 }
 
 /** Commands to copy, unless the token may not write.
  * @param {string} intro @param {...[string, string]} commands
  *   curl's options, and the path */
-export async function samples(intro, ...commands) {
-  if (!(await mayWriteAnywhere())) return [];
+export function samples(intro, ...commands) {
+  if (!mayWrite(homePrefix())) return [];
   const credentials = token.get() && '-u ":$TOKEN" ';
   const lines = commands.map(([options, path]) => {
     const url = new URL(path, document.baseURI).href.replaceAll("'", "%27");
@@ -67,12 +81,21 @@ export function errorBox() {
   return { element, report };
 }
 
-/**
- * The search box of a list, with the place for that list's errors. The API does not tell which prefix
- * a token is bound to, so when the list is refused this asks for a search. The first that
- * works shows the way to the prefix.
- * @param {string} label
- */
+/** Where a user who may not read everything can look. @param {boolean} isRefused */
+function grantsNotice(isRefused) {
+  const prefixes = readablePrefixes();
+  if (!isRefused && prefixes.length < 2) return null;
+  const links = prefixes.flatMap((prefix) => [
+    " ",
+    h("a", { href: link(current().screen || "keys", { prefix }) }, name(prefix)),
+  ]);
+  const overview = h("a", { href: link("overview") }, "overview");
+  return links.length > 0
+    ? h("p", { class: "notice" }, "You may read only under", links)
+    : h("p", { class: "notice" }, "Your grants open only the ", overview, ".");
+}
+
+/** The search box of a list, with the place for that list's errors. @param {string} label */
 export function prefixSearch(label) {
   const input = h("input", {
     type: "search",
@@ -91,7 +114,7 @@ export function prefixSearch(label) {
     },
     onblur: () => (isTyping = false),
   });
-  let [isTyping, wasRefused] = [false, false];
+  let isTyping = false;
   const errors = errorBox();
   return {
     input,
@@ -104,21 +127,8 @@ export function prefixSearch(label) {
     },
     /** @type {import("./live.js").Report} */
     report(error) {
-      if (hasStatus(error, 403)) {
-        wasRefused = true;
-        const advice = [
-          "This token may not list these. Type a prefix that it was granted, such as app/. ",
-          "A token for metrics opens only the ",
-          h("a", { href: link("overview") }, "overview"),
-          ".",
-        ];
-        return update(errors.element, h("p", { class: "notice" }, advice));
-      }
-      if (!error && wasRefused && !homePrefix.get()) {
-        wasRefused = false;
-        void grantedPrefix(prefixOf(current().params)).then(homePrefix.set);
-      }
-      errors.report(error);
+      if (error && !hasStatus(error, 403)) errors.report(error);
+      else update(errors.element, grantsNotice(Boolean(error)));
     },
   };
 }

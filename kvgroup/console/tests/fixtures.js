@@ -1,7 +1,7 @@
 // A real server for each test, and a page that fails its test if it throws, breaks its
 // Content-Security-Policy, opens a dialog of the browser's, or asks another origin.
 
-import { test as base, expect } from "@playwright/test";
+import { test as base, expect, request } from "@playwright/test";
 import { execFileSync, spawn } from "node:child_process";
 import { once } from "node:events";
 import { mkdtemp, rm, writeFile } from "node:fs/promises";
@@ -15,24 +15,55 @@ const TARGET = resolve(import.meta.dirname, "../../..", process.env.CARGO_TARGET
 class Server {
   address = "127.0.0.1:0";
   env = {};
+  hasTls = false;
+  log = "";
 
   constructor(directory, flags) {
     Object.assign(this, { directory, flags });
   }
 
   get url() {
-    return `http://${this.address}/`;
+    return `${this.hasTls ? "https" : "http"}://${this.address}/`;
+  }
+
+  /** Makes a key, and a certificate for it that `ca` has signed. */
+  certify(name) {
+    const [certPath, keyPath] = ["pem", "key"].map((it) => join(this.directory, `${name}.${it}`));
+    const key = "-newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes";
+    const leaf =
+      "-CA ca.pem -CAkey ca.key -addext basicConstraints=CA:FALSE -addext subjectAltName=IP:127.0.0.1";
+    const words = `req -x509 ${key} -subj /CN=${name} -out ${name}.pem -keyout ${name}.key`;
+    const all = (name === "ca" ? words : `${words} ${leaf}`).split(" ");
+    execFileSync("openssl", all, { cwd: this.directory, stdio: "pipe" });
+    return { certPath, keyPath };
+  }
+
+  useTls() {
+    for (const name of ["ca", "server"]) this.certify(name);
+    this.flags.push(
+      ..."--tls-cert server.pem --tls-key server.key --tls-client-ca ca.pem".split(" "),
+    );
+    this.hasTls = true;
   }
 
   async start() {
     const flags = ["--listen", this.address, ...this.flags];
-    const options = { cwd: this.directory, env: this.env, stdio: ["ignore", "pipe", "ignore"] };
+    const options = { cwd: this.directory, env: this.env, stdio: ["ignore", "pipe", "pipe"] };
     this.process = spawn(join(TARGET, "debug/kvgroup"), flags, options);
+    this.process.stderr.on("data", (text) => (this.log += text));
     this.exited = once(this.process, "exit");
     for await (const line of createInterface(this.process.stdout)) {
       if (line.startsWith("listening on ")) return (this.address = line.split(" ").at(-1));
     }
     throw new Error("the server did not start");
+  }
+
+  /** A second server with the same flags, which lasts until the test ends. */
+  startStandby() {
+    const flags = ["--listen", "127.0.0.1:0", "--data", "standby", ...this.flags];
+    const options = { cwd: this.directory, env: {}, stdio: "ignore" };
+    const process = spawn(join(TARGET, "debug/kvgroup"), flags, options);
+    this.standby = Object.assign(new Server(), { process, exited: once(process, "exit") });
   }
 
   async kill() {
@@ -66,8 +97,15 @@ class Server {
     return writeFile(join(this.directory, "tokens"), text);
   }
 
-  fetch(method, path, body, token = "admin-token") {
-    return fetch(this.url + path, { method, body, headers: { Authorization: `Bearer ${token}` } });
+  async fetch(method, path, body, token = "admin-token") {
+    const headers = { Authorization: `Bearer ${token}` };
+    if (!this.hasTls) return fetch(this.url + path, { method, body, headers });
+    // Node's own fetch cannot be told to take our certificate.
+    const client = await request.newContext({ ignoreHTTPSErrors: true, clientCertificates: [] });
+    const answer = await client.fetch(this.url + path, { method, data: body, headers });
+    const text = await answer.text();
+    await client.dispose();
+    return new Response(text || null, { status: answer.status() });
   }
 
   /** A request that must succeed, and the JSON of its answer if it has one. */
@@ -106,13 +144,22 @@ export const test = base.extend({
   flags: ["", { option: true }],
   tokens: ["", { option: true }],
 
-  server: async ({ flags, tokens }, use) => {
+  hasTls: [false, { option: true }],
+
+  server: async ({ flags, tokens, hasTls }, use) => {
     const directory = await mkdtemp(join(tmpdir(), "kvgroup-console-"));
     const all = `${flags} ${tokens && "--tokens tokens"}`;
     const server = new Server(directory, all.split(" ").filter(Boolean));
+    if (flags.includes("--standby"))
+      execFileSync(join(TARGET, "debug/kvctl"), ["archive", "init", "archive"], {
+        cwd: directory,
+        env: {},
+      });
+    if (hasTls) server.useTls();
     await server.setTokens(tokens);
     await server.start();
     await use(server);
+    await server.standby?.kill();
     await server.kill();
     await rm(directory, { recursive: true });
   },
@@ -131,7 +178,8 @@ export const test = base.extend({
     });
     page.on("request", (request) => {
       const url = request.url();
-      if (!/^(blob:)?http:\/\/127\.0\.0\.1:/.test(url) || url.includes("-token")) faults.push(url);
+      if (!/^(blob:)?https?:\/\/127\.0\.0\.1:/.test(url) || url.includes("-token"))
+        faults.push(url);
     });
     // With CONSOLE_FROM_DISK=1, a change to the page needs no new build of the server.
     if (process.env.CONSOLE_FROM_DISK) await page.context().route("**/console/*", fromDisk);

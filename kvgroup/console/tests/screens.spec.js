@@ -36,11 +36,47 @@ test("a claimed job is listed, and can be given back", async ({ page, server }) 
   await server.putAll(["jobs/1", "jobs/2"]);
   await server.ask("POST", "v1/claim?prefix=jobs/&for=1h");
   await page.goto("#/jobs");
-  await expect(page.getByRole("cell")).toHaveText(["jobs/1", "1 B", "1", /^5\dm/, "Give back"]);
+  const cells = page.getByRole("region", { name: "Claimed" }).getByRole("cell");
+  await expect(cells).toHaveText(["jobs/1", "1 B", "1", /^5\dm/, "Give back"]);
   await confirm(page, "Give back");
   await expect(page.getByText("No job is claimed")).toBeVisible();
   const { keys } = await server.ask("POST", "v1/claim?prefix=jobs/");
   expect(keys).toMatchObject([{ key: "jobs/1", attempts: 2 }]);
+});
+
+test("a queue shows its backlog, its oldest job and its delayed jobs", async ({ page, server }) => {
+  const push = async (path) => (await server.ask("POST", `v1/keys/${path}`, "job")).key;
+  await server.putAll(["config/a", "by-hand/1"]);
+  await push("app/idle/");
+  const [, oldest] = [await push("mail/"), await push("mail/"), await push("mail/")];
+  const late = await push("mail/?delay=1h");
+  await server.ask("POST", "v1/claim?prefix=mail/&for=1h");
+  await page.goto("#/jobs");
+  const cells = (name) => page.getByRole("region", { name }).getByRole("cell");
+  const age = /just now|ago/;
+  await expect(cells("Backlog")).toHaveText([
+    "app/idle/",
+    "1",
+    "0",
+    "0",
+    age,
+    "mail/",
+    "2",
+    "1",
+    "1",
+    age,
+  ]);
+  await expect(cells("Delayed")).toHaveText([late, "3 B", /^(5\dm|1h)/]);
+  await cells("Backlog").last().getByRole("link").click();
+  await expect(page.getByRole("heading", { level: 2 })).toHaveText(oldest);
+
+  await page.goto(`#/keys?key=${late}`);
+  await expect(page.locator(".facts")).toContainText("Delayed for");
+  await button(page, "Edit").click();
+  await button(page, "Save").click();
+  await expect(page.getByText("would end the delay")).toBeVisible();
+  await page.goto("#/jobs?prefix=by-hand/");
+  await expect(cells("Backlog")).toHaveText(["by-hand/", "1", "0", "0", age]);
 });
 
 test("a log is followed at its end, and can be read backwards", async ({ page, server }) => {
@@ -144,6 +180,31 @@ test.describe(() => {
     await expect(tile).toContainText("Up to date");
     await server.put("a", "");
     await expect(tile).toContainText(/\d ?m?s behind/);
+  });
+});
+
+test.describe(() => {
+  test.use({ flags: "--archive archive --standby" });
+
+  test("the overview names the archive's owner, and follows its standby", async ({
+    page,
+    server,
+  }) => {
+    await page.goto("#/overview");
+    const { owner } = (await server.ask("GET", "v1/status")).archive;
+    await expect(page.getByRole("region", { name: "Archive" })).toContainText(`owned by ${owner}`);
+    const standbys = page.getByRole("region", { name: "Standbys" });
+    await expect(standbys).toContainText("No standby is ready");
+    server.startStandby();
+    await server.put("k", "");
+    const { version } = await server.ask("GET", "v1/status");
+    await expect(standbys.getByRole("cell")).toHaveText([owner, String(version), /\d ?m?s$/]);
+    await expect(standbys).not.toContainText("No standby is ready");
+
+    const json = await server.ask("GET", "v1/status");
+    json.archive.standbys[0].problem = "the store does not fit";
+    await page.route("**/v1/status", (route) => route.fulfill({ json }));
+    await expect(standbys).toContainText(/No standby is ready.*The store does not fit/);
   });
 });
 

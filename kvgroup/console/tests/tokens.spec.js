@@ -49,11 +49,10 @@ test("a read-only token cannot edit, and gets a smaller overview", async ({ page
   await expect(page.getByRole("figure")).toHaveCount(1);
 });
 
-test("a token bound to a prefix is asked for it once", async ({ page, server }) => {
+test("a token bound to a prefix starts there", async ({ page, server }) => {
   await page.goto("/");
   await signIn(page, "app-token");
-  await expect(page.getByText("Type a prefix that it was granted")).toBeVisible();
-  await page.getByRole("searchbox").pressSequentially("app/");
+  await expect(page.getByRole("searchbox")).toHaveValue("app/");
   await row(page, "app/a").click();
   await button(page, "Edit").click();
   await valueBox(page).fill("changed");
@@ -69,16 +68,11 @@ test("a token bound to a prefix is asked for it once", async ({ page, server }) 
   await expect(page.getByText('no grant to read "other/b"')).toBeVisible();
 });
 
-test("a token's prefix is not its first search, and its sample commands work", async ({
-  page,
-  server,
-}) => {
+test("a token's sample commands work within its prefix", async ({ page, server }) => {
   await server.ask("DELETE", "v1/keys/app/a");
   await page.goto("/");
   await signIn(page, "app-token");
-  await expect(page.getByText("Type a prefix that it was granted")).toBeVisible();
   await page.getByRole("searchbox").fill("app/some/search");
-  await expect.poll(() => page.evaluate(() => sessionStorage.getItem("/ prefix"))).toBe("app/");
 
   const env = { PATH: process.env.PATH, TOKEN: "app-token" };
   for (const [screen, example, result] of [
@@ -99,7 +93,64 @@ test("only the jobs that a token may write can be given back", async ({ page, se
     await server.ask("POST", `v1/claim?prefix=${queue}&for=1h`);
   await page.goto("#/jobs");
   await signIn(page, "mixed-token");
-  await expect(page.locator("tbody td:last-child")).toHaveText(["Give back", ""]);
+  await expect(page.getByRole("region", { name: "Claimed" }).locator("td:last-child")).toHaveText([
+    "Give back",
+    "",
+  ]);
+});
+
+test("a token with several prefixes is shown them, and follows a reload", async ({
+  page,
+  server,
+}) => {
+  const grants = "admin-token admin\ntwo-token read app/\ntwo-token read other/";
+  await server.setTokens(grants);
+  server.process.kill("SIGHUP");
+  await expect
+    .poll(async () => (await server.fetch("GET", "v1/whoami", undefined, "two-token")).ok)
+    .toBe(true);
+  await page.goto("/");
+  await signIn(page, "two-token");
+  await link(page.locator(".notice"), "other/").click();
+  await row(page, "other/b").click();
+  await expect(button(page, "Edit")).toBeDisabled();
+  await server.setTokens(`${grants}\ntwo-token write other/`);
+  server.process.kill("SIGHUP");
+  await expect(button(page, "Edit")).toBeEnabled();
+});
+
+for (const token of ["read-token", "app-token", "metrics-token"]) {
+  test(`looking around with ${token} is never denied`, async ({ page, server }) => {
+    await server.ask("POST", "v1/claim?prefix=app/&for=1h");
+    await page.goto("/");
+    await signIn(page, token);
+    for (const [address, sign] of [
+      ["keys?key=app/a", /Claimed for|no grant/],
+      ["keys?key=other/b", /read-only|no grant/],
+      ["jobs", /Backlog|open only/],
+      ["logs?log=other", /never started|no grant/],
+      ["overview", /Version/],
+    ]) {
+      await page.goto(`#/${address}`);
+      await expect(page.getByRole("main")).toContainText(sign);
+    }
+    const metrics = await (await server.fetch("GET", "metrics")).text();
+    expect(metrics).toMatch(/result="ok"\} [1-9]/);
+    expect(metrics).not.toMatch(/result="(denied|failed)"\} [1-9]/);
+    expect(server.log).not.toContain("token refused");
+  });
+}
+
+test("the overview counts each token's requests", async ({ page, server }) => {
+  for (const key of ["app/a", "app/a", "app/a", "other/b", "other/b", "app/none"])
+    await server.fetch("GET", `v1/keys/${key}`, undefined, "app-token");
+  await server.fetch("GET", "v1/keys", undefined, "wrong-token");
+  await page.goto("#/overview");
+  await signIn(page, "metrics-token");
+  const cells = (name) => page.getByRole("row", { name }).getByRole("cell");
+  await expect(cells("shop")).toHaveText(["shop", "3", "2", "1"]);
+  await expect(cells("Unknown")).toHaveText(["Unknown tokens", "0", "1", "0"]);
+  expect(server.log).toContain("token refused");
 });
 
 test("an admin sees whose each lease is", async ({ page, server }) => {
@@ -118,7 +169,6 @@ test("a metrics token is led to the overview", async ({ page }) => {
 
 test("a revoked token is asked for again, and the edit survives", async ({ page, server }) => {
   await page.goto("#/keys?key=app/a");
-  await page.getByLabel("Prefix, if").fill("app/");
   await signIn(page, "app-token");
   await expect(row(page, "app/a")).toBeVisible();
   await button(page, "Edit").click();

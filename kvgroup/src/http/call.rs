@@ -47,6 +47,8 @@ impl Context {
 pub(super) enum Rule {
     /// No token is needed.
     Open,
+    /// Any token that the server knows.
+    Known,
     Admin,
     Metrics,
     /// This level over the key in the path.
@@ -125,6 +127,7 @@ impl Call {
         let in_path = name.as_ref().map_or(&[][..], Key::as_bytes);
         match rule {
             Rule::Open => {}
+            Rule::Known => session.authenticate()?,
             Rule::Admin => session.require(Level::Admin, "")?,
             Rule::Metrics => session.require(Level::Metrics, "")?,
             Rule::Key(level) | Rule::Log(level) => session.require(level, in_path)?,

@@ -43,8 +43,8 @@ static FILES: &[(&str, &str, &str)] = embed! {
         "address.js", "api.js", "changes.js", "chart.js", "counts.js", "diff.js", "dom.js",
         "draft.js", "editor.js", "format.js", "grants.js", "health.js", "history.js", "http.js",
         "jobs.js", "key.js", "keys.js", "leases.js", "lifetime.js", "live.js", "logs.js", "main.js",
-        "metrics.js", "overview.js", "recorder.js", "signin.js", "tail.js", "tree.js", "value.js",
-        "widgets.js"
+        "metrics.js", "names.js", "overview.js", "recorder.js", "signin.js", "tail.js", "tree.js",
+        "value.js", "widgets.js"
     ],
 };
 

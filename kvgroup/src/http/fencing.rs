@@ -11,7 +11,7 @@ use kv::wire::{Outcome, ProblemKind};
 /// Whether a route is served whoever owns the archive. Operators must be able to see why the rest is
 /// refused.
 pub(super) fn is_exempt(service: &Service, path: &str, rule: Rule) -> bool {
-    matches!(rule, Rule::Open)
+    matches!(rule, Rule::Open | Rule::Known)
         || path == "/metrics"
         || (path == "/v1/status" && service.not_owner() != Some(NotOwner::Fenced))
 }

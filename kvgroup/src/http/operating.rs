@@ -1,5 +1,5 @@
-//! The routes for operators and their tools: probes, status, metrics, the OpenAPI document, backup
-//! and compaction.
+//! The routes for operators and their tools: probes, status, the caller's grants, metrics, the
+//! OpenAPI document, backup and compaction.
 
 use std::io::{self, Read};
 
@@ -15,7 +15,7 @@ use super::endpoint::{Content, Endpoint, json};
 use super::refusal::Refusal;
 use super::{answer, fencing};
 use crate::service::{NotOwner, Session, health_name};
-use kv::wire::{ArchiveStatus, Compacted, Health, Status};
+use kv::wire::{ArchiveStatus, Compacted, Health, Identity, Status};
 
 const BACKUP_CHUNK_BYTES: u64 = 256 << 10;
 /// Rendering the metrics is about as much work as sending this much.
@@ -35,6 +35,15 @@ pub(super) const GET_STATUS: Endpoint = Endpoint {
     answers: &[(200, json::<Status>())],
     problems: &[],
     handler: |call| Box::pin(status(call)),
+};
+
+pub(super) const WHO_AM_I: Endpoint = Endpoint {
+    id: "whoAmI",
+    summary: "The caller's name and grants",
+    rule: Rule::Known,
+    answers: &[(200, json::<Identity>())],
+    handler: |call| Box::pin(async move { Ok(answer::json(&call.session.whoami()?)) }),
+    ..GET_STATUS
 };
 
 pub(super) const GET_HEALTH: Endpoint = Endpoint {

@@ -43,6 +43,7 @@ pub(super) static ROUTES: &[Route] = &[
     Route { path: LIVE_PATH, endpoints: &[operating::GET_LIVENESS] },
     Route { path: "/readyz", endpoints: &[operating::GET_READINESS] },
     Route { path: "/v1/status", endpoints: &[operating::GET_STATUS] },
+    Route { path: "/v1/whoami", endpoints: &[operating::WHO_AM_I] },
     Route { path: "/metrics", endpoints: &[operating::GET_METRICS] },
     Route { path: "/openapi.json", endpoints: &[operating::GET_OPEN_API] },
     Route { path: "/v1/backup", endpoints: &[operating::GET_BACKUP] },

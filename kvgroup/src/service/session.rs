@@ -1,6 +1,7 @@
 //! One request's way into the store: who is calling, and whether this server may answer.
 
 use kv::Key;
+use kv::wire::Identity;
 
 use super::access::{Caller, Certificate, Denied, Level};
 use super::{Error, Service};
@@ -45,6 +46,11 @@ impl Session {
     /// It is `None` if the caller has shown nothing, or the server takes no tokens.
     pub(crate) fn caller_label(&self) -> Option<Key> {
         self.caller.label()
+    }
+
+    pub(crate) fn whoami(&self) -> Result<Identity, Denied> {
+        let name = self.caller.name().map(|name| name.to_string());
+        Ok(Identity { name, grants: self.caller.grants()? })
     }
 
     pub(crate) fn is_admin(&self) -> bool {

@@ -54,6 +54,10 @@ fn every_route_has_an_access_rule() {
             } else {
                 assert_eq!(request.begin().head().unwrap().status, 401, "{method} {path}");
                 assert_eq!(status_as("wrong"), 401, "{method} {path}");
+                if path == "/v1/whoami" {
+                    assert_eq!(["app", "reader", "scrape"].map(status_as), [200; 3]);
+                    continue;
+                }
                 let is_for_any_writer = path.starts_with("/v1/leases");
                 assert_eq!(status_as("app") != 403, is_for_any_writer, "{method} {path}");
                 assert!(matches!(method, "GET" | "HEAD") || status_as("reader") == 403, "{path}");
@@ -66,8 +70,31 @@ fn every_route_has_an_access_rule() {
     }
     open.dedup();
     for_admins.dedup();
-    assert_eq!(open, ["/healthz", "/livez", "/openapi.json"]);
+    assert_eq!(open, ["/healthz", "/livez", "/openapi.json", "/readyz"]);
     assert_eq!(for_admins, ["/metrics", "/v1/backup", "/v1/compact", "/v1/status"]);
+}
+
+#[test]
+fn a_caller_is_told_its_own_name_and_grants() {
+    let grants = "ada: secret-ada write b/\nada: secret-ada read a/\nsecret-scrape metrics";
+    let server = Launch::new("kvgroup").tokens(grants).start();
+    let whoami = |server: &Server, token: &str| {
+        let client = kvctl::Client::builder(server.url()).token(token).build().unwrap();
+        serde_json::json!(client.whoami().unwrap())
+    };
+    let grant = |level, prefix| serde_json::json!({"level": level, "prefix": prefix});
+    assert_eq!(
+        whoami(&server, "secret-ada"),
+        serde_json::json!({"name": "ada", "grants": [grant("read", "a/"), grant("write", "b/")]})
+    );
+    assert_eq!(
+        whoami(&server, "secret-scrape"),
+        serde_json::json!({"grants": [grant("metrics", "")]})
+    );
+    assert_eq!(
+        whoami(&Server::start(), "any"),
+        serde_json::json!({"grants": [grant("admin", "")]})
+    );
 }
 
 #[test]

@@ -1,6 +1,6 @@
 //! Authorization: checking one request's token or certificate against the current grants.
 
-use kv::Key;
+use kv::{Key, wire};
 use tokio::sync::watch;
 
 use super::tokens::{self, Certificate, Credential, Grant, Level, Tokens};
@@ -88,6 +88,23 @@ impl Caller {
     pub(crate) fn fingerprint(&self) -> Option<u128> {
         let Some(Credential::Token(hash)) = &self.credential else { return None };
         Some(u128::from_be_bytes(*tokens::hash(hash).first_chunk()?))
+    }
+
+    /// Its grants in the order of their prefixes, each once.
+    pub(crate) fn grants(&self) -> Result<Vec<wire::Grant>, Denied> {
+        let describe = |level: Level, prefix: &str| wire::Grant {
+            level: level.word().to_owned(),
+            prefix: prefix.to_owned(),
+        };
+        // This stands only if the server takes no tokens.
+        let mut all = vec![describe(Level::Admin, "")];
+        self.check_grants(|grants| {
+            all = grants.iter().map(|it| describe(it.level, &it.prefix)).collect();
+            None
+        })?;
+        all.sort();
+        all.dedup();
+        Ok(all)
     }
 
     /// Refuses unless the token is known, and has a grant for each of `needs`.

@@ -29,12 +29,16 @@ pub(crate) enum Level {
 
 impl Level {
     fn parse(word: &str) -> Option<Self> {
-        match word.to_ascii_lowercase().as_str() {
-            "read" => Some(Self::Read),
-            "write" => Some(Self::Write),
-            "metrics" => Some(Self::Metrics),
-            "admin" => Some(Self::Admin),
-            _ => None,
+        let all = [Self::Read, Self::Write, Self::Metrics, Self::Admin];
+        all.into_iter().find(|level| level.word().eq_ignore_ascii_case(word))
+    }
+
+    pub(super) fn word(self) -> &'static str {
+        match self {
+            Self::Read => "read",
+            Self::Write => "write",
+            Self::Metrics => "metrics",
+            Self::Admin => "admin",
         }
     }
 
