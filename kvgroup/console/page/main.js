@@ -50,11 +50,11 @@ function drawTabs(id) {
 }
 
 function route() {
-  if (!identity) return;
   const { screen, params } = current();
   const { id, title, open } = SCREENS.find((it) => it.id === screen) ?? HOME;
   document.title = `${printable(params.key ?? params.log ?? title)} · kvgroup`;
   drawTabs(id);
+  if (!identity) return;
   update(
     account,
     identity.name && name(identity.name),
@@ -127,3 +127,4 @@ addEventListener("beforeunload", (event) => {
   if ([...drafts.values()].some(isChanged)) event.preventDefault();
 });
 setInterval(advanceClocks, 1000);
+route();

@@ -106,7 +106,7 @@ function archiveTile({ archive, version }) {
 
 /** @param {Status} status */
 function versionTile({ version, oldest_version, oldest_time }) {
-  const since = oldest_time ? [", ", clock(oldest_time, "ago")] : [];
+  const since = oldest_time ? [" (", clock(oldest_time, "ago"), ")"] : [];
   return tile("Version", String(version), hint(`history from ${oldest_version}`, ...since));
 }
 

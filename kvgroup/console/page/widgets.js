@@ -85,8 +85,8 @@ export function errorBox() {
 function grantsNotice(isRefused) {
   const prefixes = readablePrefixes();
   if (!isRefused && prefixes.length < 2) return null;
-  const links = prefixes.flatMap((prefix) => [
-    " ",
+  const links = prefixes.flatMap((prefix, index) => [
+    index > 0 ? ", " : " ",
     h("a", { href: link(current().screen || "keys", { prefix }) }, name(prefix)),
   ]);
   const overview = h("a", { href: link("overview") }, "overview");
