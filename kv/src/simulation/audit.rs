@@ -95,6 +95,10 @@ pub(super) fn sample(reader: &Reader, model: &Model, rng: &mut Rng) {
     if let Err(error) = keys_of_the_past(reader, model, past, &list, &range, rng) {
         assert_is_gone(reader, error, at);
     }
+    if later.get(1).is_some_and(|next| next.version > at.next()) {
+        let inside_a_jump = reader.get_at(&log, at.next());
+        assert!(matches!(inside_a_jump, Err(ReadError::Gone(_))), "{inside_a_jump:?}");
+    }
     let in_memory = reader.oldest_in_memory();
     if at < in_memory {
         return assert_eq!(reader.scan_log(&log, &wanted), Err(ReadError::Gone(in_memory)));
@@ -212,7 +216,9 @@ fn version_at(reader: &Reader, model: &Model, rng: &mut Rng) {
     let time = near + rng.u64(..3) - 1;
     let found = reader.version_at(Timestamp(time).system_time());
     let oldest = reader.stats().oldest_version;
-    let is_before = |it: &Picture| it.time.map_or(it.version.get() == 0, |made| made <= time);
+    let is_before = |it: &Picture| {
+        it.time.map_or_else(|| model.before_jumps(it.version).get() == 0, |made| made <= time)
+    };
     let expected = match model.pictures.iter().rfind(|picture| is_before(picture)) {
         _ if time > model.now => Err(ReadError::FutureTime),
         _ if model.present().time > Some(model.now) && time >= model.right_since => {
@@ -221,6 +227,9 @@ fn version_at(reader: &Reader, model: &Model, rng: &mut Rng) {
         Some(picture) if picture.version >= oldest => Ok(picture.version),
         _ => Err(ReadError::Gone(oldest)),
     };
+    // Both ends of a jump have the same data and the same time.
+    let [found, expected] =
+        [found, expected].map(|it| it.map(|it| model.before_jumps(it).max(oldest.min(it))));
     if oldest < reader.oldest_in_memory() && [found, expected].contains(&Ok(oldest)) {
         // The time of the oldest version on the disk is known only from its snapshot's.
         let is_bound = expected == Err(ReadError::Gone(oldest)) && model.has_had_a_wrong_clock;

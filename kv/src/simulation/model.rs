@@ -161,6 +161,19 @@ impl Model {
         self.pictures = vec![Arc::new(self.present().successor(version))];
     }
 
+    /// As after a takeover: the same data at `version`, which has no time of its own.
+    pub(super) fn jump_to(&mut self, version: Version) {
+        let time = self.present().time;
+        self.pictures.push(Arc::new(Picture { time, ..self.present().successor(version) }));
+    }
+
+    /// `version`, or if only jumps have led to it, the version that they began at.
+    pub(super) fn before_jumps(&self, version: Version) -> Version {
+        let versions = self.pictures.windows(2).rev().map(|it| (it[0].version, it[1].version));
+        versions
+            .fold(version, |at, (from, to)| if at == to && to > from.next() { from } else { at })
+    }
+
     pub(super) fn lease(&self, id: Version) -> Option<Lease> {
         let (ttl, owner, _) = self.present().leases.get(&id)?.clone();
         let remaining = Duration::from_millis(self.remaining[&id].max(0) as u64);

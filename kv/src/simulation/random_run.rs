@@ -60,6 +60,7 @@ impl Run {
                 trial.renew(lease);
             }
             36 => self.damage_an_old_file(),
+            37 if trial.reader().stats().health != Health::Failed => trial.take_over(),
             37..56 => {
                 trial.excuse(housekeeper.inspect());
                 for _ in 0..trial.rng.u8(1..8) {

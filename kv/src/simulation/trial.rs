@@ -8,11 +8,12 @@ use fastrand::Rng;
 
 use super::audit::{self, Follower};
 use super::{Crash, Mishap, Model, SimulatedDisk, Trigger, key, op_failure, workload};
+use crate::format::{Mark, MarkedFrame};
 use crate::options::Sizes;
 use crate::recovery::Replay;
 use crate::{
-    Committed, Condition, Error, Op, OpFailure, Options, Reader, Store, Version, Write, WriteError,
-    offline,
+    Committed, Condition, Error, Health, Op, OpFailure, Options, Reader, Store, Version, Write,
+    WriteError, offline,
 };
 
 const START_MILLIS: u64 = 1_000_000_000_000;
@@ -210,6 +211,26 @@ impl Trial {
     /// Commits one write alone.
     pub(crate) fn write(&mut self, write: Write) -> Answer {
         self.commit(&[write]).remove(0)
+    }
+
+    /// Has the version jump, as it does when the store takes over from another copy of itself.
+    pub(crate) fn take_over(&mut self) {
+        let identified = self.store().identify();
+        if self.excuse(identified).is_none() {
+            return;
+        }
+        let last = self.reader().mark().unwrap();
+        let version = Version::new(last.version.get() + 10).unwrap();
+        let (run, serial) = (self.rng.u64(..1 << 53), last.serial + 1);
+        let jump = Mark { run, serial, version, time_ms: self.model.now, ..last }.encode();
+        let adopted = self.store().adopt(&[MarkedFrame::parse(&jump).unwrap()]);
+        let mut jumped = self.model.clone();
+        jumped.jump_to(version);
+        match self.excuse(adopted) {
+            Some(()) => self.model = jumped,
+            None if self.reader().stats().health == Health::Failed => self.if_stored = Some(jumped),
+            None => {}
+        }
     }
 
     /// Renews a lease, and says whether that could be done.

@@ -3,11 +3,12 @@
 use serde::{Deserialize, Serialize};
 
 /// Whether the server can store writes.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[cfg_attr(feature = "server", derive(schemars::JsonSchema))]
 #[cfg_attr(not(feature = "server"), non_exhaustive)]
 pub struct Health {
-    /// `ok`, `disk-full`, `memory-full`, `unavailable`, `failed`, `fenced` or `stopping`.
+    /// `ok`, `disk-full`, `memory-full`, `unavailable`, `failed`, `fenced` or `stopping`. The port
+    /// for probes also says `starting` and `standby`.
     pub status: String,
     /// How many keys it holds.
     pub keys: u64,
@@ -19,6 +20,12 @@ pub struct Health {
     /// Present while the archive fails, even if writes go on. Only an admin is told the cause.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub archive_error: Option<String>,
+    /// On a standby, the name of the owner's machine.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub owner: Option<String>,
+    /// On a standby, how long ago it last had all that was in the archive.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub lag_ms: Option<u64>,
 }
 
 /// The store's size, activity and limits.

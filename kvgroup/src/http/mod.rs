@@ -34,6 +34,7 @@ mod refusal;
 mod request;
 mod schemas;
 
+pub(crate) use answer::json;
 pub(crate) use cors::{Cors, Origin};
 pub(crate) use operating::{METRICS_TYPE, STANDBY_PROBLEM, alive, health, readiness};
 pub(crate) use request::{TrustedHosts, is_same_origin, presented_token};

@@ -129,7 +129,14 @@ pub(crate) fn health(session: &Session) -> Response {
     let (status, detail) = health_of(session, &stats);
     let (keys, last_sequence) = (stats.keys, stats.version.get());
     let archive_error = archive_status(session).and_then(|archive| archive.error);
-    let health = Health { status: status.to_owned(), keys, last_sequence, detail, archive_error };
+    let health = Health {
+        status: status.to_owned(),
+        keys,
+        last_sequence,
+        detail,
+        archive_error,
+        ..Health::default()
+    };
     let mut response = answer::json(&health);
     if status != "ok" {
         *response.status_mut() = StatusCode::SERVICE_UNAVAILABLE;

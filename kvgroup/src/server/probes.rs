@@ -13,13 +13,13 @@ use hyper::server::conn::http1;
 use hyper::service::service_fn;
 use hyper_util::rt::TokioIo;
 use kv::archive::owner::Following;
+use kv::wire::Health;
 use parking_lot::Mutex;
-use serde_json::json;
 use tokio::net::TcpListener;
 use tokio::sync::Semaphore;
 use tokio::time::{sleep, timeout};
 
-use crate::http::{self, METRICS_TYPE};
+use crate::http::{self, METRICS_TYPE, STANDBY_PROBLEM};
 use crate::service::{Access, Level, Service, render_standby_metrics};
 
 const MAX_CONNECTIONS: usize = 16;
@@ -97,19 +97,20 @@ impl Phase {
     }
 
     fn health(&self, is_admin: bool) -> Response {
-        let mut health = json!({"status": "starting", "keys": 0, "last_sequence": 0});
-        let mut code = StatusCode::SERVICE_UNAVAILABLE;
-        if let Some(Following { status, keys, owner }) = self.following() {
-            health = json!({
-                "status": "standby", "keys": keys, "last_sequence": status.version,
-                "owner": owner, "lag_ms": status.lag_ms,
-            });
-            match status.problem {
-                Some(problem) if is_admin => health["detail"] = problem.into(),
-                Some(_) => health["detail"] = http::STANDBY_PROBLEM.into(),
-                None => code = StatusCode::OK,
-            }
-        }
-        (code, [(CONTENT_TYPE, "application/json")], format!("{health}\n")).into_response()
+        let health = match self.following() {
+            None => Health { status: "starting".to_owned(), ..Health::default() },
+            Some(Following { status, keys, owner }) => Health {
+                status: "standby".to_owned(),
+                keys,
+                last_sequence: status.version,
+                detail: status.problem.map(|it| if is_admin { it } else { STANDBY_PROBLEM.into() }),
+                archive_error: None,
+                owner,
+                lag_ms: Some(status.lag_ms),
+            },
+        };
+        let is_ready = health.lag_ms.is_some() && health.detail.is_none();
+        let code = if is_ready { StatusCode::OK } else { StatusCode::SERVICE_UNAVAILABLE };
+        (code, http::json(&health)).into_response()
     }
 }

@@ -6,7 +6,8 @@ use std::net::{Shutdown, TcpListener};
 use std::path::PathBuf;
 use std::process::{Child, Command, Stdio};
 
-use crate::harness::{Launch, Server, eventually};
+use crate::harness::{Archive, Launch, Nginx, Server, eventually};
+use crate::standbys::pair_for_clients;
 
 const GUIDE: &str = include_str!("../../../docs/store-terraform-state.md");
 
@@ -30,11 +31,15 @@ struct Tofu {
 
 impl Tofu {
     fn init(server: &Server, name: &str, token: Option<&'static str>) -> Self {
+        Self::init_at(server, &server.address, name, token)
+    }
+
+    fn init_at(server: &Server, address: &str, name: &str, token: Option<&'static str>) -> Self {
         let tofu = Self { directory: server.launch.path(name), token };
         let backend = GUIDE.split("```").find_map(|it| it.strip_prefix("hcl")).unwrap();
         assert!(backend.contains("127.0.0.1:7001"));
         fs::create_dir(&tofu.directory).unwrap();
-        tofu.write("main.tf", &(backend.replace("127.0.0.1:7001", &server.address) + RESOURCES));
+        tofu.write("main.tf", &(backend.replace("127.0.0.1:7001", address) + RESOURCES));
         tofu.run(0, "init");
         tofu
     }
@@ -199,4 +204,36 @@ fn the_last_save_outlasts_a_takeover() {
     server.restart();
     finish(apply, 0);
     assert_eq!(hasty.run(0, "output -raw text"), "saved");
+}
+
+#[test]
+#[ignore = "needs OpenTofu and nginx; .ci/opentofu runs it"]
+fn an_apply_and_curl_ride_out_a_failover_behind_nginx() {
+    let archive = Archive::new().marked();
+    let [mut owner, standby] = pair_for_clients(&archive, &[]);
+    let guide = include_str!("../../../docs/run-a-standby.md");
+    let site = guide.split("```").find_map(|it| it.strip_prefix("nginx")).unwrap();
+    let site =
+        site.replace("127.0.0.1:7001", &owner.address).replace("127.0.0.1:7002", &standby.address);
+    let nginx = Nginx::start(archive.scratch.path(), &site);
+    let address = format!("{}/kv", nginx.address);
+    let push = |retries: &str, name: &str| {
+        let mut curl = Command::new("curl");
+        curl.args(["-q", "-fsS", "--noproxy", "*", "--retry", retries, "--retry-delay", "1"]);
+        curl.args(["-H", &format!("Idempotency-Key: {name}"), "-d", name]);
+        assert!(curl.arg(format!("{address}/v1/keys/jobs/")).output().unwrap().status.success());
+    };
+    // Whichever server nginx tries first, a client sees only the owner.
+    ["a", "b", "c", "d"].into_iter().for_each(|name| push("0", name));
+
+    let tofu = Tofu::init_at(&standby, &address, "tofu", None);
+    let apply = tofu.pause_in_apply("saved");
+    owner.kill();
+    std::thread::scope(|scope| {
+        scope.spawn(|| ["e", "a"].map(|name| push("60", name)));
+        tofu.resume(apply, 0);
+    });
+    assert_eq!(tofu.run(0, "output -raw text"), "saved");
+    let jobs = standby.request("GET /v1/keys?prefix=jobs/").send().json();
+    assert_eq!(jobs["keys"].as_array().unwrap().len(), 5);
 }

@@ -5,7 +5,7 @@ use std::net::TcpStream;
 
 use crate::archive::status;
 use crate::events::Events;
-use crate::harness::{Archive, Disk, Launch, Server, Signal, eventually};
+use crate::harness::{Archive, Disk, Launch, Server, Signal, eventually, free_address};
 
 const FLAGS: [&str; 2] = ["--standby", "--failover-after=3s"];
 
@@ -14,6 +14,20 @@ fn await_following(server: &Server, version: u64) {
         let health = server.probe("/healthz").map(|answer| answer.json()).unwrap_or_default();
         health["status"] == "standby" && health["last_sequence"] == version
     });
+}
+
+/// An owner and its standby with default timing and more `flags`, whose addresses are both known.
+pub(crate) fn pair_for_clients(archive: &Archive, flags: &[String]) -> [Server; 2] {
+    let launch = || {
+        let mut launch = archive.launch(&["--standby"]);
+        launch.flags.extend_from_slice(flags);
+        launch
+    };
+    let (owner, mut standby) = (launch().start(), launch().spawn());
+    standby.address = free_address();
+    standby.spawn(&standby.address.clone());
+    await_following(&standby, 0);
+    [owner, standby]
 }
 
 /// An owner with one key, and a standby that has it too.

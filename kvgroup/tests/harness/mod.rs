@@ -6,6 +6,7 @@
 mod archive;
 mod disk;
 mod http;
+mod nginx;
 pub mod relay;
 mod server;
 
@@ -17,6 +18,7 @@ use std::time::{Duration, Instant};
 pub use archive::Archive;
 pub use disk::Disk;
 pub use http::{Answer, Connection, Request};
+pub use nginx::Nginx;
 pub use rustix::process::Signal;
 pub use server::{Launch, Server};
 
@@ -44,6 +46,11 @@ pub fn binary(name: &str) -> PathBuf {
         programs.collect()
     };
     BUILT.get_or_init(build)[name].clone()
+}
+
+/// An address that was free a moment ago, for a program that cannot pick its own.
+pub fn free_address() -> String {
+    std::net::TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().to_string()
 }
 
 /// Waits until `condition` holds.

@@ -3,14 +3,13 @@
 //! `.ci/nginx` runs these.
 
 use std::fs::{self, File};
-use std::net::TcpListener;
 use std::os::unix::fs::FileExt;
-use std::process::{Child, Command};
+use std::process::Command;
 
 use kvctl::wire::{Op, Txn};
 use serde_json::json;
 
-use crate::harness::eventually;
+use crate::harness::{Nginx, eventually};
 use crate::rig::Rig;
 
 const GUIDE: &str = include_str!("../../../docs/run-behind-a-proxy.md");
@@ -26,44 +25,13 @@ fn block(language: &str) -> &'static str {
     GUIDE.split("```").find_map(|block| block.strip_prefix(language)).unwrap()
 }
 
-/// One process, with all its files in the rig's folder. It is killed when this is dropped.
-struct Nginx(Child);
-
-impl Drop for Nginx {
-    fn drop(&mut self) {
-        let _ = self.0.kill().and(self.0.wait());
-    }
-}
-
 /// Starts a server behind `site`, in which only the two addresses are changed.
 fn behind(site: &str) -> (Rig, Nginx) {
     let mut rig = Rig::start(&[]);
     let upstream = rig.client().server().replace("http://", "");
-    let temporary = ["client_body", "proxy", "fastcgi", "uwsgi", "scgi"]
-        .map(|kind| format!("{kind}_temp_path {kind};"))
-        .concat();
-    loop {
-        let address = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().to_string();
-        let site = site.replace("127.0.0.1:7001", &upstream).replace("127.0.0.1:8080", &address);
-        let configuration = format!(
-            "daemon off; master_process off; pid nginx.pid; error_log nginx.log; events {{}}
-            http {{ access_log off; {temporary} {site} }}"
-        );
-        fs::write(rig.path("nginx.conf"), configuration).unwrap();
-        let mut command = Command::new("nginx");
-        command.arg("-p").arg(rig.path("")).args(["-c", "nginx.conf", "-e", "nginx.log"]);
-        let mut nginx = Nginx(command.spawn().expect("nginx is on the PATH"));
-        // It writes its id once it listens.
-        let listens = || rig.path("nginx.pid").exists();
-        eventually("nginx starts", || listens() || nginx.0.try_wait().unwrap().is_some());
-        if listens() {
-            rig.url = format!("http://{address}/kv");
-            return (rig, nginx);
-        }
-        let log = fs::read_to_string(rig.path("nginx.log")).unwrap();
-        assert!(log.contains("Address already in use"), "{log}");
-        fs::remove_file(rig.path("nginx.log")).unwrap();
-    }
+    let nginx = Nginx::start(&rig.path(""), &site.replace("127.0.0.1:7001", &upstream));
+    rig.url = format!("http://{}/kv", nginx.address);
+    (rig, nginx)
 }
 
 /// Whether the guide's commands succeed.

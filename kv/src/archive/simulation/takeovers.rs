@@ -1,8 +1,10 @@
 //! Who owns the archive, when processes pause, race, crash and come back.
 
+use std::fs;
 use std::path::Path;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
+use std::time::UNIX_EPOCH;
 
 use parking_lot::Mutex;
 
@@ -11,6 +13,8 @@ use super::server::{Server, copy_directory};
 use super::world::{SECOND, World};
 use crate::archive::error::{Error, Result};
 use crate::archive::owner::{NotOwner, Settings, Task};
+use crate::archive::{At, restore};
+use crate::shipping::Keep;
 
 #[track_caller]
 fn assert_refused(started: Result<Arc<Server>>, words: &str) {
@@ -133,7 +137,7 @@ fn an_archive_that_looks_empty_is_not_begun_again_until_the_operator_says_so() {
             started => assert_refused(started, "archive.json"),
         }
         assert!(world.objects.lock().by_name.is_empty());
-        std::fs::remove_file(server.data.join("archive.json")).unwrap();
+        fs::remove_file(server.data.join("archive.json")).unwrap();
         assert_eq!(world.start(&server.data, wait).unwrap().state(), world.audit());
     }
 }
@@ -346,5 +350,43 @@ fn a_takeover_that_is_killed_at_any_request_is_finished_by_the_next_start() {
             break;
         }
         assert_eq!(world.start(&data, true).unwrap().read(&world), Some(6));
+    }
+}
+
+#[test]
+fn an_archive_of_the_first_format_is_upgraded_whichever_request_the_process_dies_at() {
+    let fixture = Path::new(env!("CARGO_MANIFEST_DIR")).join("../kvgroup/tests/fixtures/archive-1");
+    let keys = |world: &World| {
+        let rebuilt = restore::rebuild(&world.chain(), At::Latest, &Keep::Prefix(String::new()));
+        rebuilt.unwrap().rebuild.into_entries(Some(UNIX_EPOCH))
+    };
+    for index in 0.. {
+        let world = World::new();
+        load(&world, &fixture, &fixture);
+        let (before, old_head) = (keys(&world), world.chain().head().unwrap());
+        *world.fault_at.lock() = Some((index, Fault::DeathAfter));
+        let data = world.new_directory();
+        let has_died = world.start(&data, true).map_or(true, |server| server.is_dead());
+        if has_died {
+            assert_eq!(keys(&world), before);
+            world.start(&data, true).unwrap();
+        }
+        world.fault_at.lock().take();
+        let formats = [old_head.number + 1, world.chain().head().unwrap().number]
+            .map(|number| world.chain().header(number).unwrap().format);
+        assert_eq!((keys(&world), formats), (before, [1, 2]), "the old owner can read its fence");
+        if !has_died {
+            break;
+        }
+    }
+}
+
+fn load(world: &World, archive: &Path, path: &Path) {
+    match fs::read_dir(path) {
+        Ok(folder) => folder.for_each(|entry| load(world, archive, &entry.unwrap().path())),
+        Err(_) => {
+            let name = path.strip_prefix(archive).unwrap().to_str().unwrap();
+            world.objects.lock().put(name, fs::read(path).unwrap().into());
+        }
     }
 }

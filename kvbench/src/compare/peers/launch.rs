@@ -6,6 +6,7 @@
 
 use std::net::TcpListener;
 use std::path::PathBuf;
+use std::process::Command;
 
 use anyhow::{Context, Result};
 use rustix::process::Signal;
@@ -27,8 +28,7 @@ pub(crate) fn locate(entrant: &Entrant) -> Result<PathBuf> {
     find_program(name).with_context(|| format!("{name} is not on the PATH; get it by `{cure}`"))
 }
 
-/// Starts the server, and gives its port once it serves.
-pub(super) fn launch(site: &Site) -> Result<(Process, u16)> {
+fn command(site: &Site) -> Result<Command> {
     let program = locate(&site.entrant)?;
     let mut command = match &site.group {
         Some(group) => group.command(&program),
@@ -37,14 +37,30 @@ pub(super) fn launch(site: &Site) -> Result<(Process, u16)> {
     if let Some(disk) = &site.slow_disk {
         disk.put_under(&mut command);
     }
+    Ok(command)
+}
+
+pub(super) fn spawn_ours(site: &Site) -> Result<Process> {
+    let mut command = command(site)?;
+    command.args(&site.entrant.flags);
+    server::spawn(command, site.directory.path())
+}
+
+/// Waits until one of our servers listens.
+pub(super) fn port_of(process: &mut Process) -> Result<u16> {
+    let url = server::url(process)?;
+    let port = url.rsplit(':').next().and_then(|port| port.parse().ok());
+    port.with_context(|| format!("{url} has no port"))
+}
+
+/// Starts the server, and gives its port once it serves.
+pub(super) fn launch(site: &Site) -> Result<(Process, u16)> {
+    let mut command = command(site)?;
     let (port, second_port) = free_ports()?;
     let (stop_signal, ready) = match site.entrant.kind {
         Kind::Kv => {
-            command.args(&site.entrant.flags);
-            let mut process = server::spawn(command, site.directory.path())?;
-            let url = server::url(&mut process)?;
-            let port = url.rsplit(':').next().and_then(|port| port.parse().ok());
-            return Ok((process, port.with_context(|| format!("{url} has no port"))?));
+            let mut process = spawn_ours(site)?;
+            return port_of(&mut process).map(|port| (process, port));
         }
         Kind::Valkey => {
             std::fs::create_dir_all(site.data())?;
@@ -78,7 +94,7 @@ pub(super) fn launch(site: &Site) -> Result<(Process, u16)> {
 }
 
 /// Two ports that were free a moment ago, for servers that cannot pick their own.
-fn free_ports() -> Result<(u16, u16)> {
+pub(super) fn free_ports() -> Result<(u16, u16)> {
     let (first, second) = (TcpListener::bind("127.0.0.1:0")?, TcpListener::bind("127.0.0.1:0")?);
     Ok((first.local_addr()?.port(), second.local_addr()?.port()))
 }

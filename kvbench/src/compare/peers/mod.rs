@@ -11,6 +11,7 @@ mod pgbench;
 mod postgres;
 mod site;
 mod slow_disk;
+mod standby;
 mod valkey;
 
 use std::thread::sleep;
@@ -31,6 +32,7 @@ pub(crate) use launch::locate;
 pub(crate) use site::Site;
 use site::bare_command;
 pub(crate) use slow_disk::SlowDisk;
+pub(crate) use standby::Standby;
 
 /// How long a server must rest to count as idle. Valkey looks for background work every 100 ms.
 const IDLE_TIME: Duration = Duration::from_millis(110);

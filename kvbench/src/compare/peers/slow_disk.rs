@@ -16,8 +16,8 @@ use crate::process::{find_program, output_of};
 #[derive(Clone)]
 pub(crate) struct SlowDisk {
     pub(crate) sync_time: Duration,
-    /// Added to each upload of the log to an archive in a directory.
-    pub(crate) upload_time: Duration,
+    /// Added to each request to an archive in a directory.
+    pub(crate) request_time: Duration,
     library: PathBuf,
 }
 
@@ -32,12 +32,12 @@ impl SlowDisk {
             output_of(Command::new(cc).args(flags).arg(&library).arg(&source))?;
             fs::set_permissions(&library, Permissions::from_mode(0o755))?;
         }
-        Ok(Self { sync_time, upload_time: Duration::ZERO, library })
+        Ok(Self { sync_time, request_time: Duration::ZERO, library })
     }
 
     pub(super) fn put_under(&self, command: &mut Command) {
         command.env("LD_PRELOAD", &self.library);
         command.env("SLOW_SYNC_MICROS", self.sync_time.as_micros().to_string());
-        command.env("SLOW_LINK_MICROS", self.upload_time.as_micros().to_string());
+        command.env("SLOW_ARCHIVE_MICROS", self.request_time.as_micros().to_string());
     }
 }

@@ -45,6 +45,7 @@ metrics! {
     WorstLagMs: "worst lag ms",
     WorstSweepMs: "latest sweep ms",
     RestartSeconds: "restart s",
+    OutageSeconds: "no writes for s",
     ActionMs: "its own ms",
     Refused: "503s",
     StoreFull: "507s",

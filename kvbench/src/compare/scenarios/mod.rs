@@ -60,8 +60,10 @@ pub(super) enum Scenario {
     Queue,
     /// Single writes with and without an archive, and how far it lags
     Archive,
-    /// Single writes that wait for the archive, when an upload takes 20 ms more
+    /// Single writes that wait for the archive, alone and with a standby, when a request takes 20 ms more
     ArchiveWait,
+    /// How soon writes resume on a standby after a kill and a stop, for a tiny store and 1 GiB
+    Failover,
 }
 
 impl Scenario {
@@ -95,6 +97,7 @@ impl Scenario {
             Self::Bystander => each(bystander::run),
             Self::Queue => each(queue::run),
             Self::Archive => each(archive::shipping),
+            Self::Failover => each(archive::failover),
             Self::ArchiveWait => each(archive::waiting),
         }
     }

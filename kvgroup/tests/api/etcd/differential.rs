@@ -10,9 +10,10 @@ use std::process::Command;
 use serde::Serialize;
 use serde_json::{Value, json};
 
-use super::programs::{Program, free_address};
+use super::programs::Program;
 use super::random::Random;
 use super::*;
+use crate::harness::free_address;
 use crate::harness::{Request, eventually, seeded};
 
 const ROUNDS: usize = 100;

@@ -1,14 +1,14 @@
 //! Unmodified programs that were written for etcd.
 
 use std::fs::{self, File};
-use std::net::TcpListener;
 use std::path::PathBuf;
 use std::process::{Child, Command, Stdio};
 
 use serde_json::{Value, json};
 
 use super::*;
-use crate::harness::{Launch, Request, eventually};
+use crate::harness::{Archive, Launch, Request, eventually, free_address};
+use crate::standbys::pair_for_clients;
 
 const GUIDE: &str = include_str!("../../../../docs/replace-etcd.md");
 
@@ -41,10 +41,6 @@ impl Drop for Program {
             eprintln!("{} ends with:\n{}", self.log.display(), Vec::from_iter(last).join("\n"));
         }
     }
-}
-
-pub(super) fn free_address() -> String {
-    TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().to_string()
 }
 
 fn isolate<'a>(launch: &Launch, command: &'a mut Command) -> &'a mut Command {
@@ -167,6 +163,31 @@ struct Kubernetes {
 }
 
 impl Kubernetes {
+    /// Starts an API server in the directory of `server`, which has the certificates.
+    fn start(server: &Server, addresses: &str) -> (Self, Program) {
+        let address = free_address();
+        let api = Kubernetes {
+            url: format!("https://{address}"),
+            authority: server.launch.path("pki/etcd/ca.crt"),
+        };
+
+        let mut apiserver = Command::new("kube-apiserver");
+        apiserver.args(flags_in_guide("kube-apiserver", addresses)).args(
+        "--bind-address=127.0.0.1 --advertise-address=127.0.0.1 --endpoint-reconciler-type=none \
+         --tls-cert-file=pki/apiserver.crt --tls-private-key-file=pki/apiserver.key --token-auth-file=pki/tokens.csv \
+         --service-account-key-file=pki/apiserver.crt --service-account-signing-key-file=pki/apiserver.key \
+         --service-account-issuer=https://127.0.0.1 --service-cluster-ip-range=10.0.0.0/24 --etcd-compaction-interval=5s"
+            .split_whitespace(),
+    );
+        let apiserver =
+            Program::start(server, apiserver.arg(format!("--secure-port={}", &address[10..])));
+        eventually("the API server listens", || api.get("/version")["major"] == "1");
+        eventually("it has made its namespaces", || {
+            api.get("/api/v1/namespaces/default")["kind"] == "Namespace"
+        });
+        (api, apiserver)
+    }
+
     fn curl(&self, path: &str) -> Command {
         let mut curl = Command::new("curl");
         curl.args(["-q", "--silent", "--no-buffer", "--noproxy", "*", "--cacert"])
@@ -175,11 +196,13 @@ impl Kubernetes {
         curl
     }
 
-    /// The answer, or null if it is not JSON.
+    /// The answer, or null if it is not JSON. A `body` that is a string is sent as YAML.
     fn call(&self, method: &str, path: &str, body: Value) -> Value {
         let mut curl = self.curl(path);
         curl.args(["--max-time", "30", "--request", method]);
-        if !body.is_null() {
+        if let Some(yaml) = body.as_str() {
+            curl.args(["--header", "Content-Type: application/yaml", "--data-binary", yaml]);
+        } else if !body.is_null() {
             curl.args(["--header", "Content-Type: application/json", "--data", &body.to_string()]);
         }
         serde_json::from_slice(&curl.output().unwrap().stdout).unwrap_or_default()
@@ -213,26 +236,8 @@ fn kubernetes_runs_a_deployment_through_a_kill() {
     let mut launch = Launch::new("kvgroup");
     shell(&launch, CERTIFICATES);
     launch.flags = flags_in_guide("kvgroup", "");
-    let (mut server, address) = (launch.start(), free_address());
-    let api = Kubernetes {
-        url: format!("https://{address}"),
-        authority: server.launch.path("pki/etcd/ca.crt"),
-    };
-
-    let mut apiserver = Command::new("kube-apiserver");
-    apiserver.args(flags_in_guide("kube-apiserver", &server.address)).args(
-        "--bind-address=127.0.0.1 --advertise-address=127.0.0.1 --endpoint-reconciler-type=none \
-         --tls-cert-file=pki/apiserver.crt --tls-private-key-file=pki/apiserver.key --token-auth-file=pki/tokens.csv \
-         --service-account-key-file=pki/apiserver.crt --service-account-signing-key-file=pki/apiserver.key \
-         --service-account-issuer=https://127.0.0.1 --service-cluster-ip-range=10.0.0.0/24 --etcd-compaction-interval=5s"
-            .split_whitespace(),
-    );
-    let apiserver =
-        Program::start(&server, apiserver.arg(format!("--secure-port={}", &address[10..])));
-    eventually("the API server listens", || api.get("/version")["major"] == "1");
-    eventually("it has made its namespaces", || {
-        api.get("/api/v1/namespaces/default")["kind"] == "Namespace"
-    });
+    let mut server = launch.start();
+    let (api, apiserver) = Kubernetes::start(&server, &server.address);
     let config = json!({"apiVersion": "v1", "kind": "Config", "current-context": "it",
         "clusters": [{"name": "it", "cluster": {"server": api.url, "certificate-authority": api.authority}}],
         "users": [{"name": "it", "user": {"token": "secret"}}],
@@ -278,4 +283,57 @@ fn kubernetes_runs_a_deployment_through_a_kill() {
     api.await_count(PODS, 0);
     api.await_count(MAPS, 27);
     assert!(!apiserver.output().contains("RequestWatchProgress feature is not supported"));
+}
+
+#[test]
+#[ignore = "needs etcdctl; .ci/etcd runs it"]
+fn etcdctl_keeps_its_watch_and_its_lease_through_a_failover() {
+    let archive = Archive::new().marked();
+    let [owner, standby] = pair_for_clients(&archive, &[]);
+    let script = format!(
+        "export ETCDCTL_ENDPOINTS={},{}
+         lease=$(etcdctl lease grant 20 | cut -d' ' -f2)
+         etcdctl lease keep-alive $lease >/dev/null 2>&1 & renewer=$!
+         exec 3< <(exec etcdctl watch a --rev 1 2>/dev/null); watcher=$!
+         trap 'kill $renewer $watcher' EXIT
+         etcdctl put a 1 --lease $lease; head -n3 <&3
+         kill -9 {}
+         etcdctl put a 2 --lease $lease --command-timeout 60s; head -n3 <&3; kill -0 $renewer",
+        owner.address,
+        standby.address,
+        owner.pid()
+    );
+    assert_eq!(shell(&standby.launch, &script), "OK\nPUT\na\n1\nOK\nPUT\na\n2\n");
+}
+
+#[test]
+#[ignore = "needs Kubernetes; .ci/etcd runs it"]
+fn kubernetes_rides_out_a_failover_and_takes_our_manifest() {
+    const MAPS: &str = "/api/v1/namespaces/default/configmaps";
+    let (archive, mut host) = (Archive::new().marked(), Server::start());
+    host.stop();
+    shell(&host.launch, CERTIFICATES);
+    let pki = format!("={}", host.launch.path("pki").display());
+    let flags =
+        Vec::from_iter(flags_in_guide("kvgroup", "").iter().map(|it| it.replace("=pki", &pki)));
+    let [mut owner, standby] = pair_for_clients(&archive, &flags);
+    let addresses = format!("{},https://{}", owner.address, standby.address);
+    let (api, _apiserver) = Kubernetes::start(&host, &addresses);
+
+    let guide = include_str!("../../../../docs/run-in-a-container.md");
+    let manifest = guide.split("```").find_map(|it| it.strip_prefix("yaml")).unwrap();
+    let paths =
+        ["/apis/apps/v1/namespaces/default/statefulsets", "/api/v1/namespaces/default/services"];
+    for (path, object) in paths.into_iter().zip(manifest.split("\n---\n")) {
+        let answer = api.call("POST", &format!("{path}?fieldValidation=Strict"), object.into());
+        assert_eq!(answer["metadata"]["name"], "kvgroup", "{answer}");
+    }
+
+    let watch = Program::start(&host, &mut api.curl(&format!("{MAPS}?watch")));
+    api.create(MAPS, json!({"metadata": {"name": "before"}}));
+    eventually("the watch runs", || watch.output().contains("before"));
+    owner.kill();
+    api.create(MAPS, json!({"metadata": {"name": "after"}}));
+    eventually("the watch goes on", || watch.output().contains("after"));
+    api.await_count(MAPS, 2);
 }
