@@ -55,7 +55,6 @@ impl Housekeeper {
     pub fn run(&self, mut report: impl FnMut(Error)) {
         let mailbox = &self.shared.mailbox;
         mailbox.thread_running.store(true, Relaxed);
-        self.shared.date_bases();
         let start = Instant::now();
         let (mut inspect_at, mut segment_at, mut snapshot_at) = (start + TICK, start, start);
         let (mut backoff, mut version_at_last_tick) = (TICK, None);
@@ -90,6 +89,7 @@ impl Housekeeper {
             worker.unlock_fair();
             failures.into_iter().filter(|it| !matches!(it, Error::Closed)).for_each(&mut report);
             mailbox.free_now();
+            self.shared.date_bases();
             if !is_busy {
                 mailbox.wait_for_work(inspect_at.saturating_duration_since(Instant::now()));
             }

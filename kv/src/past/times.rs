@@ -6,7 +6,7 @@ use crate::format::Stamp;
 use crate::shared::Shared;
 use crate::{ReadError, Version};
 
-use super::Failure;
+use super::{Base, Failure};
 
 /// Looks at the stamps of the versions after one.
 struct Stamps<F> {
@@ -54,12 +54,13 @@ impl Shared {
         })
     }
 
-    /// Gives the bases that were found at the start the time of the first write after them, or else the
-    /// present.
+    /// Gives the bases that were found at the start the time of the first write after them. One with no
+    /// such write gets the present, if an older one is waiting to age out.
     pub(crate) fn date_bases(&self) {
-        let bases = self.past.bases.lock().clone();
-        for base in bases.iter().filter(|base| base.time.is_none()) {
-            let (last, mut time) = (self.state.read().version, self.clock.running().time);
+        let (bases, last) = (self.past.bases.lock().clone(), self.state.read().version);
+        let can_be_dated = |base: &&Base| base.ended < last || base.id > bases[0].id;
+        for base in bases.iter().filter(|base| base.time.is_none()).filter(can_be_dated) {
+            let mut time = self.clock.running().time;
             let mut visit = |_, made: Option<Timestamp>| made.map(|made| time = made).is_none();
             let dated = self.scan(|| {
                 let start = self.starts(base.ended.next())?.next().expect("the oldest base is one");

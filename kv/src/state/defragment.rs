@@ -31,11 +31,11 @@ pub(super) struct Fragmentation {
 #[derive(Clone, Copy)]
 struct Pass {
     sparse_classes: [bool; CLASSES],
-    place: Place,
+    place: Progress,
 }
 
 #[derive(Clone, Copy)]
-enum Place {
+enum Progress {
     /// At this shard of the index, and this bucket in it.
     Map((usize, usize)),
     /// After this many changes.
@@ -74,7 +74,7 @@ impl Fragmentation {
         let sparse_classes = self.classes.map(|(bytes, peak)| peak > bytes + bytes / 8);
         self.classes.iter_mut().for_each(|(bytes, peak)| *peak = *bytes);
         self.hole_bytes = 0;
-        Pass { sparse_classes, place: Place::Map((0, 0)) }
+        Pass { sparse_classes, place: Progress::Map((0, 0)) }
     }
 }
 
@@ -103,11 +103,11 @@ impl State {
             spent_bytes < step_bytes
         };
         let place = match place {
-            Place::Map(place) => {
-                Some(self.keys.index.visit(place, visit).map_or(Place::History(0), Place::Map))
-            }
-            Place::History(place) => {
-                self.history.visit_newest_first(place, visit).map(Place::History)
+            Progress::Map(place) => Some(
+                self.keys.index.visit(place, visit).map_or(Progress::History(0), Progress::Map),
+            ),
+            Progress::History(place) => {
+                self.history.visit_newest_first(place, visit).map(Progress::History)
             }
         };
         self.fragmentation.pass = place.map(|place| Pass { sparse_classes, place });
