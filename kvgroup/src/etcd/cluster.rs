@@ -47,9 +47,9 @@ pub(super) async fn alarm(
     }
 }
 
-/// The store keeps its files compact by itself.
-pub(super) async fn defragment(call: &mut Call, _: Empty) -> Result<HeaderResponse, Status> {
-    Ok(HeaderResponse { header: call.header() })
+/// The store keeps its files compact by itself. Like etcd's, the answer has no header.
+pub(super) async fn defragment(_: &mut Call, _: Empty) -> Result<Empty, Status> {
+    Ok(Empty {})
 }
 
 /// Some clients go on at the member's URL, so that is the one at which this client reached it.

@@ -87,7 +87,10 @@ pub(super) async fn contend(
         let (version, result) = call.step(put).await?;
         let created = if let StepResult::Put(Some(old)) = result { old.created() } else { version };
         let version = contender.wait_to_be_first(name, &key, created).await?;
-        Ok((version, LeaderKey { name: prefix, key, rev: revision(created), lease }))
+        Ok((
+            version,
+            LeaderKey { name: Bytes::copy_from_slice(name), key, rev: revision(created), lease },
+        ))
     };
     let won = won.await;
     // After an error the client may ask again, and then keeps its place.

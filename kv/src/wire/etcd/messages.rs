@@ -94,7 +94,7 @@ enums! {
 }
 
 messages! {
-    /// Every request that has no fields.
+    /// Every message that has no fields.
     Empty {}
     /// Every response that has only a header.
     HeaderResponse {

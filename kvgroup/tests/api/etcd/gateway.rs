@@ -22,6 +22,7 @@ fn it_reads_loosely_and_writes_as_etcd_does() {
         "value": "/w==", "lease": "9007199254740993"});
     assert_eq!(found, json!({"kvs": [pair], "count": "1"}));
 
+    post(&server, "lease/grant", r#"{"ID":9007199254740993}"#).is(400);
     let text = "etcdserver: requested lease not found";
     assert_eq!(
         post(&server, "kv/lease/revoke", "").is(404).json(),

@@ -157,6 +157,8 @@ fn the_cluster_has_one_member_at_the_address_that_was_called() {
         (list.members[0].id, &list.members[0].client_urls),
         (status.leader, &vec![server.url()])
     );
+    let defragmented = etcd.0.call("etcdserverpb.Maintenance/Defragment", &Empty {});
+    assert_eq!(HeaderResponse { header: None }, defragmented.unwrap());
     for method in ["etcdserverpb.KV/RangeStream", "etcdserverpb.Maintenance/Snapshot"] {
         let refusal = etcd.0.call::<Empty>(method, &Empty {}).unwrap_err();
         assert_eq!(refusal.code(), Code::Unimplemented);

@@ -50,6 +50,7 @@ fn an_observer_sees_each_value_of_each_leader() {
         begin(&etcd, "v3electionpb.Election/Campaign", &request)
     };
     let ada = campaign("ada").receive::<CampaignResponse>().unwrap().unwrap().leader;
+    assert_eq!(ada.as_ref().unwrap().name, "boss");
     assert_eq!(observed(), "ada");
     let mut bob = campaign("bob");
     let proclamation = ProclaimRequest { leader: ada.clone(), value: bytes("still ada") };
