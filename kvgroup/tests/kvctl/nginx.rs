@@ -9,7 +9,7 @@ use std::process::Command;
 use kvctl::wire::{Op, Txn};
 use serde_json::json;
 
-use crate::harness::{Nginx, eventually};
+use crate::harness::Nginx;
 use crate::rig::Rig;
 
 const GUIDE: &str = include_str!("../../../docs/run-behind-a-proxy.md");
