@@ -19,7 +19,7 @@ use crate::{Interval, ReadError, Version};
 /// The changes are shared, and may be freed before a slow watcher has read them. It then asks again.
 type Answer = Result<Weak<Changes>, ReadError>;
 
-/// A watcher's wish for the next changes of its keys.
+/// A watcher's request for the next changes of its keys.
 #[derive(Debug)]
 pub(crate) struct Request {
     interval: Interval,
@@ -30,7 +30,7 @@ pub(crate) struct Request {
 
 #[derive(Default)]
 pub(super) struct Waiting {
-    /// A watcher that has gone wants nothing.
+    /// Weak, so that a watcher's request goes away with the watcher.
     requests: Vec<Weak<Request>>,
     has_thread: bool,
 }
@@ -48,7 +48,7 @@ impl Request {
         request
     }
 
-    /// The answer, or else `waker` is woken when there is one.
+    /// Returns the answer if there is one yet. If not, `waker` is woken when it comes.
     pub(crate) fn poll(&self, waker: &Waker) -> Option<Answer> {
         let mut reply = self.reply.lock();
         reply.1 = reply.0.is_none().then(|| waker.clone());
@@ -86,7 +86,7 @@ impl Shared {
         let mut requests = Vec::new();
         let mut after = Version::default();
         let found = self.scan(|| {
-            // Only now, so that those who came while it waited for its turn are served too.
+            // Take the requests inside the scan, to include those that came while it waited to start.
             let waiting = mem::take(&mut self.past.waiting.lock().requests);
             requests.extend(waiting.iter().filter_map(Weak::upgrade));
             let Some(earliest) = requests.iter().map(|it| it.after).min() else { return Ok(None) };

@@ -31,17 +31,17 @@ use crate::{Error, Options, ReadError, Version};
 
 /// How many windows of each kind are kept.
 const WINDOWS: usize = 2;
-/// They are freed after this many ticks of the housekeeper with no read.
+/// Windows are freed after this many ticks of the housekeeper with no read.
 const IDLE_TICKS: u32 = 30;
 
 #[derive(Default)]
 pub(crate) struct Past {
-    /// Oldest first. Every segment from the first on is there, and the last is where recovery starts.
+    /// Oldest first. Every segment since the first base is on the disk. Recovery starts at the last.
     pub(crate) bases: Mutex<Vec<Base>>,
     scanning: Mutex<()>,
     windows: Mutex<Windows>,
     waiting: Mutex<catch_up::Waiting>,
-    /// What a scan has met, for the housekeeper to report.
+    /// The last error that a scan met, for the housekeeper to report.
     failure: Mutex<Option<Error>>,
 }
 
@@ -50,11 +50,11 @@ pub(crate) struct Past {
 pub(crate) struct Base {
     /// Its first segment.
     pub(crate) id: u64,
-    /// Only the empty store before segment 1 needs none.
+    /// False only for the empty store before segment 1, which needs no snapshot.
     pub(crate) has_snapshot: bool,
-    /// The version before that segment.
+    /// The store's version before that first segment.
     pub(crate) began: Version,
-    /// The first version that it can show.
+    /// The first version that it can show: the store's version when the snapshot was finished.
     pub(crate) ended: Version,
     /// A time at which the store was at `ended`, once that is known.
     pub(crate) time: Option<Timestamp>,
@@ -139,8 +139,8 @@ impl Shared {
         (self.options.history_bytes / 8).max(self.options.sizes.min_window_bytes)
     }
 
-    /// Runs `scan` when its turn comes. If it meets a damaged file, the past does without that from then
-    /// on, and it runs again.
+    /// Runs `scan` when its turn comes. If a file is damaged or missing, this drops the bases that need
+    /// the file, and runs `scan` again.
     fn scan<T>(&self, mut scan: impl FnMut() -> Result<T, Failure>) -> Result<T, ReadError> {
         let _turn = self.past.scanning.lock();
         loop {
@@ -160,7 +160,7 @@ impl Shared {
                 Name::Segment(id) => base.id <= id,
             };
             let mut bases = self.past.bases.lock();
-            // Otherwise the housekeeper has removed it meanwhile.
+            // If no base needs the file, the housekeeper removed it during the scan, which is no fault.
             if bases.iter().any(needs_it) {
                 *self.past.failure.lock() = Some(error);
             }

@@ -47,8 +47,8 @@ pub struct Store {
     garbage: Garbage,
     recovered: Summary,
     sync_time: Option<Duration>,
-    /// The version before this commit, whose changes stay in the history until the next, however
-    /// many they are, so that watchers can get them.
+    /// The version before this commit. The commit's changes stay in the history until the next one,
+    /// however many they are, so that watchers can get them.
     began_at: Version,
     /// The random number that this opening's marks are made of, if the store has an identity.
     run: u64,
@@ -276,7 +276,7 @@ impl Store {
                 Err(Rejection::Refused(refusal)) => Err(refusal),
                 Err(Rejection::NotInThisFrame) => break,
                 Err(Rejection::NoMemory { bytes }) => {
-                    // One that even an empty store would refuse says nothing of health.
+                    // A write that even an empty store would refuse does not make the store unhealthy.
                     if bytes <= shared.options.max_memory_bytes {
                         refusals.memory_bytes = bytes;
                     }
@@ -386,7 +386,7 @@ impl Store {
     }
 }
 
-/// Lets claims find the keys again whose claims have ended by `now`, and wakes those who wait for one.
+/// Makes the jobs whose claims have ended by `now` claimable again, and wakes the waiting workers.
 fn release_lapsed_claims(shared: &Shared, now: Now) {
     if shared.state.read().keys.next_lapse().is_none_or(|end| now.time < end) {
         return;

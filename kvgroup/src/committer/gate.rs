@@ -40,15 +40,14 @@ pub(super) struct Gate {
 
 #[derive(Default)]
 struct State {
-    /// Totals since the start. The difference is waiting.
+    /// Totals since the start. Their difference is the units that are waiting.
     arrived_units: u64,
     taken_units: u64,
-    /// How many must be waiting for the gate to open before the network is quiet.
+    /// The gate opens once this many units are waiting, even if the network is still busy.
     expected_units: u64,
-    /// If writes are being held back for the sake of others: how many must be waiting in the end
-    /// for that to have paid.
+    /// Set while the gate holds writes back for others. The wait has paid if the batch reaches this.
     worthwhile_units: Option<u64>,
-    /// After a wait that did not pay: for how many batches there is none, and how many are left.
+    /// After a wait that did not pay, this many batches start without one. The next field counts down.
     backoff_batches: u32,
     batches_to_skip: u32,
     network: Network,
@@ -59,7 +58,7 @@ struct State {
 enum Network {
     /// The last batch's answers have not been handed to their connections.
     Answering,
-    /// They have, and no write has had to wait since.
+    /// The answers are handed over, and no write has had to wait since.
     #[default]
     Unwatched,
     Watched,

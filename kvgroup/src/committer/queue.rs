@@ -61,7 +61,7 @@ impl Reply {
     }
 
     pub(super) fn send(self, result: Result<Committed, WriteError>) {
-        // First, or the client's next request could be refused for the room that this one held.
+        // Release the memory before answering, or the client's next request could be refused for it.
         drop(self.body_charge);
         let _ = self.sender.send(result);
     }
@@ -140,8 +140,8 @@ impl Queue {
         self.send_and_wait(write, size_bytes, body_charge, true).await
     }
 
-    /// Queues a write that has waited for its turn. Were it shed, the next in its line would be too,
-    /// and a moment's overload would empty the line.
+    /// Queues a write that has waited for a lock or a job. It is never shed: the next waiter would be
+    /// shed too, and a moment's overload would refuse them all.
     pub(crate) async fn submit_in_turn(
         &self,
         write: Write,
@@ -240,8 +240,8 @@ impl Queue {
     }
 }
 
-/// Estimates how long a new write would wait behind `depth` others. The oldest has `waited` behind
-/// `ahead` jobs, which gives the pace, unless those were too few to tell.
+/// Estimates how long a new write would wait behind `depth` others. The oldest job has `waited` behind
+/// `ahead` jobs. That gives the queue's pace, unless `ahead` is too small to tell.
 fn expected_wait(waited: Duration, ahead: usize, depth: usize, short_depth: usize) -> Duration {
     if ahead < short_depth {
         waited

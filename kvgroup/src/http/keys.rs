@@ -20,7 +20,7 @@ use kv::wire::ProblemKind;
 
 static WRITTEN_AT: HeaderName = HeaderName::from_static("written-at");
 static WRITTEN_BY: HeaderName = HeaderName::from_static("written-by");
-/// Besides all that is not ASCII, which clients would read in different ways.
+/// `Written-By` escapes these, and every byte outside ASCII, which clients would read in different ways.
 const ESCAPED_IN_NAME: &AsciiSet = &CONTROLS.add(b'%');
 
 pub(super) const GET_KEY: Endpoint = Endpoint {
@@ -83,7 +83,7 @@ pub(super) async fn put(mut call: Call) -> Result<Response, Refusal> {
     let submission = call.submission(write, body).await;
     let committed = match wait {
         None => call.session.write(submission).await?,
-        // Boxed, or every PUT would carry the room for it.
+        // Boxed, so that this rare branch does not enlarge every PUT's future.
         Some(wait) => Box::pin(call.session.lock(call.name(), submission, wait)).await?,
     };
 
@@ -104,7 +104,7 @@ pub(super) fn put_op(key: Key, value: Bytes, lifetime: Lifetime) -> Op {
 
 pub(super) async fn delete(mut call: Call) -> Result<Response, Refusal> {
     let key = call.name().clone();
-    // As a failed check, a 404 comes before any 412 and is not remembered for a retry.
+    // Check for the key first, so that a 404 wins over a 412 and is not remembered for a retry.
     let write = Write::delete(key.clone()).check(key.clone(), Condition::Exists);
     let write = Conditions::of(&call.request.headers)?.guard(write, &key);
     match call.submit(write, Received::default()).await {
@@ -157,7 +157,7 @@ pub(super) async fn get(mut call: Call) -> Result<Response, Refusal> {
 
     let found = match wait {
         None => read().await?,
-        // Boxed, or every GET would carry the room for it.
+        // Boxed, so that this rare branch does not enlarge every GET's future.
         Some(wait) => {
             Box::pin(session.read_until(Topic::Key(key.clone()), wait, read, is_news)).await?
         }
@@ -170,7 +170,7 @@ pub(super) async fn get(mut call: Call) -> Result<Response, Refusal> {
         Found::Unchanged(entry) => {
             let mut response = described(answer::empty(StatusCode::NOT_MODIFIED), &entry);
             if call.request.method == Method::HEAD {
-                // The router would say 0, and a 304 may give no length but the value's.
+                // The router would set a length of 0, but a 304 may only give the value's length.
                 response.headers_mut().insert(CONTENT_LENGTH, entry.value().len().into());
             }
             Ok(response)

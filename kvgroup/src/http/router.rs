@@ -34,8 +34,8 @@ pub(crate) struct Api {
     keys: Vec<&'static Mounted>,
 }
 
-/// An endpoint, with all that answering needs. One without an endpoint answers a request whose method
-/// is unknown, and one without a route a request whose path is.
+/// An endpoint, with all that it needs to answer. If `endpoint` is `None`, it answers an unknown
+/// method. If `route` is `None` too, it answers an unknown path.
 struct Mounted {
     context: &'static Context,
     hosts: &'static TrustedHosts,
@@ -94,8 +94,8 @@ impl Api {
         response
     }
 
-    /// Nearly all requests are for one key, and finding their endpoint here spares them the router's
-    /// boxes and captures. A HEAD finds none, and so the router sets its length.
+    /// Finds a key's endpoint without axum's router, which allocates. Nearly all requests are for one
+    /// key. A HEAD is left to the router, which sets its length.
     fn short_cut(&self, request: &Request) -> Option<&'static Mounted> {
         let is_for_key = request.uri().path().starts_with("/v1/keys/");
         self.keys.iter().copied().find(|it| is_for_key && it.method() == request.method())
@@ -238,7 +238,7 @@ impl Mounted {
     }
 }
 
-/// The connection may then have to close, and a client must know before it sends more on it.
+/// An unread body may force the connection to close, and the client must be told before it sends more.
 fn may_leave_body_unread(endpoint: Option<&Endpoint>, response: &Response) -> bool {
     endpoint.is_none_or(|endpoint| matches!(endpoint.body, Content::None))
         || matches!(response.status().as_u16(), 400 | 401 | 403 | 413 | 415)

@@ -28,11 +28,11 @@ use super::socket::Socket;
 use super::tls::{self, Tls};
 use crate::service::{Counted, Service};
 
-/// The most for a request's head, and about the most that is buffered on its way in or out.
+/// The largest request head. It also roughly bounds a connection's read and write buffers.
 const MAX_BUFFER_BYTES: usize = 64 << 10;
 /// A handshake's signature is about as much work as sending this much.
 const HANDSHAKE_WORK_BYTES: usize = 128 << 10;
-/// The same for closing a connection.
+/// Closing a connection is about as much work as sending this much.
 const CLOSE_WORK_BYTES: usize = 16 << 10;
 /// About the most that waits in the kernel, or in TLS, for a client that does not read. A container
 /// pays for the kernel's buffers too, and they would grow to megabytes each.
@@ -71,7 +71,7 @@ impl Connections {
         };
         self.service.pacer.connection_turn(CLOSE_WORK_BYTES).await;
         // Closing while a refused body is still arriving would reset the connection, and the client
-        // might never see the refusal. This takes no turns: it is cheap, and frees a connection.
+        // might never see the refusal. This skips the pacer, since it is cheap.
         if ended_well && !self.service.shutdown.has_begun() {
             let _ = timeout(LINGER, copy(&mut stream, &mut sink())).await;
         }
@@ -164,7 +164,7 @@ impl Connections {
     }
 }
 
-/// Waits until enough has arrived to tell, and leaves it unread.
+/// Whether the client's first bytes are `expected`. It waits for them, and leaves them unread.
 async fn starts_with(stream: &TcpStream, expected: &[u8]) -> io::Result<bool> {
     let mut start = vec![0; expected.len()];
     loop {

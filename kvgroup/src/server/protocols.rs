@@ -68,7 +68,7 @@ impl Protocols {
             Admission::ServeOnce => !protocol.may_wait(&request),
             Admission::Refuse => false,
         };
-        // etcd's futures are boxed, or every connection would carry the room for them.
+        // etcd's futures are large. Boxing them keeps every connection's task small.
         let etcd = |request| Box::pin(self.etcd.answer(session, request));
         let mut response = match protocol {
             Protocol::Http if !is_admitted => self.http.answer_at_limit(&request),
@@ -86,7 +86,7 @@ impl Protocols {
 
     fn session(&self, protocol: Protocol, peer: &Peer, request: &Request<Body>) -> Session {
         let headers = request.headers();
-        // A browser shows its certificate by itself, also for another site's page.
+        // A browser sends its certificate even for another site's page, so it must not count there.
         let certificate = peer.certificate.filter(|_| http::is_same_origin(headers));
         match protocol {
             Protocol::Http => self.service.session(certificate, || http::presented_token(headers)),

@@ -1,7 +1,6 @@
 //! What a server with `--standby` does once it has been replaced: it starts over, in the same process.
-//!
-//! Running the program again frees all that serving has set up, and leads down the path that a start
-//! after a crash takes. A supervisor sees no exit.
+//! It executes the program again. That frees everything that serving has set up, and the new program
+//! starts just as it would after a crash. A supervisor sees no exit.
 
 use std::os::unix::process::CommandExt;
 use std::path::PathBuf;
@@ -18,7 +17,7 @@ const LOOK_EVERY: Duration = Duration::from_millis(100);
 const LAST_WORDS: Duration = Duration::from_millis(500);
 
 pub(super) async fn follow_when_replaced(service: &Service) {
-    // Now, since after an upgrade Linux would name a file that is deleted.
+    // Find the path now. Once an upgrade has replaced the file, Linux reports it as deleted.
     let program = env::current_exe().ok().filter(|path| path.exists());
     while !service.is_replaced() {
         sleep(LOOK_EVERY).await;

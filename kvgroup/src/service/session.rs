@@ -6,8 +6,8 @@ use kv::wire::Identity;
 use super::access::{Caller, Certificate, Denied, Level};
 use super::{Error, Service};
 
-/// It keeps only the hash of its token, and is judged against the grants in force each time that it
-/// asks. So a reload of the tokens also reaches the requests that are already running.
+/// A session keeps only the hash of its token, and looks up the current grants at each check. So a
+/// reload of the tokens also affects requests that are already running.
 #[derive(Clone, Copy)]
 pub(crate) struct Session {
     pub(crate) service: &'static Service,
@@ -57,11 +57,11 @@ impl Session {
         self.require(Level::Admin, "").is_ok()
     }
 
-    /// Runs `serve` only while this server owns its archive, and gives the result only if it still
-    /// does then. A protocol puts this around all that it does to decide an answer.
+    /// Runs `serve`, and checks before and after it that this server owns its archive. A protocol
+    /// wraps this around everything that decides an answer.
     pub(crate) async fn while_owner<T>(&self, serve: impl Future<Output = T>) -> Result<T, Error> {
         let Some(ownership) = &self.service.ownership else { return Ok(serve.await) };
-        // Boxed, or every request would carry the room for it.
+        // Boxed, so that requests without an archive keep a small future.
         let answer = Box::pin(ownership.guard(serve)).await;
         answer.map_err(|(not_owner, outcome)| Error::NotOwner(not_owner, outcome))
     }

@@ -35,8 +35,8 @@ impl Session {
         Ok(self.service.queue.submit(self.sign(write, retry), size_bytes as u64, charge).await??)
     }
 
-    /// Runs any write, and also returns the room for its answer. One that only reads is answered at
-    /// once, without the committer.
+    /// Runs any write, and also returns the memory reserved for its answer. A write that only reads is
+    /// answered at once, without the committer.
     pub(crate) async fn transact(
         &self,
         submission: Submission,
@@ -48,12 +48,12 @@ impl Session {
         };
         let room_bytes = service.pacer.run(size_bytes, prepare).await?;
         if write.is_read_only() {
-            // A write yields while it waits for the committer. A stream of these never would.
+            // A read-only transaction never waits for the committer, so it must yield here.
             service.pacer.turn(size_bytes).await;
             let committed = service.pacer.run(size_bytes, || service.reader.query(write)).await?;
             return Ok((committed, service.budget.admit_answer(room_bytes)?));
         }
-        // Once it is committed the answer is owed, so its room is taken first.
+        // Reserve the answer's memory first, since a committed write can no longer be refused.
         let room = service.budget.admit_answer(room_bytes)?;
         Ok((self.write(submission).await?, room))
     }

@@ -1,13 +1,14 @@
 //! A server that follows the archive until it may take over: a standby, or one with `--archive-restore`.
+//! It takes over by writing a *fence*, the object that makes it the owner. This is when it tries:
 //!
-//! | it tries its fence | as a standby | with `--archive-restore` |
+//! | the situation | as a standby | with `--archive-restore` |
 //! |---|---|---|
-//! | The owner has released the archive. | At once, unless that was for another. | At once. |
+//! | The owner has released the archive. | At once, unless it did so for another server. | At once. |
 //! | The owner was this directory's last process. | At once. | |
 //! | The owner is silent. | After `--failover-after`. | Soon after asking it to hand over. |
-//!
-//! This decides only when. The fence and its window keep a mistake from doing harm. A fence that may
-//! have been written is found again by following, so no failure after it ends the takeover.
+//! This file decides only when to try. A wrong guess does no harm, because only one fence can win, and
+//! the winner waits until the old owner must have stopped answering. If a fence's upload has an unknown
+//! outcome, the successor goes on following, and finds the fence in the chain if it was stored.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -34,7 +35,8 @@ pub(in crate::archive) struct Successor<'a> {
     follower: Option<Follower>,
     /// Set when the directory cannot follow, until it has been restored.
     is_lost: bool,
-    /// Whether the last restore has yet to lead to the chain's end. If so, the next takes no history.
+    /// Set from a restore until the follower reaches the chain's end. If it needs another restore
+    /// before then, that one leaves out the history, so that it can catch up.
     is_catching_up: bool,
     /// What was wrong with the newest snapshot.
     damage: Option<Error>,
@@ -43,7 +45,7 @@ pub(in crate::archive) struct Successor<'a> {
     heartbeat: Option<Heartbeat>,
     silence: Silence,
     caught_up_at: Duration,
-    /// When it last wrote a report or a request, and how many it has written.
+    /// When this server last wrote a report or a request, and how many reports it has written.
     wrote_at: Option<Duration>,
     written: u64,
     error: Option<String>,
@@ -51,7 +53,7 @@ pub(in crate::archive) struct Successor<'a> {
 }
 
 pub(in crate::archive) enum Step {
-    /// Take the next one after this long.
+    /// Take the next step after this long.
     After(Duration),
     Owns(Box<Store>, Arc<Owner>),
 }
@@ -85,8 +87,8 @@ impl<'a> Successor<'a> {
         }
     }
 
-    /// A standby fails only where it cannot go on without an operator. It reports the rest as its
-    /// problem, and tries again.
+    /// Takes one step. A standby returns an error only if it needs an operator. It reports any other
+    /// error as its problem, and tries again.
     pub(in crate::archive) fn step(&mut self) -> Result<Step> {
         let stepped = self.try_step();
         if self.candidate.settings.failover_after.is_none() {
@@ -137,7 +139,7 @@ impl<'a> Successor<'a> {
     fn try_step(&mut self) -> Result<Step> {
         let (candidate, began) = (self.candidate.clone(), self.now());
         let Some(follower) = &mut self.follower else { return self.prepare() };
-        // First, so that the chain has reached the number that it tells.
+        // Read the heartbeat before the chain, so that the object that it names already exists.
         self.heartbeat = Heartbeat::read(&*candidate.chain.bucket)()?;
         self.heartbeat.as_ref().inspect(|it| follower.note_reached(it.number));
         match follower.step(&candidate.chain)? {
@@ -252,7 +254,8 @@ impl<'a> Successor<'a> {
         Ok(is_silent && last.has_heartbeat)
     }
 
-    /// This directory was the owner's, or is a copy of it, and that owner writes no heartbeat unasked.
+    /// Tells the owner's own directory from a copy of it, when the owner writes no heartbeat. It asks
+    /// the owner for a sign of life: an answer means that this is a copy.
     fn is_not_a_copy(&mut self, last: &Header) -> Result<bool> {
         match !last.is_released && self.candidate.gets_answer(last)? {
             true => self.candidate.note_replica(&last.store).map(|()| false),
@@ -283,14 +286,16 @@ impl<'a> Successor<'a> {
         Ok(self.silence.has_lasted(patience) || last.is_from_old_release())
     }
 
-    /// An absent object may also be one that retention has deleted. Says whether the chain goes on.
+    /// Lists the archive, and says whether it has objects after `last`. A missing next object does not
+    /// prove that the chain ends, since retention may have deleted it.
     fn look_for_later(&mut self, last: &Header) -> Result<bool> {
         let later = self.candidate.chain.numbers(last.number + 1..u64::MAX)?.into_iter().max();
         let follower = self.follower.as_mut().expect("it is following");
         Ok(later.inspect(|number| follower.note_reached(*number)).is_some())
     }
 
-    /// The version `jumps` unless the store has every write that the last owner made.
+    /// Tries to write the fence after `last`. With `jumps`, it also moves the version far ahead. That
+    /// is needed unless this store has every write that the last owner made.
     fn fence(&mut self, last: &Header, jumps: bool) -> Result<()> {
         let mark = self.follower.as_ref().and_then(|it| it.reader.mark()).expect("it has followed");
         let jump = Takeover::after(mark, self.candidate.clock.now().wall_ms)?;
@@ -308,7 +313,8 @@ impl<'a> Successor<'a> {
         Ok(Step::Owns(Box::new(store), owner))
     }
 
-    /// While the owner is silent it reports more often, to learn whether the bucket takes writes.
+    /// Writes this standby's report, if one is due. It reports more often while the owner is silent,
+    /// to learn whether the bucket takes writes.
     fn report(&mut self) -> Result<()> {
         let is_silent = self.silence.has_lasted(BEAT_EVERY + LOOK_EVERY);
         let every = if is_silent || self.problem.is_some() { BEAT_EVERY } else { REPORT_EVERY };
