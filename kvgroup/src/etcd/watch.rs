@@ -33,13 +33,19 @@ pub(super) struct WatchStream {
     watches: Watches<Wanted>,
     next_id: i64,
     outbox: VecDeque<WatchResponse>,
-    /// While a progress request is served: its version, and the watches that have yet to reach it.
-    /// No watch may go past it until the answer is out.
-    catching_up: Option<(Version, Vec<i64>)>,
+    progress: Option<Progress>,
     ticks: Interval,
     /// The oldest revision that could be watched at the last tick.
     floor: i64,
     is_stopping: bool,
+}
+
+/// A progress request that is being served. No watch may go past its target until the answer is out.
+struct Progress {
+    target: Version,
+    /// The watches that had yet to reach it, and those that are ready to go past it.
+    behind: Vec<i64>,
+    held: Vec<i64>,
 }
 
 /// What a watch has asked for, and where its client would resume.
@@ -62,8 +68,10 @@ impl Replies for WatchStream {
             match self.outbox.pop_front() {
                 Some(response) => return Ok(Some(response)),
                 None if self.is_stopping => return Err(STOPPED.into()),
-                None if self.catching_up.is_some() => self.catch_up(call).await?,
-                None => self.wait(call).await?,
+                None => match self.progress.take() {
+                    Some(progress) => self.catch_up(call, progress).await?,
+                    None => self.wait(call).await?,
+                },
             }
         }
     }
@@ -78,7 +86,7 @@ impl WatchStream {
             watches: call.session.watches(),
             next_id: 0,
             outbox: VecDeque::new(),
-            catching_up: None,
+            progress: None,
             ticks,
             floor: floor(call),
             is_stopping: false,
@@ -128,7 +136,8 @@ impl WatchStream {
             && self.watches.iter_mut().all(|(_, wanted, _)| wanted.start <= revision(now) + 1)
         {
             let behind = self.watches.iter_mut().filter(|(_, _, is_idle)| !is_idle);
-            self.catching_up = Some((now, behind.map(|(id, ..)| id).collect()));
+            let behind = behind.map(|(id, ..)| id).collect();
+            self.progress = Some(Progress { target: now, behind, held: Vec::new() });
         }
     }
 
@@ -194,21 +203,21 @@ impl WatchStream {
     }
 
     /// Takes one step towards the answer to a progress request.
-    async fn catch_up(&mut self, call: &mut Call) -> Result<(), Status> {
-        let Some((target, behind)) = &mut self.catching_up else { return Ok(()) };
-        let target = *target;
-        behind.truncate(
-            behind
-                .iter()
-                .rposition(|id| self.watches.is_before(*id, target))
-                .map_or(0, |last| last + 1),
-        );
-        if let Some(&id) = behind.last() {
-            return self.send_events(call, id, target).await;
+    async fn catch_up(&mut self, call: &mut Call, mut progress: Progress) -> Result<(), Status> {
+        let Progress { target, behind, held } = &mut progress;
+        while behind.pop_if(|id| !self.watches.is_before(*id, *target)).is_some() {}
+        if behind.is_empty() {
+            self.watches.iter_mut().for_each(|(_, wanted, _)| wanted.heard = revision(*target));
+            self.outbox.push_back(response(NO_ID, *target));
+            held.iter().for_each(|id| self.watches.ring(*id));
+            return Ok(());
         }
-        self.catching_up = None;
-        self.watches.iter_mut().for_each(|(_, wanted, _)| wanted.heard = revision(target));
-        self.outbox.push_back(response(NO_ID, target));
+        let id = self.watches.ready().await;
+        match self.watches.is_before(id, *target) {
+            true => self.send_events(call, id, *target).await?,
+            false => held.push(id),
+        }
+        self.progress = Some(progress);
         Ok(())
     }
 

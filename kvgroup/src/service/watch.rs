@@ -104,27 +104,34 @@ impl Watch {
         let session = self.session;
         let next = async {
             self.wait(deadline).await?;
-            self.take_in_turn(Version::MAX).await
+            self.take_in_turn(Version::MAX, &self.resume.clone().into()).await
         };
         session.while_owner(next).await?
     }
 
-    /// The same without waiting for a change, and with no event past `up_to`.
-    pub(super) async fn next_up_to(&mut self, up_to: Version) -> Result<Changes, Error> {
-        match self.state {
-            State::Behind | State::CaughtUp => {}
-            State::Scanning => self.resume.0.notified().await,
-            State::OutOfMemory => self.session.service.budget.wait_for_room().await,
+    /// The same without waiting for a change or for the disk, and with no event past `up_to`. It wakes
+    /// `waker` when it may have more.
+    pub(super) async fn next_up_to(
+        &mut self,
+        up_to: Version,
+        waker: &Waker,
+    ) -> Result<Changes, Error> {
+        if self.state == State::OutOfMemory {
+            self.session.service.budget.wait_for_room().await;
         }
-        self.take_in_turn(up_to).await
+        let changes = self.take_in_turn(up_to, waker).await?;
+        if self.state != State::Scanning && !self.is_idle(waker) {
+            waker.wake_by_ref();
+        }
+        Ok(changes)
     }
 
-    async fn take_in_turn(&mut self, up_to: Version) -> Result<Changes, Error> {
+    async fn take_in_turn(&mut self, up_to: Version, waker: &Waker) -> Result<Changes, Error> {
         // If this future is dropped, the next must not wait for a wake that has come already.
         self.state = State::Behind;
         self.session.service.pacer.turn(FREE_ANSWER_BYTES).await;
         self.session.require(Level::Read, name_of(&self.topic))?;
-        self.take(up_to)
+        self.take(up_to, waker)
     }
 
     async fn wait(&mut self, deadline: Instant) -> Result<(), Error> {
@@ -145,13 +152,12 @@ impl Watch {
     }
 
     /// Takes the events that are ready, until they add up to the size of a free answer.
-    fn take(&mut self, up_to: Version) -> Result<Changes, Error> {
+    fn take(&mut self, up_to: Version, waker: &Waker) -> Result<Changes, Error> {
         let service = self.session.service;
         let (mut events, mut room) = (Vec::new(), service.budget.admit_answer(0)?);
         let (mut taken_bytes, mut empty_scans) = (0, 0);
-        let waker = Waker::from(self.resume.clone());
         while self.state == State::Behind && taken_bytes < FREE_ANSWER_BYTES {
-            match self.watcher.poll_event(&mut Context::from_waker(&waker)) {
+            match self.watcher.poll_event(&mut Context::from_waker(waker)) {
                 Poll::Pending if empty_scans == EMPTY_SCANS_PER_TURN => {
                     self.state = State::Scanning
                 }

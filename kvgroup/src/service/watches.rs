@@ -50,12 +50,6 @@ impl<T> Member<T> {
     fn is_idle(&mut self) -> bool {
         self.watch.is_idle(&Waker::from(self.bell.clone()))
     }
-
-    fn listen(&mut self) {
-        if !self.is_idle() {
-            self.bell.wake_by_ref();
-        }
-    }
 }
 
 impl Session {
@@ -81,7 +75,8 @@ impl<T> Watches<T> {
         let watch = self.session.watch(topic, Some(after)).await?;
         let watch = if with_previous { watch.with_previous() } else { watch };
         let bell = Arc::new(Bell { id, is_queued: false.into(), ring: self.ring.clone() });
-        self.members.entry(id).insert_entry(Member { watch, bell, data, _room }).get_mut().listen();
+        bell.wake_by_ref();
+        self.members.insert(id, Member { watch, bell, data, _room });
         Ok(())
     }
 
@@ -107,8 +102,8 @@ impl<T> Watches<T> {
     }
 
     /// Whether the watch may still have an event up to `version`.
-    pub(crate) fn is_before(&self, id: i64, version: Version) -> bool {
-        self.members.get(&id).is_some_and(|member| member.watch.version() < version)
+    pub(crate) fn is_before(&mut self, id: i64, version: Version) -> bool {
+        self.members.get_mut(&id).is_some_and(|it| it.watch.version() < version && !it.is_idle())
     }
 
     /// Waits for a watch that may have something to [take](Self::take). Dropping the future loses nothing.
@@ -120,6 +115,11 @@ impl<T> Watches<T> {
         id
     }
 
+    /// Makes a watch [ready](Self::ready) again, for events that were held back.
+    pub(crate) fn ring(&self, id: i64) {
+        self.members.get(&id).inspect(|member| member.bell.wake_by_ref());
+    }
+
     /// Takes some of a watch's events, none of them past `up_to`. It fails as [`Watch::next`] does.
     pub(crate) async fn take(
         &mut self,
@@ -127,8 +127,7 @@ impl<T> Watches<T> {
         up_to: Version,
     ) -> Result<Option<(Changes, &mut T)>, Error> {
         let Some(member) = self.members.get_mut(&id) else { return Ok(None) };
-        let changes = member.watch.next_up_to(up_to).await?;
-        member.listen();
+        let changes = member.watch.next_up_to(up_to, &member.bell.clone().into()).await?;
         Ok(Some((changes, &mut member.data)))
     }
 }

@@ -129,3 +129,16 @@ fn a_quiet_watch_hears_of_progress_before_it_could_no_longer_resume() {
     etcd.compact(2).unwrap();
     watches.expect(&["0 progress 2"]);
 }
+
+#[test]
+fn progress_waits_for_a_watch_that_reads_the_disk() {
+    let mut server = Server::with(&["--history-memory", "1"]);
+    for (key, value) in [("a", "1"), ("a", "2"), ("b", ""), ("b", "")] {
+        Etcd::of(&server).put(key, value);
+    }
+    server.restart();
+    let mut watches = Etcd::of(&server).watches();
+    watches.create(WatchCreateRequest { prev_kv: true, ..watch("a", 3) });
+    watches.ask_for_progress();
+    watches.expect(&["0 created", "0 a=1@2 a=2@3", "-1 progress 5"]);
+}
