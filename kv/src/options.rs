@@ -62,6 +62,14 @@ pub(crate) struct Sizes {
     pub(crate) defragment_step_bytes: u64,
 }
 
+impl Options {
+    /// The most memory that one delete of an interval, or one read of the past on disk, may take. The upper
+    /// bound keeps a frame of tombstones far below the 4 GiB that its header can describe.
+    pub(crate) fn bulk_bytes(&self) -> u64 {
+        (self.max_memory_bytes / 2).clamp(4 * MIB, 2048 * MIB)
+    }
+}
+
 impl Default for Options {
     fn default() -> Self {
         Self {

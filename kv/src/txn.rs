@@ -59,7 +59,7 @@ pub enum Operand {
 /// One step of a [`Txn`]. It sees the steps before it.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub enum Step {
-    /// Reads. The ranges of one write may pass a million keys, and return 16 MiB of values.
+    /// Reads. The ranges of one write may pass a million keys, and return 16 MiB.
     Range(Box<Range>),
     /// Stores a value, which ends any claim on the key.
     Put {

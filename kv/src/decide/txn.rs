@@ -12,10 +12,11 @@ use crate::{
 const MAX_RANGED_KEYS: usize = 1_000_000;
 /// The memory that removing a key takes until its write is applied, besides its name in the frame.
 const REMOVAL_BYTES: u64 = 300;
-/// Even the smallest store may spend this on it.
-const MIN_REMOVAL_BYTES: u64 = 4 << 20;
-/// Keeps a frame of tombstones far below the 4 GiB that its header can describe.
-const MAX_REMOVAL_BYTES: u64 = 2 << 30;
+
+/// About what it takes to return a key.
+fn answer_bytes(key: &Key, entry: &Entry) -> usize {
+    128 + key.as_bytes().len() + entry.value().len()
+}
 
 impl Transaction<'_> {
     pub(super) fn txn(&mut self, txn: &Txn) -> Result<TxnResult, OpFailure> {
@@ -48,7 +49,7 @@ impl Transaction<'_> {
                 self.replace(key, value.as_deref(), *attach).map(StepResult::Put)
             }
             Step::Delete { interval, with_previous } => {
-                let mut previous = self.delete_interval(interval)?;
+                let mut previous = self.delete_interval(interval, *with_previous)?;
                 let count = previous.len() as u64;
                 match with_previous {
                     true => previous.sort_by(|left, right| left.0.cmp(&right.0)),
@@ -72,7 +73,7 @@ impl Transaction<'_> {
         }
         self.spent.ranged_keys = passed;
         range.finish(&mut found);
-        let bytes = found.entries.iter().map(|(_, entry)| entry.value().len()).sum();
+        let bytes = found.entries.iter().map(|(key, entry)| answer_bytes(key, entry)).sum();
         spend(&mut self.spent.got_bytes, bytes, MAX_GET_BYTES, OpFailure::AnswerTooLarge)?;
         Ok(found)
     }
@@ -102,13 +103,18 @@ impl Transaction<'_> {
     }
 
     /// Returns the keys that it removed, in no order.
-    fn delete_interval(&mut self, interval: &Interval) -> Result<Vec<(Key, Entry)>, OpFailure> {
-        let max_bytes =
-            (self.context.options.max_memory_bytes / 2).clamp(MIN_REMOVAL_BYTES, MAX_REMOVAL_BYTES);
+    fn delete_interval(
+        &mut self,
+        interval: &Interval,
+        with_previous: bool,
+    ) -> Result<Vec<(Key, Entry)>, OpFailure> {
+        let max_bytes = self.context.options.bulk_bytes();
         let (mut removed, mut bytes) = (Vec::new(), self.spent.removal_bytes);
         for (key, entry) in self.entries_in(interval) {
             bytes += REMOVAL_BYTES + key.as_bytes().len() as u64;
-            if bytes > max_bytes {
+            bytes += if with_previous { answer_bytes(key, entry) as u64 } else { 0 };
+            // One key can always be removed.
+            if bytes > max_bytes && interval.as_key().is_none() {
                 return Err(OpFailure::RangeTooLarge);
             }
             removed.extend((!entry.is_tombstone()).then(|| (key.clone(), entry.clone())));

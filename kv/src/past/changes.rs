@@ -226,10 +226,14 @@ impl Shared {
     ) -> Result<Changes, Failure> {
         let mut max_bytes = self.window_bytes();
         while !self.try_complete(&mut changes, with_old, max_bytes)? {
-            if !changes.halve(kept) {
-                // One version is never split.
-                max_bytes = u64::MAX;
+            if changes.halve(kept) {
+                continue;
             }
+            // One version is never split.
+            if max_bytes >= self.options.bulk_bytes() {
+                return Err(Failure::Gone(changes.last));
+            }
+            max_bytes = self.options.bulk_bytes();
         }
         Ok(changes)
     }

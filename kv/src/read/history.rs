@@ -62,7 +62,7 @@ impl Reader {
         if before > newest.next() {
             return Err(ReadError::Future(newest));
         }
-        let mut page = self.history_in_memory(query, before);
+        let (mut page, before) = self.history_in_memory(query, before);
         let last_on_disk = page.oldest_version.min(before.previous());
         if page.next_before.is_none() && self.shared.oldest_version() < last_on_disk {
             page.next_before = Some(last_on_disk.next());
@@ -99,7 +99,8 @@ impl Reader {
         Ok(page)
     }
 
-    fn history_in_memory(&self, query: &History, mut before: Version) -> HistoryPage {
+    /// Also returns the last version that it passed, which may have left memory since.
+    fn history_in_memory(&self, query: &History, mut before: Version) -> (HistoryPage, Version) {
         let (mut page, interval) = (HistoryPage::default(), query.topic.interval());
         let (mut count, mut value_bytes) = (0, 0);
         'lock: loop {
@@ -130,7 +131,7 @@ impl Reader {
             }
             drop(state);
             page.events.iter_mut().for_each(|event| event.changes.reverse());
-            return page;
+            return (page, before);
         }
     }
 }

@@ -30,6 +30,9 @@ pub enum ReadError {
     /// The time that was asked for has not come, by the store's clock.
     #[error("that time has not come yet")]
     FutureTime,
+    /// A range would have to load more from the disk than half the memory budget.
+    #[error("that range of the past is too large to hold in memory; read it with a limit")]
+    TooLarge,
     /// The log that [`Scan::seen`](crate::Scan::seen) came from is gone. Another may have its name.
     #[error("the log that was being read has been deleted")]
     LogDeleted,

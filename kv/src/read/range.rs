@@ -2,6 +2,7 @@
 
 use super::stretch::Walk;
 use super::{ReadError, Reader};
+use crate::state::Keys;
 use crate::{Range, Ranged, Version};
 
 impl Reader {
@@ -23,15 +24,27 @@ impl Reader {
 
     /// Reads `range` as it was `at` some version, or as it is. It takes time in proportion to the
     /// interval, or as long as [`Reader::get_at`] can, so async code should call it on a thread that may
-    /// block. The entries are shared with the store, and take 24 bytes each.
+    /// block. Entries from memory are shared with the store, and take 24 bytes each.
     pub fn range(&self, range: &Range, at: Option<Version>) -> Result<Ranged, ReadError> {
         let mut found = Ranged { version: self.version(), ..Ranged::default() };
         let (rest, version) = (range.interval.clone(), at.unwrap_or(found.version));
         let mut walk = Walk { rest, version, reverse: false, only_claimed: false, may_block: true };
+        let (mut loaded_bytes, max_bytes) = (0, self.shared.options.bulk_bytes());
         loop {
             let stretch = self.stretch(&walk, usize::MAX)?;
             for (key, entry) in &stretch.keys {
-                entry.iter().for_each(|entry| range.collect(&mut found, key, entry));
+                let Some(entry) = entry else { continue };
+                range.collect(&mut found, key, entry);
+                loaded_bytes += if stretch.is_from_disk { Keys::cost(key, entry) } else { 0 };
+            }
+            if loaded_bytes > max_bytes {
+                // The limit and the filters may have left most of that out.
+                range.finish(&mut found);
+                loaded_bytes =
+                    found.entries.iter().map(|(key, entry)| Keys::cost(key, entry)).sum();
+                if loaded_bytes > max_bytes {
+                    return Err(ReadError::TooLarge);
+                }
             }
             match stretch.keys.last() {
                 Some((last, _)) if !stretch.is_last => {

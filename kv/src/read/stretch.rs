@@ -24,6 +24,8 @@ pub(super) struct Stretch {
     /// Each with its entry, unless it did not exist at the walk's version.
     pub(super) keys: Vec<(Key, Option<Entry>)>,
     pub(super) is_last: bool,
+    /// If not, the entries are shared with the store.
+    pub(super) is_from_disk: bool,
 }
 
 impl Reader {
@@ -34,7 +36,11 @@ impl Reader {
             Err(ReadError::Gone(_)) if walk.may_block => {
                 let window = self.shared.keys_at(&walk.rest, walk.version, walk.reverse)?;
                 let (keys, is_last) = window.next_keys(&walk.rest, walk.reverse, count);
-                Ok(Stretch { keys, is_last: is_last || walk.rest.as_key().is_some() })
+                Ok(Stretch {
+                    keys,
+                    is_last: is_last || walk.rest.as_key().is_some(),
+                    is_from_disk: true,
+                })
             }
             stretch => stretch,
         }
@@ -67,6 +73,10 @@ impl Reader {
         drop(state);
         let is_last = newest.len() < count || rest.as_key().is_some();
         let rewind = |(key, entry)| self.rewind(&key, entry, *version).map(|entry| (key, entry));
-        Ok(Stretch { keys: newest.into_iter().map(rewind).collect::<Result<_, _>>()?, is_last })
+        Ok(Stretch {
+            keys: newest.into_iter().map(rewind).collect::<Result<_, _>>()?,
+            is_last,
+            is_from_disk: false,
+        })
     }
 }

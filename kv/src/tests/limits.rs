@@ -1,7 +1,10 @@
 //! Past a limit, a write is refused and changes nothing.
 
 use crate::simulation::*;
-use crate::{Health, Op, OpFailure, OpResult, Options, Store, Write, WriteError};
+use crate::{
+    Health, Interval, Op, OpFailure, OpResult, Options, Range, ReadError, Step, Store, Txn, Write,
+    WriteError,
+};
 
 fn store(options: Options) -> Store {
     Trial::new(0, options).open_unchecked().unwrap()
@@ -108,4 +111,31 @@ fn the_budget_counts_what_the_allocator_rounds_up() {
     let mut store = store(Options::default());
     store.commit(&[put("a", vec![1; 16_385])]);
     assert!(store.reader().stats().memory_bytes > 20_480);
+}
+
+#[test]
+fn ranges_of_small_values_cannot_ask_for_an_unbounded_answer() {
+    let mut store = store(Options::default());
+    store.commit(&Vec::from_iter((0..1000).map(|n| put(&format!("k{n}"), ""))));
+    let success = vec![Step::Range(Range::new(Interval::all()).into()); 200];
+    let answers = store.commit(&[Write::new([Op::Txn(Txn { success, ..Txn::default() })])]);
+    assert_eq!(op_failure(&answers[0]), Some(OpFailure::AnswerTooLarge));
+}
+
+#[test]
+fn a_range_loads_no_more_of_the_past_than_half_the_budget() {
+    let (history_bytes, history_disk_bytes) = (0, None);
+    let mut store = store(Options {
+        max_memory_bytes: 8 << 20,
+        history_bytes,
+        history_disk_bytes,
+        ..Options::default()
+    });
+    store.commit(&Vec::from_iter((0..6).map(|n| put(&format!("k{n}"), vec![1; 1 << 20]))));
+    (0..2).for_each(|_| drop(store.commit(&[put("later", "")])));
+    let read = |limit| {
+        store.reader().range(&Range { limit, ..Range::new(Interval::all()) }, Some(version(6)))
+    };
+    assert_eq!(read(usize::MAX), Err(ReadError::TooLarge));
+    assert_eq!(read(2).map(|found| (found.entries.len(), found.count)), Ok((2, 6)));
 }
