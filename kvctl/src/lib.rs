@@ -19,6 +19,9 @@
 //! - [`acked`] is the list of acknowledged writes that `kvctl verify` reads.
 
 pub mod acked;
+#[cfg(feature = "cli")]
+#[doc(hidden)]
+pub mod cli;
 mod client;
 
 pub use client::{

@@ -2,9 +2,9 @@
 
 use indicatif::HumanBytes;
 
-use crate::failure::Result;
-use crate::settings::Settings;
-use crate::{output, progress};
+use crate::cli::failure::Result;
+use crate::cli::settings::Settings;
+use crate::cli::{output, progress};
 
 /// Have the server take a snapshot now, and erase the history on its disk
 ///

@@ -7,8 +7,8 @@ use std::ffi::OsStr;
 use std::fmt::Display;
 use std::io::{self, ErrorKind};
 
-use kvctl::Error;
-use kvctl::wire::ProblemKind;
+use crate::Error;
+use crate::wire::ProblemKind;
 
 pub(crate) type Result<T = (), E = Failure> = std::result::Result<T, E>;
 

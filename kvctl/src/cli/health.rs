@@ -1,8 +1,8 @@
 //! `kvctl health`, for probes. Docker reserves the exit code 2, so every failure here is a 1.
 
-use crate::failure::{Failure, NO, Result};
-use crate::output;
-use crate::settings::Settings;
+use crate::cli::failure::{Failure, NO, Result};
+use crate::cli::output;
+use crate::cli::settings::Settings;
 
 /// Exit with 0 if the server can store writes, and otherwise with 1; it asks once, and needs no token
 #[derive(clap::Args)]

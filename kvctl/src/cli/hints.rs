@@ -2,8 +2,8 @@
 //!
 //! There are none with `--json`, where a script reads standard error.
 
-use crate::output;
-use crate::settings::Settings;
+use crate::cli::output;
+use crate::cli::settings::Settings;
 
 pub(crate) fn prefix(prefix: Option<&str>, settings: &Settings) {
     if !settings.json && prefix.is_some_and(|prefix| prefix.ends_with('*')) {

@@ -1,16 +1,16 @@
 //! `kvctl history`. Pages are printed as they come, each from below the last one's oldest version,
 //! so writes that arrive meanwhile do not disturb the order. A page may be empty without being the last.
 
-use kvctl::wire::{ChangeKind, HistoryChange};
-use kvctl::{HistoryQuery, Watched};
+use crate::wire::{ChangeKind, HistoryChange};
+use crate::{HistoryQuery, Watched};
 use serde_json::json;
 
-use crate::failure::{Failure, Result};
-use crate::output::{self, Buffered};
-use crate::settings::Settings;
-use crate::view::Archived;
-use crate::when::parse_version;
-use crate::{FULL_PAGE, hints};
+use crate::cli::failure::{Failure, Result};
+use crate::cli::output::{self, Buffered};
+use crate::cli::settings::Settings;
+use crate::cli::view::Archived;
+use crate::cli::when::parse_version;
+use crate::cli::{FULL_PAGE, hints};
 
 /// Print who changed what and when, newest first
 ///

@@ -10,11 +10,11 @@ use std::io::{self, IsTerminal, Read};
 use std::os::unix::ffi::OsStringExt;
 use std::path::{Path, PathBuf};
 
+use crate::Client;
 use indicatif::HumanBytes;
-use kvctl::Client;
 
-use crate::failure::{Failure, Result};
-use crate::output;
+use crate::cli::failure::{Failure, Result};
+use crate::cli::output;
 
 /// What a server accepts as a value unless it was told otherwise.
 pub(crate) const USUAL_VALUE_BYTES: u64 = 8 << 20;

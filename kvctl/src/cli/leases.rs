@@ -4,14 +4,14 @@
 use std::thread;
 use std::time::Duration;
 
-use kvctl::Client;
-use kvctl::wire::{LeaseInfo, Ttl};
+use crate::Client;
+use crate::wire::{LeaseInfo, Ttl};
 use serde_json::json;
 
-use crate::failure::{Failure, Result};
-use crate::outage::Outage;
-use crate::output;
-use crate::settings::Settings;
+use crate::cli::failure::{Failure, Result};
+use crate::cli::outage::Outage;
+use crate::cli::output;
+use crate::cli::settings::Settings;
 
 /// Keep many keys alive with one heartbeat
 #[derive(clap::Subcommand)]

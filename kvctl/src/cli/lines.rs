@@ -7,7 +7,7 @@ use std::io::BufRead;
 
 use indicatif::HumanBytes;
 
-use crate::failure::{Failure, Result};
+use crate::cli::failure::{Failure, Result};
 
 /// Calls `each` with the number and the text of every line that is not blank, without the spaces
 /// around it. A line ends in LF, CRLF or CR. An error names the line.

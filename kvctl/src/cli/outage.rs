@@ -6,9 +6,9 @@
 use std::time::Duration;
 use std::{mem, thread};
 
-use kvctl::Error;
+use crate::Error;
 
-use crate::output;
+use crate::cli::output;
 
 const PAUSE: Duration = Duration::from_millis(250);
 

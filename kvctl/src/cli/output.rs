@@ -8,12 +8,12 @@ use std::fmt::Display;
 use std::io::{self, IsTerminal, Write};
 use std::{mem, process, thread};
 
-use kvctl::wire::Name;
+use crate::wire::Name;
 use rustix::event::{PollFd, PollFlags, poll};
 use rustix::io::retry_on_intr;
 use serde::Serialize;
 
-use crate::failure::{Failure, Result};
+use crate::cli::failure::{Failure, Result};
 
 /// Writes exactly these bytes.
 pub(crate) fn bytes(bytes: &[u8]) -> Result {

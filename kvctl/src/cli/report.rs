@@ -3,12 +3,12 @@
 
 use std::process::ExitCode;
 
-use kvctl::Error;
-use kvctl::wire::ProblemKind;
+use crate::Error;
+use crate::wire::ProblemKind;
 use serde_json::json;
 
-use crate::failure::{DONE, Failure};
-use crate::output;
+use crate::cli::failure::{DONE, Failure};
+use crate::cli::output;
 
 /// Prints `failure` to standard error, and gives its exit code.
 pub(crate) fn failure(failure: Failure, as_json: bool, server: &str) -> ExitCode {

@@ -6,11 +6,11 @@ use std::env;
 use std::ffi::OsString;
 use std::time::Duration;
 
-use kvctl::wire::parse_duration;
-use kvctl::{Client, ClientBuilder};
+use crate::wire::parse_duration;
+use crate::{Client, ClientBuilder};
 
-use crate::failure::{Failure, Result};
-use crate::input::Source;
+use crate::cli::failure::{Failure, Result};
+use crate::cli::input::Source;
 
 const DEFAULT_SERVER: &str = "http://127.0.0.1:7001";
 

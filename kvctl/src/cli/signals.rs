@@ -8,7 +8,7 @@ use std::{fs, thread};
 use rustix::process::Signal;
 use signal_hook::iterator::Signals;
 
-use crate::failure::{Failure, Result};
+use crate::cli::failure::{Failure, Result};
 
 /// Calls `handler`, on a thread of its own, for each of these signals from now on.
 ///

@@ -2,12 +2,12 @@
 
 use std::time::Duration;
 
+use crate::wire::StandbyStatus;
 use indicatif::{HumanBytes, HumanDuration};
-use kvctl::wire::StandbyStatus;
 
-use crate::failure::Result;
-use crate::output;
-use crate::settings::Settings;
+use crate::cli::failure::Result;
+use crate::cli::output;
+use crate::cli::settings::Settings;
 
 /// Show the store's health, size, activity and limits
 #[derive(clap::Args)]

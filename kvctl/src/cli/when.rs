@@ -7,10 +7,10 @@
 use std::str::FromStr;
 use std::time::{Duration, SystemTime};
 
+use crate::wire::{Ttl, parse_duration};
+use crate::{Client, Error};
 use jiff::Timestamp;
 use kv::archive::At;
-use kvctl::wire::{Ttl, parse_duration};
-use kvctl::{Client, Error};
 
 const LONGEST_TTL: Duration = Duration::from_secs(100 * 365 * 24 * 60 * 60);
 

@@ -4,12 +4,12 @@
 use std::path::PathBuf;
 use std::time::Instant;
 
-use kvctl::acked;
+use crate::acked;
 use serde_json::json;
 
-use crate::failure::{Failure, Result};
-use crate::settings::Settings;
-use crate::{output, progress};
+use crate::cli::failure::{Failure, Result};
+use crate::cli::settings::Settings;
+use crate::cli::{output, progress};
 
 /// Write test keys one at a time, and record those that were acknowledged
 ///

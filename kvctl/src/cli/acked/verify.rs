@@ -5,17 +5,17 @@ use std::panic::resume_unwind;
 use std::path::{Path, PathBuf};
 use std::thread;
 
+use crate::wire::text_reader;
+use crate::{Client, acked};
 use indicatif::ProgressBar;
-use kvctl::wire::text_reader;
-use kvctl::{Client, acked};
 use serde::Serialize;
 use serde_json::json;
 
-use crate::failure::{Failure, Result};
-use crate::input::Source;
-use crate::lines::for_each_line;
-use crate::settings::Settings;
-use crate::{output, progress};
+use crate::cli::failure::{Failure, Result};
+use crate::cli::input::Source;
+use crate::cli::lines::for_each_line;
+use crate::cli::settings::Settings;
+use crate::cli::{output, progress};
 
 const READERS: usize = 16;
 const NAMED: usize = 10;

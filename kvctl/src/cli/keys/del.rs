@@ -3,16 +3,16 @@
 //! A prefix is deleted in one transaction if the server allows so many keys. Otherwise it is listed
 //! and deleted a page at a time, which is not atomic, so the user is told.
 
+use crate::wire::{MAX_TXN_ITEMS, Op, OpResult, ProblemKind, Txn};
+use crate::{Client, Error, ListQuery};
 use clap::builder::NonEmptyStringValueParser;
-use kvctl::wire::{MAX_TXN_ITEMS, Op, OpResult, ProblemKind, Txn};
-use kvctl::{Client, Error, ListQuery};
 use serde::Serialize;
 
 use super::absent;
-use crate::failure::{Failure, Result};
-use crate::settings::Settings;
-use crate::when::parse_version;
-use crate::{hints, output, progress, rollback};
+use crate::cli::failure::{Failure, Result};
+use crate::cli::settings::Settings;
+use crate::cli::when::parse_version;
+use crate::cli::{hints, output, progress, rollback};
 
 /// Delete a key, or every key under a prefix
 #[derive(clap::Args)]

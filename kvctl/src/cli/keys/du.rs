@@ -1,12 +1,12 @@
 //! `kvctl du`. The server counts, so no key or value is downloaded. Each page is counted at its own
 //! moment, so under writes the total is not that of any one version.
 
-use kvctl::wire::PrefixUsage;
+use crate::wire::PrefixUsage;
 use serde::Serialize;
 
-use crate::failure::Result;
-use crate::settings::Settings;
-use crate::{hints, output};
+use crate::cli::failure::Result;
+use crate::cli::settings::Settings;
+use crate::cli::{hints, output};
 
 /// Count the keys under a prefix, and the bytes of those keys and their values
 ///

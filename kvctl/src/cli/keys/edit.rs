@@ -10,17 +10,17 @@ use std::path::Path;
 use std::process::Command;
 use std::{env, io};
 
+use crate::wire::{ProblemKind, Ttl};
+use crate::{Client, Condition, Entry, ListQuery, PutOptions};
 use jiff::Timestamp;
-use kvctl::wire::{ProblemKind, Ttl};
-use kvctl::{Client, Condition, Entry, ListQuery, PutOptions};
 use rustix::process::Signal;
 use serde_json::json;
 
-use crate::failure::{Failure, Result};
-use crate::input::Source;
-use crate::settings::Settings;
-use crate::when::ttl_until;
-use crate::{output, signals};
+use crate::cli::failure::{Failure, Result};
+use crate::cli::input::Source;
+use crate::cli::settings::Settings;
+use crate::cli::when::ttl_until;
+use crate::cli::{output, signals};
 
 /// Open a value in $EDITOR, and store it unless somebody else has changed the key
 ///

@@ -9,13 +9,13 @@ use std::os::unix::ffi::OsStringExt;
 use std::os::unix::process::CommandExt;
 use std::process::Command;
 
+use crate::wire::KeyInfo;
+use crate::{Client, ListQuery};
 use indicatif::HumanBytes;
-use kvctl::wire::KeyInfo;
-use kvctl::{Client, ListQuery};
 
-use crate::failure::{Failure, Result};
-use crate::settings::Settings;
-use crate::{FULL_PAGE, hints, output};
+use crate::cli::failure::{Failure, Result};
+use crate::cli::settings::Settings;
+use crate::cli::{FULL_PAGE, hints, output};
 
 /// What Linux passes to a program: in one variable, and at most in all.
 const MAX_VARIABLE_BYTES: usize = 128 << 10;

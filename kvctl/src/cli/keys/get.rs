@@ -1,14 +1,14 @@
 //! `kvctl get`.
 
-use kvctl::ListQuery;
-use kvctl::wire::{KeyInfo, Payload};
+use crate::ListQuery;
+use crate::wire::{KeyInfo, Payload};
 use serde::Serialize;
 
 use super::absent;
-use crate::failure::Result;
-use crate::output;
-use crate::settings::Settings;
-use crate::view::{View, ViewFlags};
+use crate::cli::failure::Result;
+use crate::cli::output;
+use crate::cli::settings::Settings;
+use crate::cli::view::{View, ViewFlags};
 
 /// Print a key's value
 ///

@@ -3,13 +3,13 @@
 //! Every page is read at the first page's version, so the list is a consistent snapshot however
 //! long it takes. Pages are printed as they come, so memory does not grow with the store.
 
-use kvctl::ListQuery;
-use kvctl::wire::KeyPage;
+use crate::ListQuery;
+use crate::wire::KeyPage;
 
-use crate::failure::Result;
-use crate::settings::Settings;
-use crate::view::{View, ViewFlags};
-use crate::{FULL_PAGE, hints, output};
+use crate::cli::failure::Result;
+use crate::cli::settings::Settings;
+use crate::cli::view::{View, ViewFlags};
+use crate::cli::{FULL_PAGE, hints, output};
 
 /// List keys in byte order, as they were at one version
 #[derive(clap::Args)]

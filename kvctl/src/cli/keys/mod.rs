@@ -21,7 +21,7 @@ pub(crate) use put::Put;
 pub(crate) use txn::Txn;
 pub(crate) use watch::Watch;
 
-use crate::failure::Failure;
+use crate::cli::failure::Failure;
 
 fn absent(key: &str) -> Failure {
     Failure::no(format!("there is no key {key:?}"))

@@ -1,14 +1,14 @@
 //! `kvctl put`.
 
-use kvctl::wire::{ProblemKind, Ttl};
-use kvctl::{Condition, PutOptions};
+use crate::wire::{ProblemKind, Ttl};
+use crate::{Condition, PutOptions};
 use serde_json::json;
 
-use crate::failure::{Failure, Result};
-use crate::input::Value;
-use crate::output;
-use crate::settings::Settings;
-use crate::when::parse_version;
+use crate::cli::failure::{Failure, Result};
+use crate::cli::input::Value;
+use crate::cli::output;
+use crate::cli::settings::Settings;
+use crate::cli::when::parse_version;
 
 /// Store a value, and print its version
 #[derive(clap::Args)]

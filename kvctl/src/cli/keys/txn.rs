@@ -3,12 +3,12 @@
 
 use std::path::PathBuf;
 
-use kvctl::wire;
+use crate::wire;
 
-use crate::failure::{Failure, Result};
-use crate::input::Source;
-use crate::output;
-use crate::settings::Settings;
+use crate::cli::failure::{Failure, Result};
+use crate::cli::input::Source;
+use crate::cli::output;
+use crate::cli::settings::Settings;
 
 /// Run a transaction, all or nothing, and print its results as JSON
 #[derive(clap::Args)]

@@ -3,14 +3,14 @@
 //! The library resumes a broken stream after its last event. A gap that cannot be filled ends the
 //! command, since a script that mirrors keys would otherwise be wrong without knowing it.
 
-use kvctl::wire::{ChangeEvent, ProblemKind};
-use kvctl::{WatchEvent, Watched};
+use crate::wire::{ChangeEvent, ProblemKind};
+use crate::{WatchEvent, Watched};
 
-use crate::failure::{Failure, Result};
-use crate::outage::Outage;
-use crate::settings::Settings;
-use crate::when::parse_version;
-use crate::{hints, history, output};
+use crate::cli::failure::{Failure, Result};
+use crate::cli::outage::Outage;
+use crate::cli::settings::Settings;
+use crate::cli::when::parse_version;
+use crate::cli::{hints, history, output};
 
 /// Print changes as they happen, and resume by itself after a lost connection
 ///

@@ -11,14 +11,14 @@ use std::sync::mpsc;
 use std::time::{Duration, Instant};
 use std::{mem, thread};
 
-use kvctl::wire::ProblemKind;
-use kvctl::{Condition, Entry, PutOptions};
+use crate::wire::ProblemKind;
+use crate::{Condition, Entry, PutOptions};
 
 use super::key::{HeldLock, LockKey};
-use crate::failure::{Failure, Result};
-use crate::outage::Outage;
-use crate::supervise::{Moment, NotRenewed};
-use crate::{LONG_POLL, output};
+use crate::cli::failure::{Failure, Result};
+use crate::cli::outage::Outage;
+use crate::cli::supervise::{Moment, NotRenewed};
+use crate::cli::{LONG_POLL, output};
 
 /// The longest that the server lets a put with a lease wait.
 const MAX_WAIT: Duration = Duration::from_secs(24 * 60 * 60);

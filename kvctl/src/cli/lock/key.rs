@@ -10,13 +10,13 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Duration;
 
-use kvctl::wire::{Check, Op, ProblemKind, Ttl, Txn};
-use kvctl::{Client, Error};
+use crate::wire::{Check, Op, ProblemKind, Ttl, Txn};
+use crate::{Client, Error};
 
-use crate::failure::{Failure, Result};
-use crate::settings::Settings;
-use crate::supervise::{Moment, NotRenewed};
-use crate::{LONG_POLL, output};
+use crate::cli::failure::{Failure, Result};
+use crate::cli::settings::Settings;
+use crate::cli::supervise::{Moment, NotRenewed};
+use crate::cli::{LONG_POLL, output};
 
 #[derive(Clone, Copy)]
 pub(super) struct HeldLock {

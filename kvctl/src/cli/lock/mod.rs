@@ -10,11 +10,11 @@ use std::ffi::OsString;
 use std::process::ExitCode;
 use std::time::Duration;
 
-use kvctl::wire::{Ttl, parse_duration};
+use crate::wire::{Ttl, parse_duration};
 
-use crate::failure::{Failure, Result};
-use crate::settings::Settings;
-use crate::supervise::{self, Ending, Hold, Supervisor, Task, parse_ttl};
+use crate::cli::failure::{Failure, Result};
+use crate::cli::settings::Settings;
+use crate::cli::supervise::{self, Ending, Hold, Supervisor, Task, parse_ttl};
 use key::{HeldLock, LockKey};
 
 /// Run a command while holding a lock

@@ -1,12 +1,12 @@
 //! `kvctl log append`.
 
-use kvctl::Client;
+use crate::Client;
 use serde_json::json;
 
-use crate::failure::Result;
-use crate::input::Value;
-use crate::output;
-use crate::settings::Settings;
+use crate::cli::failure::Result;
+use crate::cli::input::Value;
+use crate::cli::output;
+use crate::cli::settings::Settings;
 
 /// Add an entry to a log, and print its number
 #[derive(clap::Args)]

@@ -3,13 +3,13 @@
 mod append;
 mod scan;
 
-use kvctl::Client;
-use kvctl::wire::{LogEntry, LogInfo};
+use crate::Client;
+use crate::wire::{LogEntry, LogInfo};
 use serde_json::json;
 
-use crate::failure::{Failure, Result};
-use crate::settings::Settings;
-use crate::{hints, output};
+use crate::cli::failure::{Failure, Result};
+use crate::cli::settings::Settings;
+use crate::cli::{hints, output};
 
 /// Read and extend compare-and-set logs
 #[derive(clap::Subcommand)]

@@ -2,13 +2,13 @@
 //! first entry, which shows whether a truncation has taken entries that were not yet read. The server
 //! tells from `seen` whether the log is still the same one.
 
-use kvctl::{Client, ScanQuery};
+use crate::{Client, ScanQuery};
 
 use super::line;
-use crate::failure::{Failure, Result};
-use crate::outage::Outage;
-use crate::settings::Settings;
-use crate::{FULL_PAGE, LONG_POLL, output};
+use crate::cli::failure::{Failure, Result};
+use crate::cli::outage::Outage;
+use crate::cli::settings::Settings;
+use crate::cli::{FULL_PAGE, LONG_POLL, output};
 
 /// Print a log's entries, one on each line: the number, a tab, and the value
 #[derive(clap::Args)]

@@ -5,9 +5,9 @@ use kv::archive::{self, Point};
 use serde_json::{Value, json};
 
 use super::{in_json, in_words};
-use crate::failure::Result;
-use crate::settings::Settings;
-use crate::{output, progress};
+use crate::cli::failure::Result;
+use crate::cli::settings::Settings;
+use crate::cli::{output, progress};
 
 /// Begin or look into an archive: a directory, or s3://bucket/prefix with the usual AWS_* variables
 #[derive(clap::Subcommand)]

@@ -11,15 +11,15 @@ use std::os::fd::AsFd;
 use std::os::unix::fs::{FileTypeExt, MetadataExt};
 use std::path::{Path, PathBuf};
 
+use crate::Client;
 use indicatif::{HumanBytes, ProgressBar};
-use kvctl::Client;
 use rustix::process::Signal;
 use signal_hook::low_level::emulate_default_handler;
 
 use super::{in_json, in_words};
-use crate::failure::{Failure, Result};
-use crate::settings::Settings;
-use crate::{output, progress, signals};
+use crate::cli::failure::{Failure, Result};
+use crate::cli::settings::Settings;
+use crate::cli::{output, progress, signals};
 
 /// As many as Linux follows in one path.
 const MAX_SYMLINKS: usize = 40;

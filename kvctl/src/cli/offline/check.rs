@@ -5,9 +5,9 @@ use std::path::PathBuf;
 use serde_json::json;
 
 use super::{damage_in_json, in_json, in_words};
-use crate::failure::{Failure, Result};
-use crate::settings::Settings;
-use crate::{output, progress};
+use crate::cli::failure::{Failure, Result};
+use crate::cli::settings::Settings;
+use crate::cli::{output, progress};
 
 /// Read all of a stopped store and change nothing; exit with 1 if it is damaged
 #[derive(clap::Args)]

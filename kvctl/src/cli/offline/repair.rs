@@ -7,9 +7,9 @@ use indicatif::HumanBytes;
 use serde_json::{Value, json};
 
 use super::{damage_in_json, in_json, in_words};
-use crate::failure::{Failure, Result};
-use crate::settings::Settings;
-use crate::{output, progress};
+use crate::cli::failure::{Failure, Result};
+use crate::cli::settings::Settings;
+use crate::cli::{output, progress};
 
 /// Say what repairing a damaged store would lose; with --yes, repair it
 ///

@@ -6,11 +6,11 @@ use std::path::{Path, PathBuf};
 use kv::archive::At;
 
 use super::{in_json, in_words, open_archive};
-use crate::failure::{Failure, Result};
-use crate::input::Source;
-use crate::settings::Settings;
-use crate::when::When;
-use crate::{output, progress};
+use crate::cli::failure::{Failure, Result};
+use crate::cli::input::Source;
+use crate::cli::settings::Settings;
+use crate::cli::when::When;
+use crate::cli::{output, progress};
 
 /// Make a store's directory from a backup or an archive
 ///

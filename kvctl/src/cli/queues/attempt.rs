@@ -12,13 +12,13 @@ use std::sync::{Arc, Mutex, PoisonError};
 use std::thread;
 use std::time::Duration;
 
-use kvctl::wire::{Check, KeyInfo, Op, Payload, ProblemKind, Txn};
-use kvctl::{Client, Error};
+use crate::wire::{Check, KeyInfo, Op, Payload, ProblemKind, Txn};
+use crate::{Client, Error};
 
-use crate::failure::Result;
-use crate::outage::Outage;
-use crate::supervise::{Ending, Hold, Moment, NotRenewed, Supervisor, Task};
-use crate::{output, spool};
+use crate::cli::failure::Result;
+use crate::cli::outage::Outage;
+use crate::cli::supervise::{Ending, Hold, Moment, NotRenewed, Supervisor, Task};
+use crate::cli::{output, spool};
 
 const MAX_BACKOFF: Duration = Duration::from_secs(3600);
 

@@ -5,16 +5,16 @@
 
 use std::time::{Duration, Instant};
 
-use kvctl::wire::{KeyInfo, ProblemKind, parse_duration};
-use kvctl::{ClaimOptions, Client};
+use crate::wire::{KeyInfo, ProblemKind, parse_duration};
+use crate::{ClaimOptions, Client};
 use serde_json::json;
 
 use super::DeadLetters;
-use crate::failure::{Failure, Result};
-use crate::outage::Outage;
-use crate::settings::Settings;
-use crate::when::parse_version;
-use crate::{FULL_PAGE, LONG_POLL, hints, output};
+use crate::cli::failure::{Failure, Result};
+use crate::cli::outage::Outage;
+use crate::cli::settings::Settings;
+use crate::cli::when::parse_version;
+use crate::cli::{FULL_PAGE, LONG_POLL, hints, output};
 
 /// Take jobs from a queue for a time, or extend a claim, or give a job back
 ///

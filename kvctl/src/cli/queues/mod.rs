@@ -5,14 +5,14 @@ mod claim;
 mod push;
 mod work;
 
-use kvctl::wire::KeyInfo;
-use kvctl::{ClaimOptions, Client, Error};
+use crate::wire::KeyInfo;
+use crate::{ClaimOptions, Client, Error};
 
 pub(crate) use claim::Claim;
 pub(crate) use push::Push;
 pub(crate) use work::Work;
 
-use crate::output;
+use crate::cli::output;
 
 #[derive(clap::Args, Clone)]
 struct DeadLetters {

@@ -1,13 +1,13 @@
 //! `kvctl push`.
 
-use kvctl::PutOptions;
-use kvctl::wire::{Delay, Ttl};
+use crate::PutOptions;
+use crate::wire::{Delay, Ttl};
 use serde_json::json;
 
-use crate::failure::Result;
-use crate::input::Value;
-use crate::output;
-use crate::settings::Settings;
+use crate::cli::failure::Result;
+use crate::cli::input::Value;
+use crate::cli::output;
+use crate::cli::settings::Settings;
 
 /// Add a job to the end of a queue, and print its key
 #[derive(clap::Args)]

@@ -10,17 +10,17 @@ use std::sync::mpsc::{self, Receiver, Sender};
 use std::thread;
 use std::time::{Duration, Instant};
 
-use kvctl::wire::{KeyInfo, Name, Ttl, parse_duration};
-use kvctl::{ClaimOptions, Client, Error};
+use crate::wire::{KeyInfo, Name, Ttl, parse_duration};
+use crate::{ClaimOptions, Client, Error};
 use rustix::process::Signal;
 
 use super::DeadLetters;
 use super::attempt::{Attempt, Policy};
-use crate::failure::{Failure, Result};
-use crate::outage::Outage;
-use crate::settings::Settings;
-use crate::supervise::{self, Moment, SignalSender, Supervisor};
-use crate::{FULL_PAGE, hints, output};
+use crate::cli::failure::{Failure, Result};
+use crate::cli::outage::Outage;
+use crate::cli::settings::Settings;
+use crate::cli::supervise::{self, Moment, SignalSender, Supervisor};
+use crate::cli::{FULL_PAGE, hints, output};
 
 /// How long a claim waits for a job. A worker that stops waits for that answer, which may hold one.
 const POLL: Duration = Duration::from_secs(1);
@@ -101,7 +101,7 @@ impl Work {
         let policy = Arc::new(Policy {
             command: self.command.clone(),
             hold: self.hold.get(),
-            backoff: self.backoff.min(kvctl::wire::MAX_TTL),
+            backoff: self.backoff.min(crate::wire::MAX_TTL),
             max_attempts: self.dead_letters.max_attempts,
             json: settings.json,
             is_stopping: false.into(),

@@ -6,13 +6,13 @@
 
 use std::mem;
 
-use kvctl::wire::{Check, MAX_TXN_ITEMS, Op, ProblemKind, Txn};
-use kvctl::{Client, Condition, Error, PutOptions};
+use crate::wire::{Check, MAX_TXN_ITEMS, Op, ProblemKind, Txn};
+use crate::{Client, Condition, Error, PutOptions};
 
 use super::plan::{Action, Reason, Step};
 use super::report::Report;
-use crate::failure::Result;
-use crate::when::ttl_until;
+use crate::cli::failure::Result;
+use crate::cli::when::ttl_until;
 
 const BATCH_BYTES: usize = 1 << 20;
 

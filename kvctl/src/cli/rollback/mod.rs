@@ -18,16 +18,16 @@ mod report;
 mod state;
 mod terraform;
 
+use crate::Client;
+use crate::wire::{MAX_TXN_ITEMS, Name, ProblemKind};
 use clap::builder::NonEmptyStringValueParser;
-use kvctl::Client;
-use kvctl::wire::{MAX_TXN_ITEMS, Name, ProblemKind};
 
-use crate::failure::{Failure, Result};
-use crate::settings::Settings;
-use crate::spool::Spool;
-use crate::view::{Archived, View};
-use crate::when::{When, parse_version};
-use crate::{hints, output, progress};
+use crate::cli::failure::{Failure, Result};
+use crate::cli::settings::Settings;
+use crate::cli::spool::Spool;
+use crate::cli::view::{Archived, View};
+use crate::cli::when::{When, parse_version};
+use crate::cli::{hints, output, progress};
 use apply::Writer;
 use plan::{Action, Plan, Reason, Step};
 use report::Report;

@@ -7,13 +7,13 @@
 use std::collections::HashSet;
 use std::time::Duration;
 
+use crate::wire::{Name, Payload};
 use jiff::Timestamp;
-use kvctl::wire::{Name, Payload};
 use serde::{Deserialize, Serialize};
 
 use super::state::{State, Stored};
 use super::terraform;
-use crate::failure::Result;
+use crate::cli::failure::Result;
 
 /// A deadline is put back as a time to live, so it lands a request's time late. Within this, a
 /// second rollback takes it for the same.

@@ -3,12 +3,12 @@
 //! A failure to print is kept until the end, so that `| head` cannot stop a rollback halfway and
 //! have it exit with 0.
 
-use kvctl::wire::Payload;
+use crate::wire::Payload;
 use serde_json::json;
 
 use super::plan::{Action, Reason, Step};
-use crate::failure::{Failure, Result};
-use crate::output::{self, Buffered};
+use crate::cli::failure::{Failure, Result};
+use crate::cli::output::{self, Buffered};
 
 pub(super) struct Report {
     out: Buffered,

@@ -2,13 +2,13 @@
 
 use std::iter;
 
+use crate::ListQuery;
+use crate::wire::{KeyInfo, Name, Payload};
 use jiff::Timestamp;
-use kvctl::ListQuery;
-use kvctl::wire::{KeyInfo, Name, Payload};
 
-use crate::FULL_PAGE;
-use crate::failure::{Failure, Result};
-use crate::view::View;
+use crate::cli::FULL_PAGE;
+use crate::cli::failure::{Failure, Result};
+use crate::cli::view::View;
 
 /// Which keys a rollback is about.
 pub(crate) enum Scope {

@@ -19,7 +19,7 @@ use rustix::process::{
 
 use super::descendants;
 use super::terminal::Terminal;
-use crate::failure::{Failure, Result};
+use crate::cli::failure::{Failure, Result};
 
 pub(super) struct Job {
     /// The command's process id, which is also its group's.

@@ -31,12 +31,12 @@ use std::sync::mpsc::{self, Receiver, Sender};
 use std::time::{Duration, Instant, SystemTime};
 use std::{env, thread};
 
-use kvctl::Error;
-use kvctl::wire::Ttl;
+use crate::Error;
+use crate::wire::Ttl;
 use rustix::process::{Pid, Signal};
 
-use crate::failure::Result;
-use crate::signals;
+use crate::cli::failure::Result;
+use crate::cli::signals;
 pub(crate) use job::{ends_a_job, require_program};
 use watchdog::{FORWARDED, SWALLOWED, TICK, Watchdog};
 

@@ -19,8 +19,8 @@ use rustix::process::{Pid, Signal, getpgrp, getppid, kill_process, setpgid};
 use super::job::{Job, ends_a_job};
 use super::terminal::Terminal;
 use super::{Task, descendants};
-use crate::failure::{Failure, Result};
-use crate::{report, signals};
+use crate::cli::failure::{Failure, Result};
+use crate::cli::{report, signals};
 
 /// The watchdog's first argument.
 pub(super) const FLAG: &str = "--as-watchdog";

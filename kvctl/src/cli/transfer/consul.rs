@@ -7,16 +7,16 @@
 use std::collections::BTreeSet;
 use std::io::BufRead;
 
+use crate::wire::Name;
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
-use kvctl::wire::Name;
 use serde::de::DeserializeSeed;
 use serde::{Deserialize, Deserializer};
 use serde_json::json;
 
 use super::json_array::{Items, fault, string};
-use super::record::{self, Place, Record, Sink};
-use crate::failure::{Failure, Result};
+use super::record::{self, Origin, Record, Sink};
+use crate::cli::failure::{Failure, Result};
 
 const MAX_VALUE_BYTES: usize = 512 << 10;
 
@@ -115,7 +115,7 @@ pub(super) fn read(text: impl BufRead, sink: Sink) -> Result<Vec<String>> {
     let mut each = |item: Item| {
         survey.add(&item);
         let record = Record::key(item.key, item.value.as_ref().map_or(&[], |value| &value.0));
-        sink(Place::Item(survey.items), Ok(record))
+        sink(Origin::Item(survey.items), Ok(record))
     };
     let mut json = serde_json::Deserializer::from_reader(text);
     let read = Items::new(&mut each, &mut failure).deserialize(&mut json).and_then(|()| json.end());

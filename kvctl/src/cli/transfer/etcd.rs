@@ -5,14 +5,14 @@
 use std::fmt;
 use std::io::BufRead;
 
-use kvctl::wire::Name;
+use crate::wire::Name;
 use serde::de::{self, IgnoredAny, MapAccess, Visitor};
 use serde::{Deserialize, Deserializer};
 
 use super::json_array::{Items, fault, string};
-use super::record::{self, Place, Record, Sink};
-use crate::failure::{Failure, Result};
-use crate::output;
+use super::record::{self, Origin, Record, Sink};
+use crate::cli::failure::{Failure, Result};
+use crate::cli::output;
 
 /// What the object may start with.
 pub(super) const MEMBERS: [&str; 4] = ["header", "kvs", "more", "count"];
@@ -67,7 +67,7 @@ pub(super) fn read(text: impl BufRead, sink: Sink) -> Result<Vec<String>> {
             notes.push(format!("left out, since a lease ends with its holder: {key}"));
             return Ok(());
         }
-        sink(Place::Item(keys), Ok(Record::key(Name::new(&key), &value.unwrap_or_default())))
+        sink(Origin::Item(keys), Ok(Record::key(Name::new(&key), &value.unwrap_or_default())))
     };
     let mut json = serde_json::Deserializer::from_reader(text);
     let read = json.deserialize_map(Answer(Items::new(&mut each, &mut failure)));

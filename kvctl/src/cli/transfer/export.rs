@@ -6,18 +6,18 @@
 
 use std::path::{Path, PathBuf};
 
+use crate::wire::ProblemKind;
 use jiff::Timestamp;
-use kvctl::wire::ProblemKind;
 use serde_json::json;
 
 use super::record::Record;
 use super::snapshot::Snapshot;
 use super::{consul, folder, json_lines};
-use crate::failure::{Failure, Result};
-use crate::hints;
-use crate::output::{self, Buffered};
-use crate::settings::Settings;
-use crate::view::{View, ViewFlags};
+use crate::cli::failure::{Failure, Result};
+use crate::cli::hints;
+use crate::cli::output::{self, Buffered};
+use crate::cli::settings::Settings;
+use crate::cli::view::{View, ViewFlags};
 
 const ATTEMPTS: u32 = 4;
 

@@ -6,12 +6,12 @@
 use std::io::Read;
 use std::path::Path;
 
-use kvctl::wire::text_reader;
+use crate::wire::text_reader;
 
 use super::dotenv::Expansion;
 use super::record::Sink;
 use super::{consul, dotenv, etcd, json_lines};
-use crate::failure::{Failure, Result};
+use crate::cli::failure::{Failure, Result};
 
 /// How much of a file is looked at to tell its format.
 const SNIFFED_BYTES: u64 = 64 << 10;

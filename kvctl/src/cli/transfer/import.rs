@@ -5,8 +5,8 @@
 
 use std::path::{Path, PathBuf};
 
-use kvctl::Client;
-use kvctl::wire::ProblemKind;
+use crate::Client;
+use crate::wire::ProblemKind;
 use serde::Serialize;
 
 use super::dotenv::Expansion;
@@ -16,11 +16,11 @@ use super::log_plan::LogPlan;
 use super::probe::{self, Sizes, TooLarge};
 use super::record::{self, Invalid, Record, Sink};
 use super::upload::{Tally, Upload};
-use crate::failure::{Failure, Result};
-use crate::input::{MAX_VALUE_BYTES, Source, USUAL_VALUE_BYTES};
-use crate::settings::Settings;
-use crate::spool::Spool;
-use crate::{hints, output, progress};
+use crate::cli::failure::{Failure, Result};
+use crate::cli::input::{MAX_VALUE_BYTES, Source, USUAL_VALUE_BYTES};
+use crate::cli::settings::Settings;
+use crate::cli::spool::Spool;
+use crate::cli::{hints, output, progress};
 
 const FOLDER_ATTEMPTS: u32 = 4;
 

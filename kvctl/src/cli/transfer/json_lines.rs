@@ -5,17 +5,17 @@
 
 use std::io::BufRead;
 
-use kvctl::wire::{Name, Payload};
+use crate::wire::{Name, Payload};
 use serde::de::IgnoredAny;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use super::json_array::cause;
-use super::record::{self, Invalid, Place, Record, Sink};
-use crate::failure::{Failure, Result};
-use crate::input::MAX_VALUE_BYTES;
-use crate::lines::for_each_line;
-use crate::output::{quoted, to_json};
+use super::record::{self, Invalid, Origin, Record, Sink};
+use crate::cli::failure::{Failure, Result};
+use crate::cli::input::MAX_VALUE_BYTES;
+use crate::cli::lines::for_each_line;
+use crate::cli::output::{quoted, to_json};
 
 const FORMAT: u64 = 1;
 pub(super) const MAX_SEQNO: u64 = (1 << 53) - 1;
@@ -94,7 +94,7 @@ pub(super) fn read(text: impl BufRead, sink: Sink) -> Result {
         let line = parse(text).map_err(Failure::usage)?;
         open = match (line.kvctl_export, line.kvctl_export_end, open) {
             (None, None, _) => {
-                sink(Place::Line(number), line.into_record().map_err(Failure::usage)?)?;
+                sink(Origin::Line(number), line.into_record().map_err(Failure::usage)?)?;
                 open.map(|records| records + 1)
             }
             (Some(FORMAT), None, None) => Some(0),

@@ -6,14 +6,14 @@
 
 use std::collections::{BTreeMap, VecDeque};
 
-use kvctl::wire::LogEntry;
-use kvctl::{Client, ScanQuery};
+use crate::wire::LogEntry;
+use crate::{Client, ScanQuery};
 
 use super::probe;
 use super::record::Record;
-use crate::FULL_PAGE;
-use crate::failure::{Failure, Result};
-use crate::spool::Spool;
+use crate::cli::FULL_PAGE;
+use crate::cli::failure::{Failure, Result};
+use crate::cli::spool::Spool;
 
 pub(super) const FILLER: &str = "kvctl import filler";
 

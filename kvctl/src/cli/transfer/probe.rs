@@ -5,12 +5,12 @@
 
 use std::collections::BTreeSet;
 
-use kvctl::wire::{Check, Name, Op, ProblemKind, Txn};
-use kvctl::{Client, Condition, Error, PutOptions};
+use crate::wire::{Check, Name, Op, ProblemKind, Txn};
+use crate::{Client, Condition, Error, PutOptions};
 
 use super::json_lines::MAX_SEQNO;
 use super::record::Record;
-use crate::failure::{Failure, Result};
+use crate::cli::failure::{Failure, Result};
 
 /// Fails as a put of so many bytes would.
 pub(super) fn put(client: &Client, key: &Name, size: usize) -> Result {

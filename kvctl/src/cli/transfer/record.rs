@@ -3,14 +3,14 @@
 use std::fmt;
 use std::path::Path;
 
+use crate::wire::{Name, Payload};
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use jiff::Timestamp;
-use kvctl::wire::{Name, Payload};
 use serde::{Deserialize, Serialize};
 
-use crate::failure::Result;
-use crate::output;
+use crate::cli::failure::Result;
+use crate::cli::output;
 
 #[derive(Debug, PartialEq, Serialize, Deserialize)]
 pub(super) enum Record {
@@ -59,14 +59,14 @@ impl fmt::Display for Record {
 
 /// Where a record stands in its source. Numbers count from 1.
 #[derive(Clone, Copy)]
-pub(super) enum Place<'a> {
+pub(super) enum Origin<'a> {
     Line(u64),
     /// Of an array, which may all be on one line.
     Item(u64),
     File(&'a Path),
 }
 
-impl fmt::Display for Place<'_> {
+impl fmt::Display for Origin<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Line(number) => write!(f, "line {number}"),
@@ -81,7 +81,7 @@ impl fmt::Display for Place<'_> {
 pub(super) struct Invalid(pub(super) String);
 
 /// Where a format's reader puts each record.
-pub(super) type Sink<'a> = &'a mut dyn FnMut(Place, Result<Record, Invalid>) -> Result;
+pub(super) type Sink<'a> = &'a mut dyn FnMut(Origin, Result<Record, Invalid>) -> Result;
 
 /// Checks a key or a log's name by the server's rules.
 pub(super) fn check_name(name: &str) -> Result<(), Invalid> {

@@ -3,17 +3,17 @@
 //! Leases and claims belong to running clients, which a copy will not have. So a leased key is only
 //! counted, and a claimed job is read as a plain key, which anyone may claim again.
 
+use crate::wire::{KeyInfo, LogEntry, ProblemKind};
+use crate::{Client, ListQuery, ScanQuery};
 use indicatif::ProgressBar;
 use jiff::Timestamp;
-use kvctl::wire::{KeyInfo, LogEntry, ProblemKind};
-use kvctl::{Client, ListQuery, ScanQuery};
 
 use super::record::{self, Record};
-use crate::failure::{Failure, Result};
-use crate::logs::for_each_log;
-use crate::spool::Spool;
-use crate::view::View;
-use crate::{FULL_PAGE, progress};
+use crate::cli::failure::{Failure, Result};
+use crate::cli::logs::for_each_log;
+use crate::cli::spool::Spool;
+use crate::cli::view::View;
+use crate::cli::{FULL_PAGE, progress};
 
 pub(super) struct Snapshot {
     pub(super) version: u64,

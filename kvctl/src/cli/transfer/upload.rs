@@ -5,16 +5,16 @@
 
 use std::mem;
 
+use crate::wire::{MAX_TXN_ITEMS, Op, Payload, ProblemKind, Txn};
+use crate::{Client, Error, PutOptions};
 use indicatif::ProgressBar;
 use jiff::Timestamp;
-use kvctl::wire::{MAX_TXN_ITEMS, Op, Payload, ProblemKind, Txn};
-use kvctl::{Client, Error, PutOptions};
 use serde::Serialize;
 
 use super::log_plan::{FILLER, LogPlan};
 use super::record::Record;
-use crate::failure::Result;
-use crate::when::ttl_until;
+use crate::cli::failure::Result;
+use crate::cli::when::ttl_until;
 
 const BATCH_BYTES: usize = 1 << 20;
 

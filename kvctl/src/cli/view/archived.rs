@@ -2,17 +2,17 @@
 
 use std::time::SystemTime;
 
+use crate::wire::{HistoryChange, KeyPage, Name, Payload};
+use crate::{Client, HistoryQuery, ListQuery, Watched};
 use jiff::Timestamp;
 use kv::archive::{Archive, At, Past, Status};
 use kv::{Change, Entry, Event, History, Key, Version};
-use kvctl::wire::{HistoryChange, KeyPage, Name, Payload};
-use kvctl::{Client, HistoryQuery, ListQuery, Watched};
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
-use crate::failure::{Failure, Result};
-use crate::when::When;
-use crate::{FULL_PAGE, progress};
+use crate::cli::failure::{Failure, Result};
+use crate::cli::when::When;
+use crate::cli::{FULL_PAGE, progress};
 
 pub(crate) struct Archived {
     archive: Archive,
@@ -21,7 +21,7 @@ pub(crate) struct Archived {
 
 impl Archived {
     pub(crate) fn open(url: &str) -> Result<Self> {
-        let archive = crate::offline::open_archive(url)?;
+        let archive = crate::cli::offline::open_archive(url)?;
         Ok(Self { status: archive.status()?, archive })
     }
 

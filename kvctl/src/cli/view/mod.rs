@@ -6,16 +6,16 @@
 
 mod archived;
 
+use crate::wire::{KeyPage, ProblemKind};
+use crate::{Client, ListQuery};
 use kv::archive::{At, Past};
-use kvctl::wire::{KeyPage, ProblemKind};
-use kvctl::{Client, ListQuery};
 
 pub(crate) use archived::Archived;
 
-use crate::failure::{Failure, Result};
-use crate::output;
-use crate::settings::Settings;
-use crate::when::When;
+use crate::cli::failure::{Failure, Result};
+use crate::cli::output;
+use crate::cli::settings::Settings;
+use crate::cli::when::When;
 
 /// The flags that choose a view.
 #[derive(clap::Args)]

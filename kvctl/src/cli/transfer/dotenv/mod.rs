@@ -13,9 +13,9 @@ use std::path::Path;
 
 use indicatif::HumanBytes;
 
-use super::record::{Invalid, Place, Record, Sink};
-use crate::failure::{Failure, Result};
-use crate::lines::for_each_line;
+use super::record::{Invalid, Origin, Record, Sink};
+use crate::cli::failure::{Failure, Result};
+use crate::cli::lines::for_each_line;
 use syntax::{Statement, Statements};
 pub(super) use value::Expansion;
 use value::Values;
@@ -63,7 +63,7 @@ pub(super) fn read(file: impl Read, expansion: Expansion, sink: Sink) -> Result<
                 Err(fault) => Err(fault),
             },
         };
-        sink(Place::Line(line), record.map_err(|fault| Invalid(fault.to_owned())))?;
+        sink(Origin::Line(line), record.map_err(|fault| Invalid(fault.to_owned())))?;
     }
     Ok(notes)
 }

@@ -18,7 +18,7 @@ const UNSUPPORTED: &str = "only $NAME, ${NAME} and ${NAME:-DEFAULT} can be expan
 
 /// Whether references are replaced by their values.
 #[derive(Clone, Copy, PartialEq)]
-pub(in crate::transfer) enum Expansion {
+pub(in crate::cli::transfer) enum Expansion {
     Undecided,
     On,
     Off,

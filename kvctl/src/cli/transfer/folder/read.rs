@@ -12,15 +12,19 @@ use std::path::{Path, PathBuf};
 use walkdir::{DirEntry, WalkDir};
 
 use super::{is_litter, is_reserved};
-use crate::failure::Result;
-use crate::input::unreadable;
-use crate::transfer::record::{Invalid, Place, Record, Sink};
+use crate::cli::failure::Result;
+use crate::cli::input::unreadable;
+use crate::cli::transfer::record::{Invalid, Origin, Record, Sink};
 
 /// Judges a file by its name and size before it is read. The outer error ends the import.
 type Admit<'a> = &'a dyn Fn(&str, u64) -> Result<Result<(), Invalid>>;
 
 /// Reads the records, and says what it passed over.
-pub(in crate::transfer) fn read(folder: &Path, admit: Admit, sink: Sink) -> Result<Vec<String>> {
+pub(in crate::cli::transfer) fn read(
+    folder: &Path,
+    admit: Admit,
+    sink: Sink,
+) -> Result<Vec<String>> {
     let cannot_read = |error| unreadable(&folder.display().to_string(), &error);
     let root = folder.canonicalize().map_err(cannot_read)?;
     fs::read_dir(&root).map_err(cannot_read)?;
@@ -55,7 +59,7 @@ pub(in crate::transfer) fn read(folder: &Path, admit: Admit, sink: Sink) -> Resu
                     continue;
                 }
             };
-            sink(Place::File(name), record)?;
+            sink(Origin::File(name), record)?;
         }
         if is_folder {
             walk.skip_current_dir();
@@ -66,7 +70,7 @@ pub(in crate::transfer) fn read(folder: &Path, admit: Admit, sink: Sink) -> Resu
 
 /// Where the folder and each link in it lead. Kubernetes and deployment tools replace many files at
 /// once by switching a link, so a reading is of one state if this is the same before and after it.
-pub(in crate::transfer) fn links(folder: &Path) -> Vec<Option<PathBuf>> {
+pub(in crate::cli::transfer) fn links(folder: &Path) -> Vec<Option<PathBuf>> {
     let walk = WalkDir::new(folder).min_depth(1).sort_by_file_name().into_iter();
     let walk =
         walk.filter_entry(|it| it.path_is_symlink() || !is_reserved(it.file_name().as_bytes()));

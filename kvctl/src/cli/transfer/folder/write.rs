@@ -11,24 +11,24 @@ use std::io::{self, ErrorKind, Write};
 use std::os::fd::OwnedFd;
 use std::path::Path;
 
-use kvctl::wire::Name;
+use crate::wire::Name;
 use rustix::fs::{
     AtFlags, FileType, Mode, OFlags, fchmod, mkdirat, open, openat, renameat, statat, unlinkat,
 };
 use rustix::io::Errno;
 
 use super::is_reserved;
-use crate::failure::{Failure, Result};
-use crate::spool::Spool;
-use crate::transfer::record::Record;
-use crate::{output, progress};
+use crate::cli::failure::{Failure, Result};
+use crate::cli::spool::Spool;
+use crate::cli::transfer::record::Record;
+use crate::cli::{output, progress};
 
 const MAX_NAME_BYTES: usize = 255;
 const FOLDER: OFlags = OFlags::RDONLY.union(OFlags::DIRECTORY).union(OFlags::CLOEXEC);
 
 /// Writes the keys, which are in byte order, under their names without `prefix`. It gives the
 /// number of files, and the keys that cannot be files, any of which stops it unless `skip_invalid`.
-pub(in crate::transfer) fn write(
+pub(in crate::cli::transfer) fn write(
     folder: &Path,
     spool: &mut Spool<Record>,
     prefix: &str,

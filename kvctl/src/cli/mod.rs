@@ -125,7 +125,8 @@ enum Command {
     },
 }
 
-fn main() -> ExitCode {
+/// Runs the command that the process was given.
+pub fn main() -> ExitCode {
     if let Some(code) = supervise::run_if_helper() {
         return code;
     }
