@@ -59,8 +59,8 @@ impl Reader {
     }
 
     /// The newest version that was not made after `time`. Format 1 recorded no times, so as far as
-    /// this is concerned, the history does not reach to the versions that it stored. Versions that
-    /// changed no key lose their times sooner than others, and are then passed over.
+    /// this is concerned, the history does not reach to the versions that it stored. With no
+    /// history on disk, versions that changed no key lose their times sooner, and are then passed over.
     ///
     /// It can take as long as [`Reader::get_at`] can.
     pub fn version_at(&self, time: SystemTime) -> Result<Version, ReadError> {
@@ -74,10 +74,19 @@ impl Reader {
         if is_misdated && time >= self.shared.clock.right_since() {
             return Ok(state.version);
         }
-        let (version, oldest) =
-            (state.history.version_at(time, state.version), state.history.oldest());
+        let Some(version) = state.history.version_at(time, state.version) else {
+            let oldest = state.history.oldest();
+            drop(state);
+            return self.shared.version_on_disk_at(time, oldest);
+        };
+        let next_change = state.history.after(version).next().map(|change| change.version);
+        let last = next_change.map_or(state.version, Version::previous);
+        if last == version || state.history.stamps.has_all_since(time) {
+            return Ok(version);
+        }
         drop(state);
-        version.map_or_else(|| self.shared.version_on_disk_at(time, oldest), Ok)
+        // Only the disk still has the times of the versions in between, which changed no key.
+        Ok(self.shared.version_on_disk_at(time, last).map_or(version, |exact| exact.max(version)))
     }
 
     /// The key's entry as it was at `version`. Deadlines are ignored: an expired key shows up to

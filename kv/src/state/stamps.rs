@@ -48,6 +48,11 @@ impl Stamps {
         self.newest.back()
     }
 
+    /// Whether it has the stamp of every version that was made from `time` on.
+    pub(crate) fn has_all_since(&self, time: Timestamp) -> bool {
+        self.newest.front().is_some_and(|first| first.time <= time)
+    }
+
     pub(crate) fn oldest_time(&self) -> Option<Timestamp> {
         self.of_changes.front().or(self.newest.front()).map(|stamp| stamp.time)
     }

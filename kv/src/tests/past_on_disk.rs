@@ -225,3 +225,15 @@ fn watchers_that_resume_at_once_share_their_scans() {
     };
     assert!(calls_for(200) <= 3 * calls_for(1));
 }
+
+#[test]
+fn a_time_finds_its_append_after_memory_has_dropped_the_stamp() {
+    let mut trial = with_room(None);
+    let then = Timestamp(trial.wall_clock.load(Relaxed) + 5).system_time();
+    trial.write(put("a", "1")).unwrap();
+    for seqno in 0..50 {
+        trial.pass_time(1);
+        trial.write(append("l", seqno..seqno + 1)).unwrap();
+    }
+    assert_eq!(trial.reader().version_at(then), Ok(version(6)));
+}

@@ -62,9 +62,8 @@ impl History {
         let (client, prefix) = (settings.client()?, self.prefix.clone().unwrap_or_default());
         let of = self.key.clone().map_or(Watched::Prefix(prefix), Watched::Key);
         let mut left = self.limit.unwrap_or(u64::MAX);
-        let mut query = HistoryQuery::default();
-        query.before = self.before;
-        query.values = self.values;
+        let mut query =
+            HistoryQuery { before: self.before, values: self.values, ..HistoryQuery::default() };
         let last_page = loop {
             query.limit = Some(left.min(FULL_PAGE));
             let page = client.history(&of, &query)?;

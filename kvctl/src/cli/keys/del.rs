@@ -82,9 +82,11 @@ impl Deletion {
 
     fn in_batches(&mut self, client: &Client, prefix: &str) -> Result<(), Error> {
         let bar = progress::counting("keys deleted", None);
-        let mut query = ListQuery::default();
-        query.prefix = prefix.to_owned();
-        query.limit = Some(MAX_TXN_ITEMS as u64);
+        let mut query = ListQuery {
+            prefix: prefix.to_owned(),
+            limit: Some(MAX_TXN_ITEMS as u64),
+            ..ListQuery::default()
+        };
         loop {
             let page = client.list(&query)?;
             let ops: Vec<_> = page.keys.into_iter().map(|info| Op::delete(info.name())).collect();

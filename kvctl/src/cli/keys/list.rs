@@ -57,14 +57,16 @@ impl List {
 
     fn print(&self, view: &View, prefix: &str, settings: &Settings) -> Result {
         let mut left = self.limit.unwrap_or(u64::MAX);
-        let mut query = ListQuery::default();
-        query.prefix = prefix.to_owned();
-        query.after.clone_from(&self.after);
-        query.limit = Some(left.min(FULL_PAGE));
-        query.values = self.values;
-        query.delimiter.clone_from(&self.delimiter);
-        query.reverse = self.reverse;
-        query.claimed = self.claimed;
+        let mut query = ListQuery {
+            prefix: prefix.to_owned(),
+            after: self.after.clone(),
+            limit: Some(left.min(FULL_PAGE)),
+            values: self.values,
+            delimiter: self.delimiter.clone(),
+            reverse: self.reverse,
+            claimed: self.claimed,
+            ..ListQuery::default()
+        };
 
         let mut page = view.list(&query)?;
         let mut document = settings.json.then(|| Document::start(page.version)).transpose()?;

@@ -30,10 +30,12 @@ impl Snapshot {
     /// Reads the keys under `prefix`, and a server's logs. Unless `with_logs`, it only counts those.
     pub(super) fn take(view: &View, prefix: &str, with_logs: bool) -> Result<Self> {
         let bar = progress::counting("records", None);
-        let mut query = ListQuery::default();
-        query.prefix = prefix.to_owned();
-        query.limit = Some(FULL_PAGE);
-        query.values = true;
+        let mut query = ListQuery {
+            prefix: prefix.to_owned(),
+            limit: Some(FULL_PAGE),
+            values: true,
+            ..ListQuery::default()
+        };
         let mut page = view.list(&query)?;
         let (version, spool) = (page.version, Spool::new()?);
         let mut snapshot =
@@ -62,8 +64,7 @@ impl Snapshot {
     /// Whether some log has been deleted since the snapshot's version. It is no longer listed, but
     /// the server then refuses to say that a name which has no log had none at that version.
     pub(super) fn may_lack_a_log(&self, client: &Client, prefix: &str) -> bool {
-        let mut query = ScanQuery::default();
-        query.at = Some(self.version);
+        let query = ScanQuery { at: Some(self.version), ..ScanQuery::default() };
         let scan = client.log_scan(&format!("{prefix}kvctl export probe"), &query);
         scan.is_err_and(|error| error.is(ProblemKind::HistoryGone))
     }
@@ -85,9 +86,8 @@ impl Snapshot {
     }
 
     fn add_log(&mut self, client: &Client, log: &str, bar: &ProgressBar) -> Result {
-        let mut query = ScanQuery::default();
-        query.limit = Some(FULL_PAGE);
-        query.at = Some(self.version);
+        let mut query =
+            ScanQuery { limit: Some(FULL_PAGE), at: Some(self.version), ..ScanQuery::default() };
         loop {
             let page = client.log_scan(log, &query)?;
             for LogEntry { seqno, value, .. } in page.entries {

@@ -39,8 +39,7 @@ impl Archived {
 
     /// Refuses a server whose archive this is not. The token must be allowed to read `prefix`.
     pub(crate) fn require_store_of(&self, client: &Client, prefix: &str) -> Result {
-        let mut nothing = HistoryQuery::default();
-        nothing.before = Some(1);
+        let nothing = HistoryQuery { before: Some(1), ..HistoryQuery::default() };
         let served = client.history(&Watched::Prefix(prefix.to_owned()), &nothing)?.store;
         match served.as_ref() == Some(&self.status.store) {
             true => Ok(()),
