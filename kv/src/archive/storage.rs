@@ -384,6 +384,17 @@ mod tests {
         assert!(!may_pass(&[(403, "AccessDenied")]) && !may_pass(&[(404, "NoSuchBucket")]));
     }
 
+    /// A file system stands in for a service that does not sort its lists.
+    #[test]
+    fn an_unordered_list_is_read_to_its_end() {
+        let folder = tempfile::tempdir().unwrap();
+        let names = (0..2 * PAGE_NAMES).map(|number| format!("{number:04}"));
+        names.for_each(|name| std::fs::write(folder.path().join(name), "").unwrap());
+        let mut storage = Storage::open(folder.path().to_str().unwrap()).unwrap();
+        storage.directory = None;
+        assert_eq!(storage.list("", "0000".to_owned().."0100".to_owned()).unwrap().len(), 99);
+    }
+
     #[test]
     fn a_url_with_keys_in_it_is_refused_and_not_quoted() {
         for url in
