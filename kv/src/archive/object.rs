@@ -41,6 +41,8 @@ pub(super) struct Header {
     pub(super) age_ms: u64,
     /// The time of day, which release 1.1.0 left out.
     pub(super) wall_ms: Option<u64>,
+    /// Its owner's `--archive-keep`.
+    pub(super) keep_ms: Option<u64>,
     /// Whether its owner writes a heartbeat without being asked.
     #[serde(default)]
     pub(super) has_heartbeat: bool,

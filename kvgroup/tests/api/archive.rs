@@ -55,7 +55,8 @@ fn a_successor_has_what_was_shipped_and_the_old_server_is_fenced_for_good() {
     new.play(
         "GET /v1/keys/a => 200 | =one | ETag: \"1\"
          PUT /v1/keys/a | =one | Idempotency-Key: k => 201 | ETag: \"1\"
-         PUT /v1/keys/a | =two => 204",
+         PUT /v1/keys/a | =two => 204
+         GET /v1/keys/a?at=0 => 404",
     );
     assert_eq!(status(&new)["store"], store);
     assert!(status(&new)["version"].as_u64().unwrap() > 1 << 32);
@@ -242,4 +243,34 @@ fn an_archive_of_the_first_format_is_restored_and_taken_over() {
            GET /v1/logs/events/head => 200 | ~created
            PUT /v1/keys/name | =ada | If-Match: "10" => 204"#,
     );
+}
+
+/// The fixture has a release and a takeover after version 8. Never make it again.
+#[test]
+fn an_archive_of_the_second_format_is_followed_and_taken_over() {
+    let archive = Archive::new();
+    let fixture = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/fixtures/archive-2");
+    assert!(Command::new("cp").args(["-R", fixture, &archive.url]).status().unwrap().success());
+    assert!(archive.kvctl(0, "archive verify archive").contains("4 keys and 1 logs"));
+    archive.launch(&["--standby"]).start().play(
+        r#"GET /v1/keys/name => 200 | =grace | ETag: "2" | Written-By: ada
+           GET /v1/keys/gone => 404
+           GET /v1/keys/successor => 200 | =yes
+           GET /v1/keys?values=true => 200 | ~"key_base64":"/w=="
+           GET /v1/leases/6 => 200 | ~"keys":1
+           GET /v1/logs/events/head => 200 | ~created"#,
+    );
+}
+
+#[test]
+fn a_restore_brings_the_history_from_before_the_newest_snapshot() {
+    let archive = Archive::new();
+    let mut old = archive.launch(&["--archive-wait", "--archive-keep", "1h"]).start();
+    old.play("PUT /v1/keys/flag | =one => 201 \n PUT /v1/keys/flag | =two => 204");
+    let snapshots = || fs::read_dir(archive.path().join("snapshots")).unwrap().count();
+    let value = vec![0; 8 << 20];
+    (0..9).for_each(|_| _ = old.request("PUT /v1/keys/large").body(&value).send());
+    eventually("there is a second snapshot", || snapshots() > 1);
+    old.stop();
+    archive.launch(&["--archive-restore"]).start().play("GET /v1/keys/flag?at=1 => 200 | =one");
 }

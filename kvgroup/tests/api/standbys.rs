@@ -58,7 +58,9 @@ fn a_standby_shows_itself_takes_over_after_a_kill_and_hands_back_at_a_stop() {
     second.play(
         r#"GET /v1/keys/a => 200 | =two | ETag: "2"
            PUT /v1/keys/a | =two | Idempotency-Key: k => 204 | ETag: "2"
-           PUT /v1/keys/a | =three => 204"#,
+           PUT /v1/keys/a | =three => 204
+           GET /v1/keys/a?at=1 => 200 | =one
+           GET /v1/keys/a?at=3 => 410"#,
     );
     first.spawn("127.0.0.1:0");
     await_following(&first, second.version());

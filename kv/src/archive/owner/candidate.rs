@@ -80,6 +80,7 @@ impl Candidate {
             owner: self.name.clone(),
             age_ms: self.age_ms(),
             wall_ms: Some(self.clock.now().wall_ms),
+            keep_ms: u64::try_from(self.settings.keep.as_millis()).ok(),
             has_heartbeat: self.settings.failover_after.is_some(),
             is_released: false,
             window_ms: if self.settings.wait { WINDOW.as_millis() as u64 } else { 0 },

@@ -36,14 +36,16 @@ impl Follower {
     pub(super) fn new(chain: &Chain, head: &Header, store: Store) -> Result<Self> {
         let reader = store.reader();
         let serial = reader.mark().map_or(0, |mark| mark.serial);
-        let next = match head.to.serial <= serial {
-            true => head.number,
-            false => {
+        let last = reader.has_passed(head.to.run, head.to.serial).then(|| head.clone());
+        let next = match last {
+            Some(_) => head.number + 1,
+            None if head.to.serial <= serial => head.number,
+            None => {
                 let kept = head.oldest.after + 1..head.number;
                 chain.bisect(kept, head, |it| it.to.serial <= serial)?.1.number
             }
         };
-        Ok(Self { store, reader, last: None, next, reached: head.number, stride: 1 })
+        Ok(Self { store, reader, last, next, reached: head.number, stride: 1 })
     }
 
     pub(super) fn note_reached(&mut self, number: u64) {

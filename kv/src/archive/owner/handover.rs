@@ -9,6 +9,7 @@
 use std::time::Duration;
 
 use super::Owner;
+use super::messages::Report;
 use super::shipping::MAX_BACKOFF;
 use crate::archive::clock::Backoff;
 use crate::archive::object::Header;
@@ -50,6 +51,12 @@ impl Owner {
     /// Gives up the right to answer for good, and tells the next owner that it need not wait.
     pub fn release(&self) {
         self.leave(Duration::MAX);
+        let has_standby =
+            || Report::names(&*self.candidate.chain.bucket).is_ok_and(|it| !it.is_empty());
+        if !self.candidate.settings.wait && self.has_shipped_all() && has_standby() {
+            // That will take over, so the next start must ask the archive who owns it.
+            self.state_file.note(|content| content.wait = true);
+        }
         while self.has_shipped_all() && self.head().is_some_and(|head| !head.is_released) {
             let before = self.progress.lock().attempted;
             if self.ship().is_err() || self.progress.lock().attempted == before {

@@ -29,7 +29,7 @@ pub(super) struct Heartbeat {
     /// One more each time.
     pub(super) count: u64,
     pub(super) machine: String,
-    /// The chain has at least this many objects.
+    /// That of the chain's head.
     pub(super) number: u64,
     /// What a standby needs to hold the store, and to serve it as the owner does.
     pub(super) memory_bytes: u64,

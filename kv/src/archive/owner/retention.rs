@@ -8,6 +8,7 @@
 //! the chain says so as soon as it can.
 
 use std::collections::HashSet;
+use std::time::Duration;
 
 use super::candidate::Candidate;
 use super::{Owner, Task};
@@ -24,7 +25,8 @@ impl Owner {
 
     pub(super) fn delete_expired(&self, uploads_fail: bool) -> Result<()> {
         let Some(head) = self.head() else { return Ok(()) };
-        let (needed, is_gone) = self.candidate.oldest_needed(&head)?;
+        let (needed, is_gone) =
+            self.candidate.oldest_needed(&head, self.candidate.settings.keep)?;
         let last = if uploads_fail { needed.after } else { head.oldest.after };
         let mut progress = self.progress.lock();
         progress.oldest_is_gone = is_gone || last > head.oldest.after;
@@ -56,10 +58,15 @@ impl Owner {
 }
 
 impl Candidate {
-    /// Deletes what has expired, in case an upload failed because the bucket is full.
+    /// Deletes what has expired, in case an upload failed because the bucket is full. Its own
+    /// `--archive-keep` counts only if it continues the owner of `head`.
     pub(super) fn free_room(&self, head: &Header) {
         self.go_on_from(head);
-        if let Ok((needed, _)) = self.oldest_needed(head)
+        let keep = match self.state_file().is_ok_and(|file| file.restarts_in_place(head)) {
+            true => self.settings.keep,
+            false => Duration::from_millis(head.keep_ms.unwrap_or(u64::MAX)),
+        };
+        if let Ok((needed, _)) = self.oldest_needed(head, keep)
             && needed.after > head.oldest.after
         {
             let _ = self.delete_through(needed.after, None);
@@ -67,12 +74,12 @@ impl Candidate {
     }
 
     /// The oldest snapshot to keep, and whether the one that `head` keeps is gone already.
-    fn oldest_needed(&self, head: &Header) -> Result<(Snapshot, bool)> {
+    fn oldest_needed(&self, head: &Header, keep: Duration) -> Result<(Snapshot, bool)> {
         let present = self.chain.oldest_present(head)?;
         // One from the future has the time of day of release 1.1.0's wrong clock.
         let is_old = |it: &Snapshot| {
             let age_ms = self.age_ms().checked_sub(it.age_ms);
-            age_ms.is_none_or(|it| u128::from(it) >= self.settings.keep.as_millis())
+            age_ms.is_none_or(|it| u128::from(it) >= keep.as_millis())
         };
         let found = self.chain.find_snapshot(head, |it| it.after <= present.after || is_old(it))?;
         let is_gone = present != head.oldest;

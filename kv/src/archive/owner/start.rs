@@ -236,6 +236,7 @@ impl Owner {
             previous: String::new(),
             age_ms: 0,
             wall_ms: Some(0),
+            keep_ms: None,
             has_heartbeat: false,
             is_released: false,
             window_ms: 0,

@@ -139,16 +139,20 @@ impl<'a> Successor<'a> {
     fn try_step(&mut self) -> Result<Step> {
         let (candidate, began) = (self.candidate.clone(), self.now());
         let Some(follower) = &mut self.follower else { return self.prepare() };
-        // Read the heartbeat before the chain, so that the object that it names already exists.
         self.heartbeat = Heartbeat::read(&*candidate.chain.bucket)()?;
-        self.heartbeat.as_ref().inspect(|it| follower.note_reached(it.number));
         match follower.step(&candidate.chain)? {
             Progress::Behind => return Ok(Step::After(Duration::ZERO)),
             Progress::Lost => return self.give_up_directory(),
-            Progress::AtEnd => (self.caught_up_at, self.is_catching_up) = (began, false),
+            Progress::AtEnd => {}
         }
         let (last, is_level) =
             (follower.last.clone().expect("it read the head"), follower.is_level());
+        if self.heartbeat.as_ref().is_some_and(|it| it.number > last.number)
+            && self.look_for_later(&last)?
+        {
+            return Ok(Step::After(Duration::ZERO));
+        }
+        (self.caught_up_at, self.is_catching_up) = (began, false);
         let state = candidate.state().filter(|state| state.store == last.store).unwrap_or_default();
         let was_ours = state.was_owner_of(&last);
         if last.owner == candidate.name {
@@ -163,8 +167,9 @@ impl<'a> Successor<'a> {
         }
         let count = self.heartbeat.as_ref().filter(|it| it.owner == last.owner).map(|it| it.count);
         self.silence.note((last.number, count), self.now());
+        let is_in_place = was_ours && candidate.state_file()?.restarts_in_place(&last);
         let is_due = match candidate.settings.failover_after {
-            Some(_) if candidate.state_file()?.restarts_in_place(&last) => true,
+            Some(_) if is_in_place => true,
             Some(_) if was_ours && !last.has_heartbeat => self.is_not_a_copy(&last)?,
             Some(after) => self.owner_is_gone(&last, after)?,
             None => self.owner_has_left(&last)?,
@@ -173,7 +178,8 @@ impl<'a> Successor<'a> {
             return Ok(Step::After(LOOK_EVERY.saturating_sub(self.now() - began)));
         }
         if !self.look_for_later(&last)? {
-            self.fence(&last, is_level && !was_ours)?;
+            let has_every_write = is_in_place || (was_ours && last.is_released);
+            self.fence(&last, is_level && !has_every_write)?;
         }
         Ok(Step::After(Duration::ZERO))
     }
@@ -216,10 +222,26 @@ impl<'a> Successor<'a> {
         }
         match Owner::resume(candidate, (self.open)()?) {
             Ok((store, owner)) => Ok(Step::Owns(Box::new(store), owner)),
-            Err(Error::NotOwner(_)) if self.candidate.chain.find_head()?.is_some() => {
-                Ok(Step::After(Duration::ZERO))
+            // This directory was fenced, and the archive has been emptied since.
+            Err(error @ Error::NotOwner(_))
+                if matches!(self.candidate.chain.find_head(), Ok(None)) =>
+            {
+                Err(error)
             }
-            Err(error) => Err(error),
+            Err(error) => self.start_over(error),
+        }
+    }
+
+    /// Goes on after `error` kept it from serving. Its fence may be in the chain, so it takes a new
+    /// name. A standby that another has overtaken follows that one.
+    fn start_over(&mut self, error: Error) -> Result<Step> {
+        let Candidate { chain, clock, settings, .. } = &*self.candidate;
+        self.candidate = Arc::new(Candidate::new(chain.clone(), clock.clone(), settings.clone())?);
+        let is_standby = self.candidate.settings.failover_after.is_some();
+        self.first_owner = None;
+        match error {
+            Error::NotOwner(_) if is_standby => Ok(Step::After(Duration::ZERO)),
+            error => Err(error),
         }
     }
 
@@ -233,7 +255,7 @@ impl<'a> Successor<'a> {
             "the data directory cannot follow the archive, and will be restored from it"
         );
         self.is_lost = true;
-        Ok(Step::After(Duration::ZERO))
+        Ok(Step::After(if self.is_catching_up { LOOK_EVERY } else { Duration::ZERO }))
     }
 
     /// Whether a standby may take over from the owner of `last`.
@@ -305,7 +327,10 @@ impl<'a> Successor<'a> {
 
     fn serve(&mut self, fence: Header) -> Result<Step> {
         let store = self.follower.take().expect("it was following").store;
-        let (store, owner) = Owner::take_over(self.candidate.clone(), store, fence)?;
+        let (store, owner) = match Owner::take_over(self.candidate.clone(), store, fence) {
+            Err(error) => return self.start_over(error),
+            Ok(owned) => owned,
+        };
         if let Some(cause) = self.damage.take() {
             tracing::warn!(%cause, "restored from an older snapshot; a new one will follow");
             owner.replace_snapshot();
@@ -327,7 +352,7 @@ impl<'a> Successor<'a> {
         let report = Report { status: self.following().status, count: self.written };
         let Candidate { chain, name, .. } = &*self.candidate;
         let written = self.candidate.probe().and_then(|()| report.write(&*chain.bucket, name));
-        if written.is_err() && self.differing_flag().is_none() {
+        if written.is_err() {
             self.candidate.free_room(last);
         }
         written?;

@@ -6,13 +6,13 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
-use super::bucket::Verb;
+use super::bucket::{Fault, Verb};
 use super::group::{FAILOVER_AFTER, Group, Machine};
 use super::random::seeds;
-use super::server::copy_directory;
+use super::server::{Server, copy_directory};
 use super::world::{Chance, SECOND, World, YEAR_MS};
-use crate::archive::inspect;
-use crate::archive::owner::note_start_without_archive;
+use crate::archive::owner::{Settings, note_start_without_archive};
+use crate::archive::{At, inspect, object};
 use crate::{Op, Write};
 
 const HOUR: Duration = Duration::from_secs(3600);
@@ -224,9 +224,68 @@ fn a_standby_says_what_would_go_wrong_before_it_is_needed() {
     owner.crash(&world, HOUR);
     let mut settings = owner.state.lock().settings.clone();
     settings.failover_after = None;
-    let alone = super::server::Server::start(&world, settings).unwrap();
+    let alone = Server::start(&world, settings).unwrap();
     assert!(restart(standby).contains("without --standby"));
     assert!(group.answering().is_empty());
     alone.stop();
     await_successor(&world, &group, owner);
+}
+
+#[test]
+fn a_server_that_is_not_the_owner_deletes_nothing_that_the_owner_keeps() {
+    let world = World::new();
+    let settings = Settings { keep: HOUR, ..world.settings(&world.new_directory(), false) };
+    let (owner, copy) = (Server::start(&world, settings).unwrap(), world.new_directory());
+    world.run(&owner, 30);
+    copy_directory(&owner.data, &copy);
+    world.chance.get_or_init(|| owner.clone());
+    world.trap(Verb::Put, "takeover-request", |_| Some(Fault::Refused));
+    assert!(world.start(&copy, false).is_err() && world.clear_traps());
+    assert_eq!(world.restore(&world.chain(), At::Version(1)).unwrap(), 1);
+}
+
+#[test]
+fn an_owner_goes_on_from_its_directory_if_the_end_of_the_archive_is_harmed() {
+    for is_lost in [true, false] {
+        let (world, group) = start(1);
+        let server = group.answering()[0].server().unwrap();
+        group.has_writers.store(false, Relaxed);
+        server.write(&world, 1);
+        group.run(&world, 2);
+        group.machines[0].crash(&world, Duration::ZERO);
+        let name = object::name(world.chain().head().unwrap().number);
+        let (_, bytes) = world.objects.lock().by_name.remove(&name).unwrap();
+        if !is_lost {
+            world.objects.lock().put(&name, bytes.slice(..bytes.len() - 1));
+        }
+        group.run(&world, 6);
+        assert_eq!(group.answering()[0].server().unwrap().state(), server.state());
+    }
+}
+
+#[test]
+fn an_old_image_of_a_dead_owner_gives_out_no_version_again() {
+    let world = World::new();
+    let (owner, image) = (world.start_new(false), world.new_directory());
+    world.run(&owner, 1);
+    copy_directory(&owner.data, &image);
+    assert!(owner.write(&world, 1));
+    owner.crash();
+    let group = Group::start(&world, 0, 1);
+    group.has_writers.store(false, Relaxed);
+    group.machines[0].state.lock().settings.data = image;
+    group.run(&world, 6);
+    assert!(group.answering()[0].server().unwrap().reader.version() > owner.reader.version());
+}
+
+#[test]
+fn a_server_that_has_left_the_archive_to_a_standby_needs_it_to_start_again() {
+    let world = World::new();
+    let (alone, group) = (world.start_new(false), Group::start(&world, 0, 1));
+    group.run(&world, 2);
+    alone.stop();
+    group.run(&world, 2);
+    assert_eq!(group.answering().len(), 1);
+    world.begin_outage(None, SECOND);
+    assert!(world.start(&alone.data, false).is_err());
 }
