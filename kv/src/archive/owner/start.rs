@@ -69,7 +69,8 @@ impl Owner {
         if let Some(cause) = state.as_ref().and_then(|state| state.fenced.clone()) {
             return Err(Error::NotOwner(cause));
         }
-        let is_needed = owner.candidate.settings.wait || state.is_none_or(|state| state.wait);
+        let is_needed = owner.candidate.settings.wait
+            || state.is_none_or(|state| state.wait || owner.state_file.is_copied(&state));
         match owner.acquire(Some(&mut store)) {
             Ok(()) => {}
             Err(error @ Error::NotOwner(_)) => return Err(error),

@@ -113,6 +113,12 @@ impl StateFile {
         })
     }
 
+    /// Whether `content` was written for another directory, whichever boot that was on.
+    pub(super) fn is_copied(&self, content: &Content) -> bool {
+        content.owner.is_some()
+            && content.place.rsplit(' ').next() != self.place().rsplit(' ').next()
+    }
+
     /// A copy of the files has another inode, and a clone of the whole disk runs on another boot.
     pub(super) fn place(&self) -> String {
         let boot = fs::read_to_string("/proc/sys/kernel/random/boot_id");

@@ -11,7 +11,7 @@ use super::group::{FAILOVER_AFTER, Group, Machine};
 use super::random::seeds;
 use super::server::{Server, copy_directory};
 use super::world::{Chance, SECOND, World, YEAR_MS};
-use crate::archive::owner::{Settings, note_start_without_archive};
+use crate::archive::owner::{Settings, Task, note_start_without_archive};
 use crate::archive::{At, inspect, object};
 use crate::{Op, Write};
 
@@ -251,7 +251,7 @@ fn an_owner_goes_on_from_its_directory_if_the_end_of_the_archive_is_harmed() {
         let server = group.answering()[0].server().unwrap();
         group.has_writers.store(false, Relaxed);
         server.write(&world, 1);
-        group.run(&world, 2);
+        server.step(Task::Heartbeat).unwrap();
         group.machines[0].crash(&world, Duration::ZERO);
         let name = object::name(world.chain().head().unwrap().number);
         let (_, bytes) = world.objects.lock().by_name.remove(&name).unwrap();
@@ -259,7 +259,10 @@ fn an_owner_goes_on_from_its_directory_if_the_end_of_the_archive_is_harmed() {
             world.objects.lock().put(&name, bytes.slice(..bytes.len() - 1));
         }
         group.run(&world, 6);
-        assert_eq!(group.answering()[0].server().unwrap().state(), server.state());
+        let following = group.machines[0].state.lock().following.clone();
+        let states =
+            Vec::from_iter(group.answering().iter().map(|it| it.server().unwrap().state()));
+        assert_eq!(states, [server.state()], "{is_lost}: {following:?}");
     }
 }
 

@@ -253,16 +253,24 @@ fn an_old_copy_is_refused_or_else_fenced_and_ships_no_fork() {
     server.crash();
     assert_refused(world.start(&copy, false), "is an old copy");
 
-    // It gets ahead of the archive in versions, and its log no longer shows where it forked.
     world.begin_outage(None, 10 * SECOND);
-    let fork = world.start(&copy, false).unwrap();
+    assert_refused(world.start(&copy, false), "refused");
+
+    // Put back in the original's place, it cannot be told from that without the archive.
+    let original = world.new_directory();
+    copy_directory(&server.data, &original);
+    for file in fs::read_dir(&copy).unwrap().map(|it| it.unwrap()) {
+        fs::copy(file.path(), server.data.join(file.file_name())).unwrap();
+    }
+    // It gets ahead of the archive in versions, and its log no longer shows where it forked.
+    let fork = world.start(&server.data, false).unwrap();
     world.run(&fork, 8);
     fork.compact();
     assert!(!fork.is_fenced());
     world.run(&fork, 3);
     assert!(fork.is_fenced());
     assert_eq!(world.audit(), server.state());
-    world.start(&server.data, false).unwrap();
+    world.start(&original, false).unwrap();
 }
 
 #[test]
