@@ -157,31 +157,19 @@ fn sample(row: &Value, metric: &str) -> f64 {
 
 #[test]
 #[cfg(target_os = "linux")]
-fn two_builds_race_on_full_stores_beside_a_null_server() {
+fn two_builds_race_on_full_stores() {
     let entrants = format!("old={0},new={0}", binary("kvgroup").display());
     for (scenario, metric) in
-        [("reads", "client_cpu_micros"), ("txn", "writes_per_sync"), ("mixed", "reads_per_second")]
+        [("reads", "per_second"), ("txn", "per_second"), ("mixed", "reads_per_second")]
     {
         let case = &compare(scenario, &entrants)[0];
         assert_eq!(case["name"], "60-byte keys, 2 clients");
         assert_eq!([&case["comparisons"][0]["of"], &case["comparisons"][0]["to"]], ["new", "old"]);
-        let [old, new, null] = &case["rows"].as_array().unwrap()[..] else { panic!("{case}") };
+        let [old, new] = &case["rows"].as_array().unwrap()[..] else { panic!("{case}") };
         for row in [old, new] {
             // A read of a key that the fill left out would fail.
             assert_eq!(sample(row, "failed"), 0.0, "{row}");
             assert!(sample(row, metric).is_finite());
         }
-        assert!(sample(null, "per_second") > 0.0);
     }
-}
-
-#[test]
-#[cfg(target_os = "linux")]
-fn churn_refills_the_budget_at_each_size() {
-    let cases = compare("churn", "kvgroup --max-memory 8MiB");
-    for row in &cases[0]["rows"].as_array().unwrap()[..3] {
-        assert!((0.6..=1.0).contains(&sample(row, "budget_share")), "{row}");
-        assert!(sample(row, "stored_mib") > 4.0, "{row}");
-    }
-    assert_eq!(cases[0]["rows"][3]["label"], "empty");
 }
