@@ -28,6 +28,7 @@ known! {
     DUPLICATE_KEY: InvalidArgument, "duplicate key given in txn request";
     TOO_LARGE: InvalidArgument, "request is too large";
     INVALID_SORT: InvalidArgument, "invalid sort option";
+    NO_USER: InvalidArgument, "user name is empty";
     WRONG_PASSWORD: InvalidArgument, "authentication failed, invalid user ID or password";
     COMPACTED: OutOfRange, "mvcc: required revision has been compacted";
     FUTURE_REVISION: OutOfRange, "mvcc: required revision is a future revision";
@@ -71,6 +72,7 @@ impl From<Error> for Status {
         match error {
             Error::Denied(Denied::NoGrant(..) | Denied::NoGrantAnywhere(_))
             | Error::Lease { error: LeaseError::Foreign(_), .. } => PERMISSION_DENIED.into(),
+            Error::Denied(Denied::NoToken) => NO_USER.into(),
             Error::Denied(_) => INVALID_TOKEN.into(),
             Error::Lease { .. } => LEASE_NOT_FOUND.into(),
             Error::Overloaded(_) => TOO_MANY_REQUESTS.into(),
@@ -79,7 +81,9 @@ impl From<Error> for Status {
             }
             // Not "no leader", on which the Go client gives its watches up instead of reconnecting.
             Error::Stopping(_) | Error::NotOwner(..) => STOPPED.into(),
-            Error::Read(ReadError::Gone(_)) => COMPACTED.into(),
+            Error::Read(ReadError::Gone(_)) | Error::Skipped { .. } | Error::LogPastGone(_) => {
+                COMPACTED.into()
+            }
             Error::Read(ReadError::Future(_)) => FUTURE_REVISION.into(),
             Error::Read(error) => Self::unavailable(error.to_string()),
             Error::Write(error) => of_write(error),

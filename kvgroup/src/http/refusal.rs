@@ -178,6 +178,17 @@ impl From<Error> for Refusal {
             }
             Error::NotOwner(not_owner, outcome) => fencing::refusal(not_owner, outcome),
             Error::Read(error) => error.into(),
+            Error::Skipped { next, oldest } => {
+                let detail = format!("a takeover skipped that version; the next one is {next}");
+                Self::history_gone(detail, oldest)
+            }
+            Error::LogPastGone(start) => {
+                let detail = format!(
+                    "this log's past goes back only to version {start}, since it ends at a \
+                     truncation and is kept only in memory; ask for that one or a later one"
+                );
+                Self::history_gone(detail, start)
+            }
             Error::Write(error) => error.into(),
             Error::Lease { error, .. } => error.into(),
             Error::TouchesTooMuch { max_bytes, .. } => {

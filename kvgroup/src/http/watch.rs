@@ -123,10 +123,14 @@ impl Feed {
 
 /// A start that is ahead of the store is from before a restore, and just as unusable.
 fn gone(service: &Service, error: ReadError) -> Refusal {
-    let oldest = match error {
-        ReadError::Gone(oldest) => oldest,
-        _ => service.stats().oldest_version,
+    let oldest = service.stats().oldest_version;
+    let (cause, next) = match error {
+        ReadError::Gone(next) if next > oldest => {
+            (format!("the history has a gap before version {next}, as a takeover leaves"), next)
+        }
+        ReadError::Gone(next) => (error.to_string(), next),
+        _ => (error.to_string(), oldest),
     };
-    let detail = format!("{error}; list the keys again, and go on from that list's version");
-    Refusal::history_gone(detail, oldest)
+    let detail = format!("{cause}; list the keys again, and go on from that list's version");
+    Refusal::history_gone(detail, next)
 }

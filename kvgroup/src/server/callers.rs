@@ -12,6 +12,7 @@ use axum::http::{Method, Request};
 use axum::response::Response;
 use kv::Key;
 use parking_lot::Mutex;
+use percent_encoding::{AsciiSet, CONTROLS, percent_decode_str, percent_encode};
 use serde::Serialize;
 use tonic::Code;
 
@@ -23,6 +24,8 @@ use crate::service::{Session, TokenResult};
 const CLIENT_LEFT: u16 = 499;
 /// Enough for the longest key, percent-encoded.
 const MAX_PATH_BYTES: usize = 4 << 10;
+/// A logged path has just these escaped, so that a key has one spelling whatever its client sent.
+const ESCAPED: &AsciiSet = &CONTROLS.add(b' ').add(b'"').add(b'#').add(b'%').add(b'?');
 /// In each period a refused caller is logged once, and only so many of them.
 const REFUSALS_PERIOD: Duration = Duration::from_secs(60);
 const MAX_REFUSALS_LOGGED: usize = 20;
@@ -41,6 +44,7 @@ pub(super) struct Visit {
     status: u16,
     grpc_code: Option<Code>,
     is_login: bool,
+    is_for_gateway: bool,
     /// Present with `--access-log`.
     details: Option<Box<Details>>,
 }
@@ -84,17 +88,30 @@ impl Callers {
         request: &Request<Body>,
     ) -> Visit {
         let details = self.has_access_log.then(|| {
-            let path = request.uri().path();
+            let path = Vec::from_iter(percent_decode_str(request.uri().path()));
             Box::new(Details {
                 start: Instant::now(),
                 method: request.method().clone(),
-                path: path.chars().take(MAX_PATH_BYTES).collect(),
+                path: percent_encode(&path, ESCAPED)
+                    .flat_map(str::chars)
+                    .take(MAX_PATH_BYTES)
+                    .collect(),
                 request_bytes: request.body().size_hint().exact(),
                 answer_bytes: None,
             })
         });
         let (status, is_login) = (CLIENT_LEFT, etcd::is_login(request.uri().path()));
-        Visit { callers: self, session, address, status, grpc_code: None, is_login, details }
+        let (grpc_code, is_for_gateway) = (None, request.uri().path().starts_with("/v3/"));
+        Visit {
+            callers: self,
+            session,
+            address,
+            status,
+            grpc_code,
+            is_login,
+            is_for_gateway,
+            details,
+        }
     }
 
     fn log_refusal(&self, address: SocketAddr, name: &Key) {
@@ -115,7 +132,9 @@ impl Visit {
         let headers = response.headers();
         self.status = response.status().as_u16();
         self.grpc_code = headers.get("grpc-status").map(|it| Code::from_bytes(it.as_bytes()));
-        if self.is_wrong_password() {
+        if self.result() == TokenResult::Denied
+            && (self.is_login || self.session.caller_label().is_none())
+        {
             // No token is empty, so this caller is unknown.
             self.session = self.session.service.session(None, || Some(""));
         }
@@ -125,13 +144,16 @@ impl Visit {
         }
     }
 
-    fn is_wrong_password(&self) -> bool {
-        self.is_login && (self.status == 400 || self.grpc_code == Some(Code::InvalidArgument))
+    /// etcd's protocol calls a wrong password, or no token at all, an invalid argument.
+    fn is_refused_by_etcd(&self) -> bool {
+        let is_invalid = (self.is_for_gateway && self.status == 400)
+            || self.grpc_code == Some(Code::InvalidArgument);
+        is_invalid && (self.is_login || self.session.authenticate().is_err())
     }
 
     fn result(&self) -> TokenResult {
         match (self.status, self.grpc_code) {
-            _ if self.is_wrong_password() => TokenResult::Denied,
+            _ if self.is_refused_by_etcd() => TokenResult::Denied,
             (401 | 403, _) | (_, Some(Code::Unauthenticated | Code::PermissionDenied)) => {
                 TokenResult::Denied
             }

@@ -27,6 +27,13 @@ pub(crate) enum Error {
     },
     /// A write that may wait for a lock is larger than 64 KiB.
     TooLargeToWait,
+    /// The history reaches back past the version that was asked for, but a takeover left that out.
+    Skipped {
+        next: kv::Version,
+        oldest: kv::Version,
+    },
+    /// A log's past starts at this version, which may be later than that of the keys.
+    LogPastGone(kv::Version),
     /// The wait for a lock has ended. This is the version of its key, if that exists.
     LockHeld(Option<Version>),
     /// A backup or a compaction failed.

@@ -27,7 +27,8 @@ impl Session {
         let Some(at) = at else { return Ok(self.service.reader.get(key)) };
         let key = key.clone();
         // Boxed, or every read would carry the room for it.
-        Box::pin(self.search(self.source_of(Some(at)), move |reader| reader.get_at(&key, at))).await
+        let read = self.search(self.source_of(Some(at)), move |reader| reader.get_at(&key, at));
+        Box::pin(read).await.map_err(|error| self.gone_or_skipped(error, Some(at)))
     }
 
     /// The version that the store had at `time`.
@@ -40,7 +41,16 @@ impl Session {
 
     pub(crate) async fn list(&self, list: List) -> Result<Page, Error> {
         self.require(Level::Read, &list.prefix)?;
-        self.page(list.at, list.limit, move |reader| reader.list(&list)).await
+        let at = list.at;
+        let page = self.page(at, list.limit, move |reader| reader.list(&list)).await;
+        page.map_err(|error| self.gone_or_skipped(error, at))
+    }
+
+    /// Tells a gap in the history from its start.
+    fn gone_or_skipped(&self, error: Error, at: Option<Version>) -> Error {
+        let Error::Read(ReadError::Gone(next)) = error else { return error };
+        let oldest = self.service.stats().oldest_version;
+        if at >= Some(oldest) { Error::Skipped { next, oldest } } else { error }
     }
 
     pub(crate) async fn usage(&self, list: &List) -> Result<Usage, Error> {
@@ -69,7 +79,10 @@ impl Session {
 
     pub(crate) async fn scan_log(&self, log: Key, scan: Scan) -> Result<LogPage, Error> {
         self.require(Level::Read, log.as_bytes())?;
-        self.page(scan.at, scan.limit, move |reader| reader.scan_log(&log, &scan)).await
+        match self.page(scan.at, scan.limit, move |reader| reader.scan_log(&log, &scan)).await {
+            Err(Error::Read(ReadError::Gone(start))) => Err(Error::LogPastGone(start)),
+            page => page,
+        }
     }
 
     /// A page of logs, and whether there are more.

@@ -28,6 +28,8 @@ fn requests_are_counted_by_name_and_each_refused_caller_is_logged_once() {
             PUT /v1/keys/b          | Authorization: Bearer secret-1 => 403
             GET /v1/keys            | Authorization: Bearer secret-2 => 200
             GET /v1/keys            | Authorization: Bearer secret-3 => 401
+            GET /v1/keys => 401
+            POST /v3/kv/range | ={} => 400
             GET /healthz => 200
             ",
         );
@@ -39,7 +41,7 @@ fn requests_are_counted_by_name_and_each_refused_caller_is_logged_once() {
     assert_eq!(
         counts,
         [
-            r##"{name="#unknown",result="denied"} 2"##,
+            r##"{name="#unknown",result="denied"} 6"##,
             r##"{name="#unnamed",result="ok"} 2"##,
             r#"{name="a\"da",result="denied"} 2"#,
             r#"{name="a\"da",result="failed"} 2"#,
@@ -62,7 +64,7 @@ fn the_access_log_has_every_request_and_no_secret() {
     server.play(
         "
         PUT /v1/keys/a/%22 | Authorization: Bearer secret-1 | =secret => 201
-        GET /v1/keys/a/%22 | Authorization: Bearer secret-1 => 200
+        GET /v1/keys/a%2F%22 | Authorization: Bearer secret-1 => 200
         GET /livez?token=secret-1 => 400
         ",
     );

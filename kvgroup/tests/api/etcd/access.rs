@@ -29,13 +29,12 @@ fn the_password_is_a_token() {
     );
     crate::harness::eventually("it is logged", || server.log().contains("token refused"));
     let etcd = Etcd::of(&server);
-    for stranger in [etcd.clone(), etcd.with_token("guess")] {
-        assert_fails(stranger.range(range("app/a")), Code::Unauthenticated, "invalid auth token");
-        assert_fails(
-            stranger.watches().0.receive::<Empty>(),
-            Code::Unauthenticated,
-            "invalid auth token",
-        );
+    for (stranger, code, message) in [
+        (etcd.clone(), Code::InvalidArgument, "user name is empty"),
+        (etcd.with_token("guess"), Code::Unauthenticated, "invalid auth token"),
+    ] {
+        assert_fails(stranger.range(range("app/a")), code, message);
+        assert_fails(stranger.watches().0.receive::<Empty>(), code, message);
     }
     assert_eq!(server.version(), 0);
     etcd.with_token(&log_in(&server, "a-token").unwrap().token).put("app/a", "");
