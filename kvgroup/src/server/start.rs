@@ -116,10 +116,7 @@ pub(super) fn start(args: Args) -> Result<Running, StartError> {
     let limits = limits::in_force(&args);
     let metrics = &*Box::leak(Box::new(Metrics::new()));
     let (store, owner) = open_store(&args, &limits, metrics, phase)?;
-    let kv::Summary { keys, records, torn_bytes, .. } = *store.recovered();
-    say(format!(
-        "recovered {keys} keys from {records} records, cut {torn_bytes} bytes from the end of the log"
-    ));
+    say(recovered(&store));
     let socket = listener::listen(args.listen).map_err(cannot_listen)?;
     let address = socket.local_addr()?;
 
@@ -156,6 +153,18 @@ pub(super) fn start(args: Args) -> Result<Running, StartError> {
     say(format!("listening on {address}"));
     tracing::info!(%address, data = %args.data.to_string_lossy().escape_debug(), version = service.stats().version.get(), "serving");
     Ok(Running { runtime, service, server, queue, engine, owner })
+}
+
+/// What the store holds. After a takeover, that is not what its directory had when it was opened.
+fn recovered(store: &kv::Store) -> String {
+    let kv::Summary { keys, records, torn_bytes, version, .. } = *store.recovered();
+    let now = store.reader().stats();
+    if now.version != version {
+        return format!("recovered {} keys, and took over at version {}", now.keys, now.version);
+    }
+    format!(
+        "recovered {keys} keys from {records} records, cut {torn_bytes} bytes from the end of the log"
+    )
 }
 
 fn load_tokens(args: &Args) -> Result<Option<Tokens>, StartError> {

@@ -60,8 +60,16 @@ fn a_standby_shows_itself_takes_over_after_a_kill_and_hands_back_at_a_stop() {
            PUT /v1/keys/a | =two | Idempotency-Key: k => 204 | ETag: "2"
            PUT /v1/keys/a | =three => 204
            GET /v1/keys/a?at=1 => 200 | =one
-           GET /v1/keys/a?at=3 => 410"#,
+           GET /v1/keys/a?at=3 => 410 history-gone | ~skipped | {"oldest_version":0}
+           GET /v1/keys?at=3 => 410 history-gone | ~skipped"#,
     );
+    let mut get = std::process::Command::new(crate::harness::binary("kvctl"));
+    get.env_clear().args(["get", "a", "--at", "3", "--server", &second.url()]);
+    let said = String::from_utf8(get.output().unwrap().stderr).unwrap();
+    assert!(said.contains("skipped") && !said.contains("--archive"), "{said}");
+    let log = second.log();
+    let following = log.lines().find(|line| line.contains("following the archive")).unwrap();
+    assert!(following.contains(r#""keys":1"#), "{following}");
     first.spawn("127.0.0.1:0");
     await_following(&first, second.version());
     assert!(!first.log().contains("restoring"), "it went on from its own directory");

@@ -38,6 +38,8 @@ pub(in crate::archive) struct Successor<'a> {
     /// Set from a restore until the follower reaches the chain's end. If it needs another restore
     /// before then, that one leaves out the history, so that it can catch up.
     is_catching_up: bool,
+    /// Whether the log has said what this follower holds, which it does at the chain's end.
+    is_announced: bool,
     /// What was wrong with the newest snapshot.
     damage: Option<Error>,
     /// The owner when this process first looked.
@@ -76,6 +78,7 @@ impl<'a> Successor<'a> {
             follower: None,
             is_lost: false,
             is_catching_up: false,
+            is_announced: false,
             damage: None,
             first_owner: None,
             heartbeat: None,
@@ -145,6 +148,11 @@ impl<'a> Successor<'a> {
             Progress::Lost => return self.give_up_directory(),
             Progress::AtEnd => {}
         }
+        if !std::mem::replace(&mut self.is_announced, true) {
+            let (archive, held) = (candidate.chain.bucket.url(), follower.reader.stats());
+            let (version, keys) = (held.version.get(), held.keys);
+            tracing::info!(archive, version, keys, "following the archive");
+        }
         let (last, is_level) =
             (follower.last.clone().expect("it read the head"), follower.is_level());
         if self.heartbeat.as_ref().is_some_and(|it| it.number > last.number)
@@ -201,8 +209,7 @@ impl<'a> Successor<'a> {
         if reader.mark().is_some_and(|mark| mark.store.to_string() == head.store) {
             let chain = candidate.chain.with(candidate.patience());
             self.follower = Some(Follower::new(&chain, &head, store)?);
-            let (archive, version) = (chain.bucket.url(), reader.version().get());
-            tracing::info!(archive, version, "following the archive");
+            self.is_announced = false;
         } else if reader.version().get() == 0 {
             // Another server was quicker to begin the archive.
             self.is_lost = true;

@@ -72,7 +72,9 @@ impl View {
                 .and_then(|()| read(on_server()?))
                 .map_err(|it| if it.request.is_some() { it.context(archive.end()) } else { it }),
             None => on_server().and_then(read).map_err(|failure| {
-                if when.is_none() || !failure.is(ProblemKind::HistoryGone) {
+                let oldest = failure.request.as_ref().and_then(|it| it.problem()?.oldest_version);
+                let was_skipped = matches!(when, Some(When::Version(at)) if Some(at) >= oldest);
+                if when.is_none() || was_skipped || !failure.is(ProblemKind::HistoryGone) {
                     return failure;
                 }
                 let message = format!(
