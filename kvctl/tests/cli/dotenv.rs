@@ -9,7 +9,7 @@ use crate::mock::Mock;
 
 #[test]
 fn values_keep_their_text() {
-    let lines: [(&str, &str, &[u8]); 17] = [
+    let lines: [(&str, &str, &[u8]); 21] = [
         ("# it's=\"a comment\nexport PORT = 0080", "PORT", b"0080"),
         ("BARE=pa$$w$KV_SERVER${HOME}$(id)`id`", "BARE", b"pa$$w$KV_SERVER${HOME}$(id)`id`"),
         (
@@ -27,6 +27,10 @@ fn values_keep_their_text() {
         (r#"GO="go\!\`""#, "GO", b"go!`"),
         (r"PYTHON='it\'s'", "PYTHON", b"it's"),
         (r"DRIVE='C:\' # note", "DRIVE", br"C:\"),
+        (r#"DOUBLED="C:\\new""#, "DOUBLED", br"C:\new"),
+        (r#"USERS="C:\Users""#, "USERS", br"C:\Users"),
+        ("WORD=it's # isn't it", "WORD", b"it's"),
+        (r#"OBJECT={"a": 1} # "b""#, "OBJECT", br#"{"a": 1}"#),
         ("EMPTY=", "EMPTY", b""),
         ("größe.max-1=é", "größe.max-1", "é".as_bytes()),
         ("\u{feff}JOINED=1", "JOINED", b"1"),
@@ -49,6 +53,8 @@ fn a_value_of_several_lines_reads_the_same_with_any_line_end() {
 fn a_fault_names_its_line_and_never_shows_it() {
     for (rest, cause, skippable) in [
         (&b"secret\n"[..], "line 2: it has no =", true),
+        (b"P=\"C:\\new\\secret\"\n", "line 2: it looks like a Windows path", true),
+        (b"J={\"a\": \"secret #c\"}\n", "line 2: a # inside its quotes", true),
         (b"my name=secret\n", "line 2: it is not NAME=VALUE", true),
         (b"B=\"secret\"x\n", "line 2: unexpected text after the closing quote", true),
         (b"B=\"secret\nsecret==\n", "line 2: its quote is not closed", false),

@@ -38,7 +38,11 @@ fn conditions_absence_and_the_past() {
     rig.fails(1, &["del", "k", "--if-match", "1"]);
     assert_eq!(rig.ok(&["del", "k", "--if-match", "2"]), "1 deleted\n");
     rig.fails(1, &["del", "k"]);
-    rig.fails(2, &["get", "a/../b"]);
+    for (command, key) in [("get", "a/../b"), ("del", "a/../b"), ("get", "../b")] {
+        assert!(rig.fails(2, &[command, key]).contains("use kvctl txn"));
+    }
+    let [_, note] = rig.run(0, &["rollback", "typo", "--to", "1"]);
+    assert!(note.contains(r#"no key "typo", and was none at version 1"#), "{note}");
     rig.fails(2, &["get", ""]);
 }
 
@@ -137,4 +141,15 @@ fn status_says_why_writes_fail() {
     rig.fails(3, &["put", "k", "v", "--no-retry"]);
     let status = rig.ok(&["status"]);
     assert!(status.contains("\nhealth     failed: "), "{status}");
+}
+
+#[test]
+fn a_list_with_values_tells_an_escape_from_the_byte_that_it_spells() {
+    use kvctl::wire::{Name, Op, Txn};
+
+    let rig = Rig::start(&[]);
+    let puts = [&b"\n"[..], br"\n", br"\xff", b"\xff"].map(|it| Op::put(Name::new(it), it));
+    rig.client().txn(&Txn::new([], puts)).unwrap();
+    let lines = [r"\n", r"\\n", r"\\xff", r"\xff"].map(|it| format!("{it}\t{it}\n"));
+    assert_eq!(rig.ok(&["list", "--values"]), lines.concat());
 }

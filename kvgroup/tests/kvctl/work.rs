@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
+use std::os::unix::fs::PermissionsExt;
 
 use kvctl::wire::{Op, Txn};
 use kvctl::{HistoryQuery, Watched};
@@ -47,6 +48,25 @@ fn a_failed_job_waits_and_a_command_that_cannot_run_takes_no_job() {
     let (code, notes) = work(&rig, "--backoff 1h --idle 0", "exit 7").finish();
     assert!(code == 0 && notes.contains("exit code 7; again in 3600s"), "{notes}");
     assert_eq!(rig.json(&["list", "--claimed"])["keys"][0]["attempts"], 1);
+}
+
+#[test]
+fn a_script_that_cannot_start_stops_the_worker_and_leaves_the_job() {
+    let rig = Rig::start(&[]);
+    push(&rig, &["a", "b"]);
+    let run = |script| {
+        fs::write(rig.path("job"), script).unwrap();
+        fs::set_permissions(rig.path("job"), fs::Permissions::from_mode(0o755)).unwrap();
+        rig.fails(127, &["work", "q/", "--idle", "0", "--", "./job"])
+    };
+    assert!(run("#!/bin/sh\r\ntrue\r\n").contains("CRLF"));
+    assert!(run("#!/usr/bin/env sh\r\ntrue\r\n").contains("CRLF"));
+    assert!(run("#!/no/such/shell\n").contains("interpreter /no/such/shell"));
+    assert_eq!(rig.json(&["status"])["version"], 1);
+    // This one does the first job, and is gone for the second.
+    run("#!/bin/sh\nrm job\n");
+    assert_eq!(rig.ok(&["list", "--values"]), "q/0000000000000001-001\tb\n");
+    assert_eq!(rig.ok(&["work", "q/", "--idle", "0", "--", "cat"]), "b");
 }
 
 #[test]

@@ -8,7 +8,7 @@ use crate::{Client, Error, ListQuery};
 use clap::builder::NonEmptyStringValueParser;
 use serde::Serialize;
 
-use super::absent;
+use super::{absent, with_way_round};
 use crate::cli::failure::{Failure, Result};
 use crate::cli::settings::Settings;
 use crate::cli::when::parse_version;
@@ -39,9 +39,16 @@ impl Del {
         hints::prefix(self.prefix.as_deref(), settings);
         let mut deletion = Deletion::default();
         match (self.key, self.if_match) {
-            (Some(key), Some(version)) if client.delete_if(&key, version)? => deletion.deleted = 1,
-            (Some(key), None) if client.delete(&key)? => deletion.deleted = 1,
-            (Some(key), _) => return Err(absent(&key)),
+            (Some(key), version) => {
+                let deleted = match version {
+                    Some(version) => client.delete_if(&key, version),
+                    None => client.delete(&key),
+                };
+                if !deleted.map_err(|error| with_way_round(&key, error.into()))? {
+                    return Err(absent(&key));
+                }
+                deletion.deleted = 1;
+            }
             (None, _) => {
                 let prefix = self.prefix.unwrap_or_default();
                 let ended = deletion.of_prefix(&client, &prefix);

@@ -4,7 +4,7 @@ use crate::ListQuery;
 use crate::wire::{KeyInfo, Payload};
 use serde::Serialize;
 
-use super::absent;
+use super::{absent, with_way_round};
 use crate::cli::failure::Result;
 use crate::cli::output;
 use crate::cli::settings::Settings;
@@ -46,7 +46,8 @@ struct Found {
 
 impl Get {
     pub(crate) fn run(self, settings: &Settings) -> Result {
-        let found = self.view.read(settings, &self.key, |view| self.find(&view))?;
+        let found = self.view.read(settings, &self.key, |view| self.find(&view));
+        let found = found.map_err(|failure| with_way_round(&self.key, failure))?;
         match found.ok_or_else(|| absent(&self.key))? {
             found if settings.json => output::json(&found),
             found => output::value(found.value.as_bytes()),

@@ -32,7 +32,7 @@ pub(crate) struct List {
     /// Stop after this many
     #[arg(long, value_name = "COUNT", value_parser = clap::value_parser!(u64).range(1..))]
     limit: Option<u64>,
-    /// Print each value after its key and a tab, with backslash escapes
+    /// Print each value after its key and a tab, both with backslash escapes
     #[arg(long)]
     values: bool,
     /// Fold the keys that hold this after the prefix, as folders
@@ -96,7 +96,9 @@ fn lines(page: &KeyPage, reverse: bool) -> String {
     }
     rows.into_iter()
         .map(|(name, value)| match value {
-            Some(value) => format!("{name}\t{}\n", output::field(value.as_bytes())),
+            Some(value) => {
+                format!("{}\t{}\n", output::field(name.as_bytes()), output::field(value.as_bytes()))
+            }
             None => format!("{name}\n"),
         })
         .collect()

@@ -21,8 +21,23 @@ pub(crate) use put::Put;
 pub(crate) use txn::Txn;
 pub(crate) use watch::Watch;
 
+use base64::Engine;
+use base64::prelude::BASE64_STANDARD;
+
 use crate::cli::failure::Failure;
+use crate::wire::ProblemKind;
 
 fn absent(key: &str) -> Failure {
     Failure::no(format!("there is no key {key:?}"))
+}
+
+/// Adds the way to reach a key that no path can name, such as `a/../c` from an etcd client.
+fn with_way_round(key: &str, failure: Failure) -> Failure {
+    let is_storable = kv::Key::from_bytes(key.as_bytes()).is_ok();
+    if !failure.is(ProblemKind::InvalidKey) || !is_storable || kv::Key::new(key).is_ok() {
+        return failure;
+    }
+    let (cause, encoded) = (&failure.message, BASE64_STANDARD.encode(key));
+    let message = format!(r#"{cause}; use kvctl txn, with "key_base64":"{encoded}""#);
+    failure.reworded(message)
 }

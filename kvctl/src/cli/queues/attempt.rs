@@ -17,7 +17,7 @@ use crate::{Client, Error};
 
 use crate::cli::failure::Result;
 use crate::cli::outage::Outage;
-use crate::cli::supervise::{Ending, Hold, Moment, NotRenewed, Supervisor, Task};
+use crate::cli::supervise::{self, Ending, Hold, Moment, NotRenewed, Supervisor, Task};
 use crate::cli::{output, spool};
 
 const MAX_BACKOFF: Duration = Duration::from_secs(3600);
@@ -99,6 +99,15 @@ impl Attempt {
                 return Ok(());
             }
         };
+        // A shell's codes for a command that did not start. The command may also exit with them.
+        if matches!(code, 126 | 127)
+            && let Err(failure) = supervise::require_program(&policy.command[0])
+        {
+            policy.stop();
+            // If this fails, the job comes back when its claim ends.
+            let _ = self.client.extend_claim(job.name(), version, Duration::ZERO);
+            return Err(failure);
+        }
         let backoff = policy.backoff_after(attempts);
         let delete = Txn::new([Check::version(job.name(), version)], [Op::delete(job.name())]);
         let recorded = self.insist(|| match code {

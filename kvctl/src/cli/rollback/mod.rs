@@ -97,6 +97,9 @@ impl Rollback {
                  {present}; take it from a preview"
             )));
         }
+        if let (Some(key), None, None) = (&self.key, target.first_key(), now.first_key()) {
+            output::note(format_args!("there is no key {key:?}, and was none at version {to}"));
+        }
         let earlier =
             (seen < present).then(|| State::read(View::Server(client.clone(), Some(seen)), scope));
         let earlier = earlier.transpose().map_err(|failure| match failure {

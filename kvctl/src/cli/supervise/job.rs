@@ -5,7 +5,10 @@
 //! have left it.
 
 use std::ffi::{OsStr, OsString};
+use std::fs::File;
+use std::io::{self, BufRead, BufReader, Read};
 use std::os::unix::process::CommandExt;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::time::Duration;
 use std::{env, thread};
@@ -38,7 +41,9 @@ impl Job {
                 _ => Err(error),
             }
         });
-        let leader = leader.map_err(|error| Failure::cannot_run(program, &error))?;
+        let leader = leader.map_err(|error| {
+            require_program(program).err().unwrap_or_else(|| Failure::cannot_run(program, &error))
+        })?;
         Ok(Self { leader: Pid::from_child(&leader) })
     }
 
@@ -95,8 +100,36 @@ impl Job {
     }
 }
 
-/// Fails as starting `program` would, if there is no such file to execute.
+/// Fails as starting `program` would, if there is no such file to execute, or no interpreter for it.
 pub(crate) fn require_program(program: &OsStr) -> Result {
+    let file = find_program(program).map_err(|error| Failure::cannot_run(program, &error))?;
+    for name in interpreters(&file) {
+        let Err(error) = find_program(name.as_ref()) else { continue };
+        let cause = match name.ends_with('\r') {
+            true => "its #! line ends in CRLF, as on Windows; save it with LF line ends".to_owned(),
+            false => format!("its #! line names the interpreter {name}: {error}"),
+        };
+        return Err(Failure::cannot_run(program, &io::Error::new(error.kind(), cause)));
+    }
+    Ok(())
+}
+
+/// The program in a script's `#!` line, and the one that it looks up if it is `env`.
+fn interpreters(script: &Path) -> Vec<String> {
+    let mut line = String::new();
+    let read = File::open(script).and_then(|it| BufReader::new(it.take(256)).read_line(&mut line));
+    let line = read.ok().and_then(|_| line.strip_prefix("#!")?.strip_suffix('\n'));
+    let words = line.unwrap_or_default().split([' ', '\t']).filter(|word| !word.is_empty());
+    match Vec::from_iter(words)[..] {
+        [env, name] if env.ends_with("/env") && !name.starts_with('-') => {
+            vec![env.to_owned(), name.to_owned()]
+        }
+        [path, ..] if path.contains('/') => vec![path.to_owned()],
+        _ => Vec::new(),
+    }
+}
+
+fn find_program(program: &OsStr) -> io::Result<PathBuf> {
     let folders = match env::var_os("PATH") {
         _ if program.as_encoded_bytes().contains(&b'/') => OsString::new(),
         path => path.unwrap_or("/bin:/usr/bin".into()),
@@ -104,12 +137,12 @@ pub(crate) fn require_program(program: &OsStr) -> Result {
     let mut error = Errno::NOENT;
     for file in env::split_paths(&folders).map(|folder| folder.join(program)) {
         match access(&file, Access::EXEC_OK) {
-            Ok(()) if file.is_file() => return Ok(()),
+            Ok(()) if file.is_file() => return Ok(file),
             Ok(()) | Err(Errno::ACCESS) => error = Errno::ACCESS,
             Err(_) => {}
         }
     }
-    Err(Failure::cannot_run(program, &error.into()))
+    Err(error.into())
 }
 
 pub(crate) fn ends_a_job(signal: Signal) -> bool {

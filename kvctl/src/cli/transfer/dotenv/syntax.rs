@@ -10,6 +10,7 @@ pub(super) const OPEN_QUOTE: &str = "its quote is not closed where the value end
 pub(super) const NO_ASSIGNMENT: &str =
     "it is not NAME=VALUE, with a name of letters, digits, _, . and -";
 const BLOCK: &str = "its value seems to go on in the next lines; put it in double quotes";
+const QUOTED_COMMENT: &str = "a # inside its quotes could start a comment; put the whole value in single quotes or backticks";
 
 pub(super) struct Statement<'a> {
     /// Where it starts, counted from 1.
@@ -108,6 +109,9 @@ fn value(text: &str) -> (Result<Raw<'_>, &'static str>, &str) {
     let bare = line[..comment.map_or(line.len(), |(at, _)| at)].trim_matches(is_space);
     match after_block(bare, start, rest) {
         Some(rest) => (Err(BLOCK), rest),
+        None if comment.is_some_and(|(at, _)| is_in_quotes(line, at)) => {
+            (Err(QUOTED_COMMENT), rest)
+        }
         None if bare == "=" => (Err("it looks like the last line of a value in base64"), rest),
         None => (Ok(Raw { text: bare, quoting: Quoting::Bare }), rest),
     }
@@ -135,6 +139,23 @@ fn quoted(text: &str, quote: char) -> (Result<Raw<'_>, &'static str>, &str) {
         }
     }
     (Err(OPEN_QUOTE), "")
+}
+
+/// Whether a quote opens before `at` and closes after it. An apostrophe in a word opens none.
+fn is_in_quotes(line: &str, at: usize) -> bool {
+    let (mut open, mut previous) = (None, ' ');
+    for c in line[..at].chars() {
+        match (open, c) {
+            _ if previous == '\\' => {}
+            (Some(quote), _) if c == quote => open = None,
+            (None, '"') => open = Some(c),
+            (None, '\'') if !previous.is_alphanumeric() => open = Some(c),
+            _ => {}
+        }
+        // An escaped backslash escapes nothing.
+        previous = if previous == '\\' { ' ' } else { c };
+    }
+    open.is_some_and(|quote| line[at..].contains(quote))
 }
 
 /// What is left of the line.

@@ -15,6 +15,8 @@ const AMBIGUOUS: &str = "it refers to a name that the file defines; pass --expan
 const UNDEFINED: &str = "it refers to a name that no earlier line defines; define that, or put the \
                          value in single quotes";
 const UNSUPPORTED: &str = "only $NAME, ${NAME} and ${NAME:-DEFAULT} can be expanded";
+const WINDOWS_PATH: &str = "it looks like a Windows path, but in double quotes \\n, \\r and \\t \
+                            are escapes; put it in single quotes";
 
 /// Whether references are replaced by their values.
 #[derive(Clone, Copy, PartialEq)]
@@ -43,6 +45,7 @@ impl<'a> Values<'a> {
             Quoting::Escaped(quote) => {
                 Ok(raw.text.replace(&format!("\\{quote}"), &quote.to_string()))
             }
+            Quoting::Double if is_path_with_escapes(raw.text) => Err(WINDOWS_PATH),
             Quoting::Bare | Quoting::Double => self.interpret(raw),
         };
         self.names.insert(name, value.clone().ok());
@@ -111,4 +114,12 @@ fn escape(text: &str) -> Option<&str> {
         itself @ ("\\" | "\"" | "'" | "`" | "$" | "!") => Some(itself),
         _ => None,
     }
+}
+
+/// Whether `text` starts like `C:\`, with a single backslash, and would get a control character.
+fn is_path_with_escapes(text: &str) -> bool {
+    let has_drive = matches!(text.as_bytes(), [drive, b':', b'\\', next, ..]
+        if drive.is_ascii_alphabetic() && *next != b'\\');
+    has_drive
+        && text.split(r"\\").any(|part| [r"\n", r"\r", r"\t"].iter().any(|it| part.contains(it)))
 }
