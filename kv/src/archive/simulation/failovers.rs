@@ -66,7 +66,7 @@ fn harm(world: &World, group: &Group) {
         (3, _) => world.begin_outage(None, length),
         (4, _) => world.fill(length),
         (5, Some(server)) if !server.is_dead() => server.stop(),
-        (6, Some(_)) => fail_disk(machine),
+        (6, Some(server)) if !server.is_dead() => fail_disk(machine),
         (7, _) => {
             machine.crash(world, length);
             machine.state.lock().settings.data = world.new_directory();
