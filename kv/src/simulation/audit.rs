@@ -230,7 +230,10 @@ fn version_at(reader: &Reader, model: &Model, rng: &mut Rng) {
     // Both ends of a jump have the same data and the same time.
     let [found, expected] =
         [found, expected].map(|it| it.map(|it| model.before_jumps(it).max(oldest.min(it))));
-    if oldest < reader.oldest_in_memory() && [found, expected].contains(&Ok(oldest)) {
+    if expected == Ok(oldest) && oldest.get() > 0 && model.before_jumps(oldest).get() == 0 {
+        // A jump from the empty store has no time, so the store may not know when it was there.
+        assert!(found == expected || found == Err(ReadError::Gone(oldest)), "{found:?}");
+    } else if oldest < reader.oldest_in_memory() && [found, expected].contains(&Ok(oldest)) {
         // The time of the oldest version on the disk is known only from its snapshot's.
         let is_bound = expected == Err(ReadError::Gone(oldest)) && model.has_had_a_wrong_clock;
         assert!(

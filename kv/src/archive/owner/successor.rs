@@ -6,6 +6,7 @@
 //! | The owner has released the archive. | At once, unless it did so for another server. | At once. |
 //! | The owner was this directory's last process. | At once. | |
 //! | The owner is silent. | After `--failover-after`. | Soon after asking it to hand over. |
+//!
 //! This file decides only when to try. A wrong guess does no harm, because only one fence can win, and
 //! the winner waits until the old owner must have stopped answering. If a fence's upload has an unknown
 //! outcome, the successor goes on following, and finds the fence in the chain if it was stored.
