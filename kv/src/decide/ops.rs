@@ -8,7 +8,7 @@ use std::time::Duration;
 use super::Transaction;
 use crate::clock::Timestamp;
 use crate::entry::Attributes;
-use crate::{Entry, Interval, Key, Lifetime, MAX_GET_BYTES, Op, OpFailure, OpResult};
+use crate::{Entry, Interval, Key, Lifetime, MAX_GET_BYTES, Op, OpFailure, OpResult, Version};
 
 const MAX_PREFIX_KEYS: usize = 10_000;
 /// Keys that a delete by prefix or a claim looks at in vain, since they have expired or just changed.
@@ -26,7 +26,7 @@ pub(super) fn spend(
     if *spent > max { Err(over) } else { Ok(()) }
 }
 
-impl Transaction<'_> {
+impl<'a> Transaction<'a> {
     pub(super) fn run_op(&mut self, index: usize, op: &Op) -> Result<OpResult, OpFailure> {
         match op {
             Op::Put { key, value, ttl } => self.put(key, value, Lifetime::of(*ttl)),
@@ -104,8 +104,9 @@ impl Transaction<'_> {
         attributes: Attributes,
         value: &[u8],
     ) -> Result<bool, OpFailure> {
-        let entry = self.new_entry(key, attributes, value, 1)?;
-        Ok(self.set(key, entry))
+        self.spend_on_storing(key, value)?;
+        let origin = self.origin();
+        Ok(self.set_with(key, |old| origin.next_entry(old, attributes, value, 1)))
     }
 
     fn delete_prefix(&mut self, prefix: &str) -> Result<OpResult, OpFailure> {
@@ -171,7 +172,8 @@ impl Transaction<'_> {
     ) -> Result<Entry, OpFailure> {
         let old = self.get(key).cloned().ok_or(OpFailure::KeyNotFound)?;
         self.spend_on_touching(old.value().len())?;
-        let entry = self.new_entry(key, change(old.attributes()), old.value(), 0)?;
+        self.spend_on_storing(key, old.value())?;
+        let entry = self.origin().next_entry(Some(&old), change(old.attributes()), old.value(), 0);
         self.amend(key, entry.clone());
         Ok(entry)
     }
@@ -214,23 +216,36 @@ impl Transaction<'_> {
         spend(&mut self.spent.stored_bytes, bytes, MAX_STORED_BYTES, OpFailure::WriteTooLarge)
     }
 
-    /// The next entry of `key`, which counts as this many more puts. A key that has expired but was not
+    fn origin(&self) -> Origin<'a> {
+        Origin { version: self.version, time: self.context.now.time, author: self.author }
+    }
+}
+
+/// What all entries of one write share.
+#[derive(Clone, Copy)]
+struct Origin<'a> {
+    version: Version,
+    time: Timestamp,
+    author: Option<&'a Key>,
+}
+
+impl Origin<'_> {
+    /// The entry that follows `old`, and counts as this many more puts. A key that has expired but was not
     /// swept goes on, since no watcher has seen it end.
-    fn new_entry(
-        &mut self,
-        key: &Key,
+    fn next_entry(
+        self,
+        old: Option<&Entry>,
         attributes: Attributes,
         value: &[u8],
         puts: u64,
-    ) -> Result<Entry, OpFailure> {
-        self.spend_on_storing(key, value)?;
-        let old = self.entry(key).filter(|old| !old.is_tombstone());
+    ) -> Entry {
+        let old = old.filter(|old| !old.is_tombstone());
         let attributes = Attributes {
-            written_at: Some(self.context.now.time),
+            written_at: Some(self.time),
             created: old.map(Entry::created).filter(|created| *created < self.version),
             later_puts: old.map_or(0, |old| old.puts() - 1 + puts),
             ..attributes
         };
-        Ok(Entry::new(self.version, attributes, self.author, value))
+        Entry::new(self.version, attributes, self.author, value)
     }
 }

@@ -3,7 +3,7 @@
 //! Its ops stage their effects here, where its later ops see them. If one fails, the staged effects are
 //! dropped, which is all that a rollback takes. If none does, they become the write's records.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, BTreeSet, btree_map};
 use std::ops::Bound;
 
 use super::overlay::Layer;
@@ -180,14 +180,31 @@ impl<'a> Transaction<'a> {
 
     /// Stages `entry`, and says whether the key existed.
     pub(super) fn set(&mut self, key: &Key, entry: Entry) -> bool {
-        self.memory_bytes += Keys::cost(key, &entry);
-        let lease = entry.lease();
+        self.set_with(key, |_| entry)
+    }
+
+    /// Stages what `make` makes of the key's last entry, which may be expired or a tombstone. It looks
+    /// the key up only once.
+    pub(super) fn set_with(
+        &mut self,
+        key: &Key,
+        make: impl FnOnce(Option<&Entry>) -> Entry,
+    ) -> bool {
         self.staging.amended.remove(key);
-        let staged = self.staging.keys.insert(key.clone(), entry);
-        let old = staged.as_ref().or_else(|| self.overlay.entry(key, self.context));
+        let place = self.staging.keys.entry(key.clone());
+        let old = match &place {
+            btree_map::Entry::Occupied(staged) => Some(staged.get()),
+            btree_map::Entry::Vacant(_) => self.overlay.entry(key, self.context),
+        };
+        let entry = make(old);
+        self.memory_bytes += Keys::cost(key, &entry);
         self.memory_bytes -= old.map_or(0, |old| Keys::cost(key, old));
         let existed = old.is_some_and(|old| old.is_live(|| self.context.now.time));
-        let old_lease = old.and_then(Entry::lease);
+        let (old_lease, lease) = (old.and_then(Entry::lease), entry.lease());
+        match place {
+            btree_map::Entry::Occupied(mut staged) => drop(staged.insert(entry)),
+            btree_map::Entry::Vacant(free) => _ = free.insert(entry),
+        }
         if old_lease != lease {
             self.move_between_leases(key, old_lease, lease);
         }

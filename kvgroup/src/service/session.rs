@@ -1,5 +1,7 @@
 //! One request's way into the store: who is calling, and whether this server may answer.
 
+use futures_util::future::Either;
+use futures_util::{FutureExt, TryFutureExt};
 use kv::Key;
 use kv::wire::Identity;
 
@@ -59,10 +61,16 @@ impl Session {
 
     /// Runs `serve`, and checks before and after it that this server owns its archive. A protocol
     /// wraps this around everything that decides an answer.
-    pub(crate) async fn while_owner<T>(&self, serve: impl Future<Output = T>) -> Result<T, Error> {
-        let Some(ownership) = &self.service.ownership else { return Ok(serve.await) };
+    ///
+    /// As an `async fn` it would hold two copies of `serve`, and every request would pay to move them.
+    pub(crate) fn while_owner<T, F: Future<Output = T>>(
+        &self,
+        serve: F,
+    ) -> impl Future<Output = Result<T, Error>> + use<T, F> {
+        let service = self.service;
+        let Some(ownership) = &service.ownership else { return Either::Left(serve.map(Ok)) };
         // Boxed, so that requests without an archive keep a small future.
-        let answer = Box::pin(ownership.guard(serve)).await;
-        answer.map_err(|(not_owner, outcome)| Error::NotOwner(not_owner, outcome))
+        let answer = Box::pin(ownership.guard(serve));
+        Either::Right(answer.map_err(|(not_owner, outcome)| Error::NotOwner(not_owner, outcome)))
     }
 }
