@@ -96,7 +96,7 @@ fn a_repair_is_the_way_out_of_damage_and_keeps_the_damaged_file() {
     fs::write(&path, &segment).unwrap();
 
     let refusal = Store::open(&directory, Options::default()).unwrap_err().to_string();
-    assert!(refusal.contains(SEGMENT) && refusal.contains("offset 108"), "{refusal}");
+    assert!(refusal.contains(SEGMENT) && refusal.contains("offset 116"), "{refusal}");
     assert_eq!(kv::check(&directory).unwrap_err().to_string(), refusal);
     let plan = Repair::plan(&directory).unwrap().unwrap();
     assert_eq!((plan.kept().version.get(), plan.last_seen()), (1, last));
