@@ -44,6 +44,8 @@ pub(super) struct Visit {
     status: u16,
     grpc_code: Option<Code>,
     is_login: bool,
+    /// This is how the console learns that it needs a token, so having none is no fault.
+    asks_who: bool,
     is_for_gateway: bool,
     /// Present with `--access-log`.
     details: Option<Box<Details>>,
@@ -108,6 +110,7 @@ impl Callers {
             address,
             status,
             grpc_code,
+            asks_who: request.uri().path() == "/v1/whoami",
             is_login,
             is_for_gateway,
             details,
@@ -133,7 +136,7 @@ impl Visit {
         self.status = response.status().as_u16();
         self.grpc_code = headers.get("grpc-status").map(|it| Code::from_bytes(it.as_bytes()));
         if self.result() == TokenResult::Denied
-            && (self.is_login || self.session.caller_label().is_none())
+            && (self.is_login || (self.session.caller_label().is_none() && !self.asks_who))
         {
             // No token is empty, so this caller is unknown.
             self.session = self.session.service.session(None, || Some(""));

@@ -46,9 +46,10 @@ page = list_keys.sync(client=client, prefix="py/", values=True)
 assert isinstance(page, KeyPage) and page.next_after is None
 text, binary = page.keys
 assert (text.key, text.value, binary.value_base64) == ("py/a b?", "héllo", "AP8=")
+assert isinstance(text.key, str)
 
 txn = Txn(
-    checks=[TxnCheck(text.key, version=text.version)],
+    checks=[TxnCheck(key=text.key, version=text.version)],
     ops=[
         TxnOp(OpKind.PUT, key=text.key, value="new", ttl="1h"),
         TxnOp(OpKind.ADD, key="py/count", by=2),
