@@ -293,7 +293,8 @@ fn etcdctl_keeps_its_watch_and_its_lease_through_a_failover() {
     let script = format!(
         "export ETCDCTL_ENDPOINTS={},{}
          lease=$(etcdctl lease grant 20 | cut -d' ' -f2)
-         etcdctl lease keep-alive $lease >/dev/null 2>&1 & renewer=$!
+         exec 4< <(exec etcdctl lease keep-alive $lease 2>/dev/null); renewer=$!
+         read -r <&4 # Until its first answer, etcdctl allows only seconds for one.
          exec 3< <(exec etcdctl watch a --rev 1 2>/dev/null); watcher=$!
          trap 'kill $renewer $watcher' EXIT
          etcdctl put a 1 --lease $lease; head -n3 <&3
