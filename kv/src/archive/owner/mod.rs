@@ -1,19 +1,19 @@
 //! The server's side of the archive. One process at a time, the *owner*, adds to the chain.
 //!
-//! A process becomes the owner by winning the next number with a *fence* ([`candidate`]). It either
-//! continues its own data directory ([`start`]), or has followed the chain as a [`successor`]. The old
+//! A process becomes the owner by winning the next number with a *fence* (`candidate`). It either
+//! continues its own data directory (`start`), or has followed the chain as a `successor`. The old
 //! owner then finds its next number taken. Fences are never deleted, so it finds that however long it
-//! has slept. An owner that is asked first gives the archive up by itself ([`handover`]).
+//! has slept. An owner that is asked first gives the archive up by itself (`handover`).
 //!
-//! An owner has five tasks. [`Owner::step`] takes one step of one, and [`threads`] repeats that:
+//! An owner has five tasks. `Owner::step` takes one step of one, and `threads` repeats that:
 //!
 //! | task | what it does |
 //! |---|---|
-//! | [`shipping`] | Uploads the log's frames, after their sync or, with `--archive-wait`, beside it. |
-//! | [`checking`] | Looks for a fence, and so keeps up its [`lease`]: the right to answer clients. |
-//! | [`snapshots`] | Uploads a snapshot when the log since the last would make a restore slow. |
-//! | [`retention`] | Deletes what no restore within `--archive-keep` needs. |
-//! | [`heartbeat`] | Shows other servers that it is alive, and hears what they want. |
+//! | `shipping` | Uploads the log's frames, after their sync or, with `--archive-wait`, beside it. |
+//! | `checking` | Looks for a fence, and so keeps up its `lease`: the right to answer clients. |
+//! | `snapshots` | Uploads a snapshot when the log since the last would make a restore slow. |
+//! | `retention` | Deletes what no restore within `--archive-keep` needs. |
+//! | `heartbeat` | Shows other servers that it is alive, and hears what they want. |
 //!
 //! Only shipping writes the chain. The others leave it their news, for the next object's header.
 //!
