@@ -85,6 +85,7 @@ impl From<Error> for Status {
                 COMPACTED.into()
             }
             Error::Read(ReadError::Future(_)) => FUTURE_REVISION.into(),
+            Error::Read(error @ ReadError::TooLarge) => Self::resource_exhausted(error.to_string()),
             Error::Read(error) => Self::unavailable(error.to_string()),
             Error::Write(error) => of_write(error),
             Error::TouchesTooMuch { .. } | Error::TooLargeToWait => TOO_LARGE.into(),

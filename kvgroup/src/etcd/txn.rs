@@ -30,6 +30,11 @@ pub(super) async fn txn(call: &mut Call, request: TxnRequest) -> Result<TxnRespo
         past.push(match Box::pin(range::read(call, range, request.revision)).await {
             Ok((found, room)) => {
                 rooms.push(room);
+                if rooms.iter().map(|room| room.bytes).sum::<u64>() > kv::MAX_GET_BYTES as u64 {
+                    return Err(Status::resource_exhausted(
+                        "a transaction's ranges may return at most 16 MiB",
+                    ));
+                }
                 Ok(found)
             }
             Err(Error::Read(ReadError::Gone(_))) => Err(Abort::Compacted),

@@ -74,8 +74,7 @@ impl Session {
             }
             true
         });
-        let _permit =
-            if is_bulk { Some(Box::pin(budget.admit_bulk_removal()).await) } else { None };
+        let permit = if is_bulk { Some(Box::pin(budget.admit_bulk_removal()).await) } else { None };
         let submission =
             Submission { write: Write::new([Op::Txn(txn)]), size_bytes, charge, retry: None };
         let mut committed = match copies_values || submission.write.is_read_only() {
@@ -85,6 +84,8 @@ impl Session {
         let Some(OpResult::Txn(result)) = committed.results.pop() else {
             unreachable!("a transaction has a transaction's result")
         };
+        // A slow reader can keep this answer waiting for room, and must not hold up other deletes.
+        drop(permit);
         let room = match result_bytes(&result) {
             ..=FREE_ANSWER_BYTES => None,
             bytes => Some(Box::pin(budget.admit_owed_answer(bytes)).await),
