@@ -177,7 +177,7 @@ impl WatchStream {
             Ok(()) if start >= call.api.compacted.get() => self.outbox.push_back(created),
             Ok(()) | Err(Error::Read(ReadError::Gone(_))) => {
                 self.outbox.push_back(created);
-                self.end_as_compacted(call, id);
+                self.end_as_compacted(call, id, floor(call));
             }
             Err(error) => {
                 // The Go client knows these reasons in the form in which Go prints a status.
@@ -192,14 +192,10 @@ impl WatchStream {
         }
     }
 
-    fn end_as_compacted(&mut self, call: &Call, id: i64) {
+    fn end_as_compacted(&mut self, call: &Call, id: i64, compact_revision: i64) {
         self.watches.remove(id);
         let ended = response(id, call.session.version());
-        self.outbox.push_back(WatchResponse {
-            canceled: true,
-            compact_revision: floor(call),
-            ..ended
-        });
+        self.outbox.push_back(WatchResponse { canceled: true, compact_revision, ..ended });
     }
 
     /// Takes one step towards the answer to a progress request.
@@ -230,8 +226,9 @@ impl WatchStream {
         let (Changes { events, room, .. }, wanted) = match self.watches.take(id, up_to).await {
             Ok(Some(taken)) => taken,
             Ok(None) => return Ok(()),
-            Err(Error::Read(ReadError::Gone(_))) => {
-                self.end_as_compacted(call, id);
+            Err(Error::Read(ReadError::Gone(next))) => {
+                // After a position that a takeover skipped, that lies above the floor.
+                self.end_as_compacted(call, id, floor(call).max(revision(next) + 1));
                 return Ok(());
             }
             Err(error) => return Err(error.into()),
