@@ -4,14 +4,13 @@
 //! lookup tries them first. It is all thrown away after each frame.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::ops::Bound;
 use std::sync::Arc;
 
 use foldhash::HashMap;
 
 use super::Context;
 use crate::format::{Receipt, Record};
-use crate::state::{LogStatus, from_bound};
+use crate::state::{Bounds, LogStatus};
 use crate::{Entry, Interval, Key, Version};
 
 const KEPT_KEYS: usize = 2048;
@@ -70,21 +69,11 @@ impl Overlay {
         (self.last_serial, self.memory_bytes) = (None, None);
     }
 
-    /// Makes [`Self::entries_under`] and [`Self::keys_in`] complete.
+    /// Makes [`Self::keys_in`] complete.
     pub(super) fn sort_keys(&mut self) {
         self.sorted_keys
             .extend(self.records[self.sorted_records..].iter().filter_map(Record::key).cloned());
         self.sorted_records = self.records.len();
-    }
-
-    /// The keys that the batch has changed and that start with `prefix`.
-    pub(super) fn entries_under<'a>(
-        &'a self,
-        prefix: &'a [u8],
-    ) -> impl Iterator<Item = (&'a Key, &'a Entry)> {
-        assert_eq!(self.sorted_records, self.records.len(), "the keys are sorted first");
-        let range = self.sorted_keys.range::<[u8], _>(from_bound(Bound::Included(prefix)));
-        range.take_while(|key| key.as_bytes().starts_with(prefix)).map(|key| (key, &self.keys[key]))
     }
 
     /// Every key of `interval` that the batch or the state knows, once and in no order, with its newest
@@ -102,10 +91,7 @@ impl Overlay {
     }
 
     /// The keys in `range` that the batch has changed.
-    pub(super) fn keys_in(
-        &self,
-        range: (Bound<&[u8]>, Bound<&[u8]>),
-    ) -> impl DoubleEndedIterator<Item = &Key> + use<'_> {
+    pub(super) fn keys_in(&self, range: Bounds) -> impl DoubleEndedIterator<Item = &Key> + use<'_> {
         assert_eq!(self.sorted_records, self.records.len(), "the keys are sorted first");
         self.sorted_keys.range::<[u8], _>(range)
     }

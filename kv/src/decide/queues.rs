@@ -15,7 +15,7 @@ use std::time::Duration;
 use super::Transaction;
 use super::ops::MAX_PASSED_KEYS;
 use crate::entry::Attributes;
-use crate::{DeadLetters, Entry, Key, Lifetime, OpFailure, OpResult};
+use crate::{DeadLetters, Entry, Interval, Key, Lifetime, OpFailure, OpResult};
 
 pub(crate) const MAX_CLAIM_KEYS: usize = 1000;
 /// A claim stops before the job that would take it past this, unless that is its first.
@@ -142,8 +142,9 @@ impl Transaction<'_> {
             Ok(())
         };
         take_from(&mut self.context.state.keys.unclaimed(prefix))?;
-        take_from(&mut self.overlay.entries_under(prefix).map(|(key, _)| key))?;
-        take_from(&mut self.staged_under(prefix).map(|(key, _)| key))?;
+        let queue = Interval::prefix(prefix);
+        take_from(&mut self.overlay.keys_in(queue.bounds()))?;
+        take_from(&mut self.staged_in(queue.bounds()))?;
         self.spent.passed_keys = passed;
         Ok(jobs)
     }

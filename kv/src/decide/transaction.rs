@@ -9,7 +9,7 @@ use std::ops::Bound;
 use super::overlay::Layer;
 use super::{Context, Overlay};
 use crate::format::Record;
-use crate::state::{Keys, PREFETCH_KEYS, from_bound};
+use crate::state::{Bounds, Keys, PREFETCH_KEYS};
 use crate::{Committed, Entry, Interval, Key, Op, OpFailure, OpResult, Version, Write, WriteError};
 
 const MAX_REMEMBERED_BYTES: u64 = 64 << 10;
@@ -154,20 +154,19 @@ impl<'a> Transaction<'a> {
         self.staging.keys.range::<[u8], _>(interval.bounds()).chain(earlier)
     }
 
-    /// The keys under `prefix` that this write has changed.
-    pub(super) fn staged_under<'s>(
+    /// The keys in `range` that this write has changed.
+    pub(super) fn staged_in<'s>(
         &'s self,
-        prefix: &'s [u8],
-    ) -> impl Iterator<Item = (&'s Key, &'s Entry)> {
-        let staged = self.staging.keys.range::<[u8], _>(from_bound(Bound::Included(prefix)));
-        staged.take_while(|(key, _)| key.as_bytes().starts_with(prefix))
+        range: Bounds,
+    ) -> impl DoubleEndedIterator<Item = &'s Key> + use<'s, 'a> {
+        self.staging.keys.range::<[u8], _>(range).map(|(key, _)| key)
     }
 
     /// The last `limit` keys from `start` to below `end`, backwards. They may have expired.
     pub(super) fn last_keys(&self, start: &[u8], end: &[u8], limit: usize) -> Vec<&Key> {
         let range = (Bound::Included(start), Bound::Excluded(end));
         let is_stored = |key: &&Key| self.entry(key).is_some_and(|entry| !entry.is_tombstone());
-        let staged = self.staging.keys.range::<[u8], _>(range).rev().map(|(key, _)| key);
+        let staged = self.staged_in(range).rev();
         let durable = self.context.state.keys.range_back(range).map(|(key, _)| key);
         let mut keys = Vec::from_iter(staged.filter(is_stored).take(limit));
         keys.extend(self.overlay.keys_in(range).rev().filter(is_stored).take(limit));

@@ -8,7 +8,7 @@ use memchr::memmem;
 
 use super::frame::FrameHeader;
 use super::{FRAME_HEADER_BYTES, FileHeader, FileKind, FrameKind, HEADER_BYTES, PAGE_BYTES, Salt};
-use crate::disk::File;
+use crate::disk::{Directory, File, Name};
 use crate::{Error, Fault};
 
 const READ_BYTES: u64 = 256 << 10;
@@ -36,6 +36,10 @@ impl FrameReader {
     pub(crate) fn open(file: File, kind: FileKind, id: u64) -> Result<Self, Error> {
         let salt = FileHeader::read(&file, kind, id)?.salt;
         Self::with_salt(file, salt)
+    }
+
+    pub(crate) fn of_segment(directory: &Directory, id: u64) -> Result<Self, Error> {
+        Self::open(directory.read(Name::Segment(id))?, FileKind::Segment, id)
     }
 
     /// For repair: where the file's header is damaged, the first frame still shows the salt.

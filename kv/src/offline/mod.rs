@@ -51,8 +51,12 @@ fn clock_version() -> Version {
 
 /// The version that a store goes on from, which is known to have reached `last`.
 fn version_after(last: Version, clock: Version) -> Version {
-    let jumped = Version::new(last.get() + (1 << 32)).unwrap_or(Version::MAX);
-    if clock > last { clock } else { jumped }
+    if clock > last { clock } else { jump_from(last) }
+}
+
+/// Skips more versions than a store gives out before it finds that it has been replaced.
+fn jump_from(version: Version) -> Version {
+    Version::new(version.get() + (1 << 32)).unwrap_or(Version::MAX)
 }
 
 #[test]

@@ -18,9 +18,6 @@ use crate::format::{Mark, MarkedFrame};
 use crate::recovery::Replay;
 use crate::{Damage, Entry, Error, Fault, Key, Summary, Version};
 
-/// More versions than a store gives out before it finds that it has been replaced.
-const JUMP: u64 = 1 << 32;
-
 /// What a [`Rebuild`] keeps in memory. It checks all that it reads in any case.
 #[derive(Debug, Clone, PartialEq, Eq)]
 #[non_exhaustive]
@@ -127,7 +124,7 @@ impl Rebuild {
 }
 
 fn far_above(version: Version) -> Version {
-    Version::new(version.get() + JUMP).unwrap_or(Version::MAX).max(super::clock_version())
+    super::jump_from(version).max(super::clock_version())
 }
 
 impl fmt::Debug for Rebuild {

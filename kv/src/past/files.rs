@@ -56,13 +56,9 @@ pub(super) fn empty_base(directory: &Directory, newest_id: u64) -> Result<Option
     }))
 }
 
-fn open_segment(directory: &Directory, id: u64) -> Result<FrameReader, Error> {
-    FrameReader::open(directory.read(Name::Segment(id))?, FileKind::Segment, id)
-}
-
 /// The version before the first that segment `id` has, if it has one.
 fn version_before(directory: &Directory, id: u64) -> Result<Option<Version>, Error> {
-    let (mut reader, mut end) = (open_segment(directory, id)?, HEADER_BYTES);
+    let (mut reader, mut end) = (FrameReader::of_segment(directory, id)?, HEADER_BYTES);
     while let Some(frame) = reader.frame_after(end)? {
         let mut payload = reader.payload(frame)?;
         Mark::take(&mut payload);
@@ -128,7 +124,8 @@ impl Shared {
     ) -> Result<Version, Failure> {
         let mut log = LogSkim { reached: before, last, is_stopped: false, visitor };
         while !log.is_done() {
-            let read = open_segment(&self.directory, id).and_then(|reader| log.segment(reader));
+            let read =
+                FrameReader::of_segment(&self.directory, id).and_then(|reader| log.segment(reader));
             read.map_err(|error| Failure::Unreadable(Name::Segment(id), error))?;
             id += 1;
         }

@@ -92,7 +92,7 @@ impl Survey {
                 let fault = if id == 1 { Fault::MissingStart } else { Fault::Missing };
                 return Err(directory.missing(Name::Segment(id), fault));
             }
-            FrameReader::open(directory.read(Name::Segment(id))?, FileKind::Segment, id)
+            FrameReader::of_segment(directory, id)
         };
 
         let mut id = self.first_segment;

@@ -9,8 +9,8 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use parking_lot::Mutex;
 
-use crate::disk::{Directory, Name};
-use crate::format::{FileKind, FrameKind, FrameReader, HEADER_BYTES};
+use crate::disk::Directory;
+use crate::format::{FrameKind, FrameReader, HEADER_BYTES};
 use crate::{Error, Fault};
 
 #[derive(Default)]
@@ -65,8 +65,11 @@ impl Hold {
             let first = reader.removed.last_key_value().map_or(reader.at.segment, |it| it.0 + 1);
             let is_needed = reader.at.position < kept.position;
             let is_open = is_needed
-                && (first..kept.segment)
-                    .all(|id| open(directory, id).map(|it| reader.removed.insert(id, it)).is_ok());
+                && (first..kept.segment).all(|id| {
+                    FrameReader::of_segment(directory, id)
+                        .map(|it| reader.removed.insert(id, it))
+                        .is_ok()
+                });
             reader.after_removed = kept;
             if reader.at.segment < kept.segment && (!is_open || reader.removed_bytes() > max_bytes)
             {
@@ -95,7 +98,7 @@ impl Hold {
             while at.position < end {
                 let file = match (removed.get_mut(&at.segment), &mut named) {
                     (Some(file), _) | (None, Some(file)) => file,
-                    (None, named) => named.insert(open(directory, at.segment)?),
+                    (None, named) => named.insert(FrameReader::of_segment(directory, at.segment)?),
                 };
                 let frame = file.synced_frame_after(at.offset)?;
                 at.offset = match frame.kind {
@@ -142,8 +145,4 @@ impl Reader {
         self.removed.clear();
         self.at = self.after_removed;
     }
-}
-
-fn open(directory: &Directory, id: u64) -> Result<FrameReader, Error> {
-    FrameReader::open(directory.read(Name::Segment(id))?, FileKind::Segment, id)
 }
